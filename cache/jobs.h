@@ -1,0 +1,18 @@
+/* The table of jobs, kept in the journal. See cache/ready.h for NOT_YET. */
+#pragma once
+
+#include "cache/job.h"
+#include "cache/ready.h"
+
+typedef struct Jobs Jobs;
+
+/* The jobs in jobs/, oldest first. The array is borrowed, and holds until the loop's next turn. */
+GPtrArray *jobs_listed(Jobs *jobs);
+/* Every job in memory, those of history/ that were looked at too, in the order of their keys. Borrowed. */
+GPtrArray *jobs_known(Jobs *jobs);
+
+/* 0 once the job's `files` and `notes` are read from the journal. */
+int jobs_load(Jobs *jobs, Job *job);
+
+/* Stores a note in the journal, and in `notes` if they are loaded. */
+void jobs_keep_note(Jobs *jobs, Job *job, const char *name, GBytes *content);

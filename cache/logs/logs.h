@@ -1,0 +1,64 @@
+/* Files on the cluster, read in ranges, cached in blocks and followed as they grow. See cache/ready.h. */
+#pragma once
+
+#include "cache/ready.h"
+#include "remote/link/link.h"
+
+typedef struct Logs Logs;
+typedef struct Log Log;
+
+typedef struct {
+    const char *cache_dir; /* private to this cluster; made if missing. If it is unusable, memory serves. */
+    guint64 cache_size;
+    void (*news)(void *data); /* a call that returned NOT_YET may now succeed */
+    /* The size changed; `rewritten` if bytes that were served before no longer hold. */
+    void (*changed)(Log *log, bool rewritten, void *data);
+    void *data;
+} LogsOptions;
+
+Logs *logs_new(Link *link, const LogsOptions *options);
+/* After link_free(), and once every Log is released. */
+void logs_free(Logs *logs);
+
+/*
+ * A reference to the file at the absolute `path` as written by `run`, which names one attempt of one job.
+ * Bytes cached for one run never serve another. The same arguments give the same Log. It costs no I/O.
+ */
+Log *logs_get(Logs *logs, const char *path, const char *run);
+Log *log_ref(Log *log);
+void log_unref(Log *log);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Log, log_unref)
+
+/* Says that the job has ended: the file is looked at afresh once, seldom from then on, and kept on disk. */
+void log_seal(Log *log);
+
+typedef struct {
+    bool known; /* the cluster has been asked at some time */
+    bool exists;
+    guint64 size;
+    gint64 mtime;
+} LogStat;
+
+/* What is known now. */
+LogStat log_peek(Log *log);
+
+typedef enum {
+    LOG_SIZE,    /* for stat() */
+    LOG_CONTENT, /* for open(): the same trip brings the file's end, or all of a small file */
+} LogNeed;
+
+/*
+ * 0 once log_peek() is fresh. All that is asked for in one turn of the loop shares one request. Offline it
+ * is 0 if anything is known, also from an earlier mount; else -EHOSTUNREACH.
+ */
+int log_refresh(Log *log, LogNeed need, gint64 since);
+
+/* As log_refresh(), for a log that a walk will reach soon; its answer then stays good for a little longer. */
+void log_prefetch(Log *log, LogNeed need);
+
+/* Up to `size` bytes, fewer only at the end; a missing file is empty. It reads ahead of a steady reader. */
+int log_read(Log *log, guint64 offset, size_t size, gint64 since, GBytes **out);
+
+/* While followed (calls nest), a log that is not sealed is polled, and `changed` reports its growth. */
+void log_follow(Log *log);
+void log_unfollow(Log *log);

@@ -1,0 +1,3 @@
+subdir('outbox')
+subdir('logs')
+subdir('details')

@@ -1,0 +1,71 @@
+/* A submission, rendered whole: all that the outbox and the views need, so that neither reads a spec. */
+#pragma once
+
+#include "remote/base/text.h"
+#include "remote/files/project.h"
+
+typedef enum {
+    AFTER_OK,
+    AFTER_FAILED,
+    AFTER_ANY,
+    AFTER_STARTED,
+} AfterKind;
+
+typedef struct {
+    AfterKind kind;
+    char *name;       /* a directory in jobs/, or an id such as 12 or 12_3 */
+    int line, column; /* where the spec says so */
+    gint64 job_key;   /* the job that `name` meant when it was saved; 0 for an id */
+} After;
+
+typedef struct {
+    char *name;
+    GStrv values;
+} SweepAxis;
+
+/* Text is NULL, and a list is empty but never NULL, where the spec says nothing. */
+typedef struct {
+    /* For slurm_submit(). */
+    char *stage;
+    char *script; /* NULL if `prepare` writes it on the cluster */
+    char *prepare;
+    GStrv args;
+    char *dependency; /* the spec's own, or its script's */
+    GPtrArray *after; /* of After */
+    GPtrArray *files; /* of StagedFile: what the script needs besides the files beside the spec */
+    GStrv secrets;    /* names; the outbox writes `export NAME='value'` lines to STAGE_SECRETS */
+    bool dry_run;
+
+    /* What is known of the job before Slurm says. */
+    char *name, *workdir, *partition;
+    char *output, *error; /* absolute patterns; `error` NULL if merged; both NULL if only the cluster knows */
+    char *array;          /* as --array takes it */
+    GPtrArray *sweep;     /* of SweepAxis, the last one fastest */
+    bool hold;
+    bool marks; /* the script appends to STAGE_MARKS (cache/marks.h) */
+    bool protect;
+    GStrv warnings;
+
+    char *status_file; /* absolute */
+    char *highlight;   /* the fixed text that marks a line; NULL for "[LLM]" */
+    char *check;       /* the project's custom_check, sh to run in `workdir` */
+    char *project;     /* the synced folder's name */
+    SyncOrder *sync;   /* or NULL */
+    GStrv fetch_paths; /* relative to `workdir` */
+    char *fetch_to;    /* on this machine, or NULL; "{job}" in it stands for NAME-ID */
+    bool fetch;        /* fetch when the job ends */
+} Plan;
+
+/* $SLURMFS_OUT is this folder of the staging directory; a task has the subfolder of its number. */
+#define STAGE_OUT "out"
+
+Plan *plan_new(void);
+void plan_free(Plan *plan);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Plan, plan_free)
+
+/* The journal's form: lossless, without empty fields. Every later release reads it. */
+json_t *plan_to_json(const Plan *plan);
+Plan *plan_from_json(const json_t *json);
+
+/* Borrowed. NULL if the task is outside the sweep. */
+const char *plan_sweep_value(const Plan *plan, guint axis, int task);

@@ -1,0 +1,5 @@
+subdir('config')
+subdir('kernel')
+subdir('spec')
+subdir('tree')
+subdir('views')

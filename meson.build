@@ -1,0 +1,49 @@
+project(
+  'slurmfs',
+  'c',
+  version: '0.1.0',
+  meson_version: '>=1.0',
+  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized'],
+)
+
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DFUSE_USE_VERSION=35',
+  '-DSLURMFS_VERSION="@0@"'.format(meson.project_version()),
+  '-Wshadow',
+  '-Wstrict-prototypes',
+  '-Wmissing-prototypes',
+  '-Wvla',
+  '-Wno-unused-parameter',
+  '-Wno-missing-field-initializers',
+  language: 'c',
+)
+
+libraries = [dependency('threads'), meson.get_compiler('c').find_library('m')]
+foreach name : ['glib-2.0', 'fuse3', 'libssh2', 'jansson', 'yaml-0.1', 'sqlite3', 'zlib', 'libzstd']
+  libraries += dependency(name, include_type: 'system')
+endforeach
+
+# Shell that runs on the cluster lives in .sh files, where shellcheck sees it.
+# NAME.sh becomes `const char NAME_sh[]`, without its comment lines.
+embed = generator(
+  find_program('remote/base/embed'),
+  output: '@BASENAME@_sh.c',
+  arguments: ['@INPUT@', '@OUTPUT@'],
+)
+
+sources = []
+subdir('remote')
+subdir('cache')
+subdir('fs')
+
+core = declare_dependency(
+  link_with: static_library('core', sources, dependencies: libraries),
+  include_directories: '.',
+  dependencies: libraries,
+)
+
+criterion = dependency('criterion', required: false, include_type: 'system')
+if criterion.found()
+  subdir('tests')
+endif

@@ -1,0 +1,1 @@
+sources += files('text.c', 'work.c')

@@ -1,0 +1,46 @@
+/* Carrying a project to the cluster and its results back, with rsync over the existing login. */
+#pragma once
+
+#include "remote/link/link.h"
+
+typedef struct {
+    char *from;        /* on this machine, absolute */
+    char *remote_path; /* absolute */
+    char *copy;        /* absolute: where the job's own copy goes; NULL to only sync */
+    GStrv exclude;     /* patterns as in .gitignore; never NULL */
+    GStrv link;        /* paths under `remote_path` to symlink into the copy; never NULL */
+    guint64 max_size;
+    bool in_place; /* a newer file on the cluster is kept */
+} SyncOrder;
+
+typedef struct {
+    const char *to;           /* on this machine, absolute; nothing is written outside it */
+    const char *workdir;      /* absolute */
+    const char *const *paths; /* relative to `workdir`, globs allowed; they keep that path under `to` */
+    const char *out;          /* absolute or NULL: a folder that becomes `to`/out, if it holds anything */
+    const char *const *logs;  /* absolute files that go straight into `to`; missing ones are no error */
+} FetchOrder;
+
+typedef struct {
+    int error;           /* 0; -EHOSTUNREACH if the link failed, so that trying again may help; else -EIO */
+    const char *message; /* the cause and the remedy; on success a summary */
+    const char *commit;  /* of a synced git tree; else NULL */
+    bool dirty;
+} TransferReply;
+
+typedef struct {
+    void (*progress)(const char *text, void *data); /* or NULL; about once a second: "41% of 1.2 GB" */
+    void (*done)(const TransferReply *reply, void *data);
+    void *data;
+} TransferWatch;
+
+typedef struct Projects Projects;
+
+/* Paths of this machine that overlap `mountpoint` are refused. */
+Projects *projects_new(Link *link, const char *mountpoint, unsigned timeout_ms);
+/* Ends running transfers; their `done` gets -EHOSTUNREACH. */
+void projects_free(Projects *projects);
+
+/* Orders are copied. `done` is called once, never from inside these calls. Waiting syncs share a transfer. */
+void projects_sync(Projects *projects, const SyncOrder *order, TransferWatch watch);
+void projects_fetch(Projects *projects, const FetchOrder *order, TransferWatch watch);

@@ -1,0 +1,113 @@
+/*
+ * The way to the cluster: a persistent /bin/sh on the login node that runs framed requests, over libssh2,
+ * OpenSSH or a local shell. It reconnects by itself. Everything here runs on the default main context, and
+ * no callback is made from inside the call that asked for it.
+ */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+
+typedef struct Link Link;
+
+typedef enum {
+    LINK_AUTO,
+    LINK_LIBSSH2,
+    LINK_OPENSSH,
+    LINK_LOCAL,
+} LinkKind;
+
+typedef struct {
+    LinkKind kind;
+    const char *const *hosts; /* ssh aliases or [user@]host, tried in order; unused by LINK_LOCAL */
+    const char *ssh_config;   /* -F as an absolute path, or NULL */
+    const char *identity;     /* a further key file, or NULL */
+    unsigned timeout_ms;      /* how long a silent cluster is waited for */
+    bool interactive;         /* the first login may ask on the terminal */
+} LinkOptions;
+
+typedef enum {
+    LINK_CONNECTING, /* the first attempt has not ended */
+    LINK_UP,
+    LINK_DOWN,    /* the network failed; it keeps trying */
+    LINK_REFUSED, /* a login or host key was refused; it waits for link_reconnect() */
+} LinkState;
+
+typedef struct {
+    LinkState state;
+    guint generation;   /* counts connections */
+    const char *host;   /* the one in use, or tried last */
+    const char *kind;   /* "libssh2", "openssh" or "local" */
+    const char *why;    /* why that kind */
+    const char *error;  /* the last failure, one line; or NULL */
+    const char *remedy; /* what the user can do about it; or NULL */
+    /* Known from the first LINK_UP on; NULL before. */
+    const char *user, *home;
+    const char *slurm_version; /* "22.05.8"; NULL if the login shell finds no Slurm */
+    bool has_zstd, has_gzip;
+    guint64 requests, bytes_sent, bytes_received;
+} LinkInfo;
+
+typedef enum {
+    LANE_SLURM,
+    LANE_FILES,
+} Lane;
+
+/*
+ * `script` is POSIX sh. It runs in a subshell in the home folder, with the login shell's PATH and SLURM_CONF
+ * (and what else Slurm's commands and jobs need of a login), `args` as "$@" and `payload` on its input. The
+ * requests of a lane are pipelined and run in order. Everything is copied.
+ */
+typedef struct {
+    Lane lane;
+    const char *script;
+    const char *const *args; /* NULL-terminated, or NULL */
+    GBytes *payload;         /* or NULL */
+    unsigned
+        timeout_ms;    /* how long the script may run; 0 for the link's. A transfer that moves is not late. */
+    size_t max_output; /* 0 for 64 MiB */
+    bool changes;      /* the cluster does not start it once its deadline has passed */
+    bool slow;         /* runs beside the lane, so that it holds up no later request */
+} LinkRequest;
+
+typedef struct {
+    /*
+     * 0             it ran: see `status`
+     * -EHOSTUNREACH it was not run and never will be
+     * -ETIMEDOUT    no whole answer came: it may have run, or may yet
+     * -EMSGSIZE     it ran and printed more than `max_output`
+     */
+    int error;
+    int status;
+    GBytes *out;     /* never NULL */
+    const char *err; /* its stderr, bounded, or what `error` means in words; never NULL */
+} LinkReply;
+
+/* Called exactly once for each request, also by link_free(). The reply is borrowed. */
+typedef void (*LinkDone)(const LinkReply *reply, void *data);
+
+/* Starts connecting. `changed` is called whenever the state changes. */
+Link *link_new(const LinkOptions *options, void (*changed)(void *data), void *data);
+void link_free(Link *link);
+
+const LinkInfo *link_info(Link *link);
+
+/* Waits while LINK_CONNECTING; fails at once while LINK_DOWN or LINK_REFUSED. */
+void link_request(Link *link, const LinkRequest *request, LinkDone done, void *data);
+
+/* Drops the connection, if there is one, and tries again now. The state becomes LINK_CONNECTING. */
+void link_reconnect(Link *link);
+
+/*
+ * The system's ssh with the options that reach the current host without asking anything; the host is the
+ * last word. NULL for LINK_LOCAL.
+ */
+GStrv link_ssh_command(Link *link);
+
+/* The command that, run on a terminal, logs in again so that link_reconnect() succeeds. NULL for LINK_LOCAL.
+ */
+GStrv link_login_command(Link *link);
+
+/* A line of sh that gives a shell started by link_ssh_command() the PATH and SLURM_CONF that requests have.
+ */
+char *link_environment(Link *link);

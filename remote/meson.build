@@ -1,0 +1,4 @@
+subdir('base')
+subdir('link')
+subdir('slurm')
+subdir('files')

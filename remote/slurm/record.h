@@ -1,0 +1,82 @@
+/* One row of squeue or sacct, the same whichever command and version it came from. Pure. */
+#pragma once
+
+#include "remote/base/text.h"
+#include "remote/slurm/ranges.h"
+
+enum {
+    NO_TASK = -1
+};
+
+typedef enum {
+    SHAPE_SINGLE,
+    SHAPE_ARRAY,
+    SHAPE_HETEROGENEOUS,
+} Shape;
+
+/* Unknown is NULL for text, 0 for ids, times and amounts, and -1 for exit_code and signal. */
+typedef struct {
+    guint32 id;     /* the job's; for a task the array's, for a component the leader's */
+    guint32 raw_id; /* what %j stands for */
+    Shape shape;
+    int task;      /* the array task or the component; NO_TASK for a single job and for a group */
+    Ranges *group; /* the tasks that share this row because they have not started; else NULL */
+
+    /* Interned, so that 10,000 rows share them: change them with record_set() only. */
+    const char *state;  /* one word: "CANCELLED", never "CANCELLED by 1001" */
+    const char *reason; /* NULL for "None" */
+    const char *name, *user, *partition, *account, *qos, *reservation, *comment, *dependency;
+    const char *nodes;       /* the node list */
+    const char *batch_host;  /* the first node */
+    const char *workdir;     /* absolute */
+    const char *command;     /* the script's path, from squeue */
+    const char *submit_line; /* from sacct */
+    /* Log names as patterns for log_path_expand(); Slurm's default name if it has that; NULL if not told. */
+    const char *output;
+    const char *error; /* NULL if merged into `output` */
+
+    gint64 submitted, started, ended; /* seconds since 1970; set only once they have happened */
+    gint64 expected_start;            /* Slurm's estimate for a waiting job */
+    gint64 time_limit;                /* seconds */
+    gint64 memory;                    /* bytes asked for, over all nodes */
+    int node_count, cpus, gpus;
+    int exit_code, signal; /* of an ended job */
+    int restarts;
+    bool batch; /* false for srun's and salloc's allocations */
+} Record;
+
+Record *record_new(void);
+Record *record_copy(const Record *record);
+void record_free(Record *record);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Record, record_free)
+
+void record_set(const char **field, const char *text);
+bool record_equal(const Record *a, const Record *b);
+
+/* Fills what `fresh` does not know and cannot have changed (names, paths, the request) from `old`. */
+void record_inherit(Record *fresh, const Record *old);
+
+/* The journal's form: lossless, and every later release reads it. NULL if `json` is no record. */
+json_t *record_to_json(const Record *record);
+Record *record_from_json(const json_t *json);
+
+/* "12", "12_3", "12_[4-9]" or "12+1", as scancel takes it. */
+char *record_id(const Record *record);
+
+/* "draft", "pending", "running", "paused", "done", "error", "canceled" or "unknown", for any word of
+ * `status`. */
+const char *state_phase(const char *state);
+/* Whether Slurm has finished with a job in this state, unless it requeues it. False for "UNKNOWN". */
+bool state_is_final(const char *state);
+
+/*
+ * The absolute path that `pattern` stands for in this row, for `task` (which picks a member of a group, else
+ * NO_TASK). NULL while something that it needs, such as %N or a task's %j, is unknown.
+ */
+char *log_path_expand(const char *pattern, const Record *record, int task);
+
+/*
+ * Works out `output` and `error` for a row that lacks them: from its submit line, else from `script` (or
+ * NULL), else Slurm's default name. Returns false if it had to assume the default without seeing a script.
+ */
+bool log_path_infer(Record *record, const char *script);

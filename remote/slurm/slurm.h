@@ -1,0 +1,59 @@
+/* Asking Slurm about the user's jobs, and acting on them. Each call is one request on the link. */
+#pragma once
+
+#include "remote/link/link.h"
+#include "remote/slurm/record.h"
+
+typedef struct {
+    /*
+     * 0, one of LinkReply's errors, or
+     * -EIO         the command failed or its output was not whole (slurmctld or slurmdbd is down)
+     * -EOPNOTSUPP  the cluster keeps no accounting
+     * -EPERM       Slurm refused an action
+     */
+    int error;
+    const char *message; /* Slurm's words or the link's; never NULL */
+    GPtrArray *records;  /* of Record, for queries; NULL on error. The callback may steal from it. */
+} SlurmReply;
+
+typedef void (*SlurmDone)(const SlurmReply *reply, void *data);
+
+/* One squeue: every job of the user that slurmctld remembers, in hidden partitions too. */
+void slurm_queue(Link *link, SlurmDone done, void *data);
+
+/*
+ * One sacct, beside the lane: the user's jobs with these ids (guint32), each with all its tasks. Of a
+ * requeued job, and of a recycled id, only the latest row comes, with `restarts` counted.
+ */
+void slurm_account_ids(Link *link, GArray *ids, SlurmDone done, void *data);
+
+/* The same for the jobs that were eligible or ran between two times, a day or less apart. */
+void slurm_account_window(Link *link, gint64 from, gint64 to, SlurmDone done, void *data);
+
+typedef enum {
+    ACTION_CANCEL,
+    ACTION_HOLD,
+    ACTION_RELEASE,
+    ACTION_REQUEUE,
+    ACTION_SIGNAL, /* takes a signal's name or number; it reaches the batch shell and every step */
+    ACTION_UPDATE, /* takes scontrol's KEY=VALUE */
+} Action;
+
+/* One scancel or scontrol on `target` (see record_id). Cancelling what has already ended succeeds. */
+void slurm_act(Link *link, Action action, const char *target, const char *argument, SlurmDone done,
+               void *data);
+
+/* Batch scripts, by id: `scripts` maps GUINT_TO_POINTER(id) to text, and lacks those that Slurm has not. */
+typedef void (*SlurmScriptsDone)(const SlurmReply *reply, GHashTable *scripts, void *data);
+/* One sacct for all of `ids`; it has them only where the site stores scripts. */
+void slurm_stored_scripts(Link *link, GArray *ids, SlurmScriptsDone done, void *data);
+/* One scontrol, for a job that slurmctld still remembers. */
+void slurm_live_script(Link *link, guint32 id, SlurmScriptsDone done, void *data);
+
+/*
+ * For the commands of this folder: link_request() with the variables that filter Slurm's output cleared and
+ * those that fix its format set. `done` gets the link's reply.
+ */
+void slurm_request(Link *link, const LinkRequest *request, LinkDone done, void *data);
+/* The SlurmReply that a link's reply amounts to, without records. It borrows from `reply`. */
+SlurmReply slurm_reply_from(const LinkReply *reply);

@@ -1,0 +1,17 @@
+# One program for each folder, so that a part's tests can be built and run alone.
+foreach part : ['base', 'link', 'slurm', 'files', 'cache', 'logs', 'config', 'spec', 'views']
+  unit_sources = []
+  subdir(part)
+  if unit_sources.length() > 0
+    test(
+      part,
+      executable(
+        'test-' + part,
+        unit_sources,
+        c_args: ['-DTESTS_DIR="@0@"'.format(meson.project_source_root() / 'tests'), '-Wno-missing-prototypes'],
+        dependencies: [core, criterion],
+      ),
+      timeout: 300,
+    )
+  endif
+endforeach
