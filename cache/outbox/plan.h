@@ -59,6 +59,14 @@ typedef struct {
 /* $SLURMFS_OUT is this folder of the staging directory; a task has the subfolder of its number. */
 #define STAGE_OUT "out"
 
+void after_free(After *after);
+
+/* With empty lists. A plan owns its `sync`. */
+SyncOrder *sync_order_new(void);
+void sync_order_free(SyncOrder *order);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(SyncOrder, sync_order_free)
+
+/* Its arrays free their items. */
 Plan *plan_new(void);
 void plan_free(Plan *plan);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Plan, plan_free)
