@@ -1,1 +1,1 @@
-sources += files()
+sources += files('ranges.c', 'record.c', 'staged.c')

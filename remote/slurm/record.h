@@ -42,7 +42,8 @@ typedef struct {
     int node_count, cpus, gpus;
     int exit_code, signal; /* of an ended job */
     int restarts;
-    bool batch; /* false for srun's and salloc's allocations */
+    bool batch;     /* false for srun's and salloc's allocations */
+    bool accounted; /* from sacct, whose text is less exact than squeue's */
 } Record;
 
 Record *record_new(void);

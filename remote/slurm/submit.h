@@ -20,6 +20,7 @@ typedef struct {
     GBytes *data; /* the content, or a link's target; NULL for a folder */
 } StagedFile;
 
+/* Copies `path` and takes a reference of its own to `data`. */
 StagedFile *staged_file_new(const char *path, guint32 mode, gint64 mtime, GBytes *data);
 void staged_file_free(StagedFile *file);
 
