@@ -63,6 +63,8 @@ struct Job {
     struct JobLedger *ledger; /* the cache's own bookkeeping */
 };
 
+/* A draft that is in no table. */
+Job *job_new(void);
 Job *job_ref(Job *job);
 void job_unref(Job *job);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Job, job_unref)
@@ -88,6 +90,15 @@ char *job_log_path(const Job *job, int task, Stream stream);
 bool job_logs_merged(const Job *job, int task);
 /* On the cluster; NULL if unknown. */
 const char *job_workdir(const Job *job);
+
+/* Whether it is a draft, rejected or not: nothing of it is on its way to Slurm. */
+bool job_is_draft(const Job *job);
+/* Whether it has run at some time, so that a file at its log's path is its own. */
+bool job_has_started(const Job *job, int task);
+/* Names one attempt of it, for logs_get(). */
+char *job_run_name(const Job *job, int task);
+/* The job that holds its directory now. */
+Job *job_latest(Job *job);
 
 /* "NAME-ID", as in history/. */
 char *job_history_name(const Job *job);

@@ -1,3 +1,4 @@
 subdir('outbox')
 subdir('logs')
 subdir('details')
+sources += files('job.c')

@@ -1,0 +1,212 @@
+#include "cache/job.h"
+
+#include "cache/ledger.h"
+
+#include <string.h>
+
+void attempt_free(Attempt *attempt)
+{
+    g_free(attempt->nodes);
+    g_free(attempt->cause);
+    g_free(attempt);
+}
+
+Job *job_new(void)
+{
+    Job *job = g_new0(Job, 1);
+    job->references = 1;
+    job->warnings = g_ptr_array_new_with_free_func(g_free);
+    job->attempts = g_ptr_array_new_with_free_func((GDestroyNotify)attempt_free);
+    job->events = g_string_new(NULL);
+    job->ledger = g_new0(JobLedger, 1);
+    return job;
+}
+
+void job_expect_tasks(Job *job)
+{
+    if (job->tasks)
+        return;
+    job->tasks = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)record_free);
+    job->groups = g_ptr_array_new_with_free_func((GDestroyNotify)record_free);
+    job->all_tasks = ranges_new();
+}
+
+Job *job_ref(Job *job)
+{
+    job->references++;
+    return job;
+}
+
+static void ledger_free(JobLedger *ledger)
+{
+    g_clear_pointer(&ledger->desk, g_ptr_array_unref);
+    g_clear_pointer(&ledger->dirty_tasks, g_hash_table_unref);
+    ranges_free(ledger->missing);
+    g_free(ledger->stored_day);
+    g_free(ledger);
+}
+
+static void job_free(Job *job)
+{
+    g_free(job->dir);
+    g_free(job->error);
+    g_free(job->notice);
+    g_free(job->transfer);
+    g_free(job->commit);
+    plan_free(job->plan);
+    record_free(job->record);
+    ranges_free(job->all_tasks);
+    g_ptr_array_unref(job->warnings);
+    g_ptr_array_unref(job->attempts);
+    g_string_free(job->events, TRUE);
+    g_clear_pointer(&job->tasks, g_hash_table_unref);
+    g_clear_pointer(&job->groups, g_ptr_array_unref);
+    g_clear_pointer(&job->files, g_ptr_array_unref);
+    g_clear_pointer(&job->notes, g_hash_table_unref);
+    ledger_free(job->ledger);
+    g_free(job);
+}
+
+void job_unref(Job *job)
+{
+    while (job && --job->references == 0) {
+        Job *successor = job->successor;
+        job_free(job);
+        job = successor;
+    }
+}
+
+Job *job_latest(Job *job)
+{
+    while (job->successor)
+        job = job->successor;
+    return job;
+}
+
+const Record *job_record(const Job *job, int task)
+{
+    if (task == NO_TASK)
+        return job->record;
+    if (!job->tasks)
+        return NULL;
+    const Record *own = g_hash_table_lookup(job->tasks, GINT_TO_POINTER(task));
+    for (guint i = 0; !own && i < job->groups->len; i++) {
+        const Record *group = job->groups->pdata[i];
+        if (ranges_has(group->group, task))
+            own = group;
+    }
+    return own;
+}
+
+bool job_is_draft(const Job *job)
+{
+    return job->stage == STAGE_DRAFT || job->stage == STAGE_REJECTED;
+}
+
+const char *job_status(const Job *job, int task)
+{
+    if (job->stage == STAGE_DRAFT)
+        return "DRAFT";
+    if (job->stage == STAGE_REJECTED)
+        return "REJECTED";
+    /* SUBMITTING is a promise, so it shows only once it would survive a crash. */
+    if (job->stage == STAGE_SUBMITTING)
+        return job->ledger->intent ? "DRAFT" : "SUBMITTING";
+    const Record *record = job_record(job, task);
+    return record && record->state ? record->state : "UNKNOWN";
+}
+
+bool job_has_ended(const Job *job, int task)
+{
+    if (job->stage != STAGE_SUBMITTED)
+        return job->stage == STAGE_LOST;
+    const char *state = job_status(job, task);
+    if (task != NO_TASK && (g_str_equal(state, "COMPLETED") || g_str_equal(state, "FAILED")))
+        return true;
+    return !job->ledger->unconfirmed && (state_is_final(state) || g_str_equal(state, "UNKNOWN"));
+}
+
+bool job_has_started(const Job *job, int task)
+{
+    const Record *record = job_record(job, task);
+    if (!record)
+        return false;
+    const char *phase = state_phase(job_status(job, task));
+    if (record->restarts > 0)
+        return true;
+    return !g_str_equal(phase, "pending") && (record->nodes || !g_str_equal(phase, "canceled"));
+}
+
+char *job_id(const Job *job, int task)
+{
+    if (!job->record)
+        return NULL;
+    if (task == NO_TASK)
+        return g_strdup_printf("%u", job->record->id);
+    return g_strdup_printf("%u%c%d", job->record->id, job->record->shape == SHAPE_ARRAY ? '_' : '+', task);
+}
+
+/* A heterogeneous job's script runs in its first component. */
+static const Record *log_record(const Job *job, int task)
+{
+    if (task != NO_TASK || !job->tasks)
+        return job_record(job, task);
+    return job->record && job->record->shape == SHAPE_HETEROGENEOUS ? job_record(job, 0) : NULL;
+}
+
+static const char *log_pattern(const Job *job, int task, Stream stream)
+{
+    if (job->plan && job->plan->output)
+        return stream == STREAM_OUT ? job->plan->output : job->plan->error;
+    const Record *record = log_record(job, task);
+    if (!record)
+        return NULL;
+    return stream == STREAM_OUT ? record->output : record->error;
+}
+
+bool job_logs_merged(const Job *job, int task)
+{
+    const char *output = log_pattern(job, task, STREAM_OUT), *error = log_pattern(job, task, STREAM_ERR);
+    return output && (!error || g_str_equal(output, error));
+}
+
+char *job_log_path(const Job *job, int task, Stream stream)
+{
+    const Record *record = log_record(job, task);
+    const char *pattern = log_pattern(job, task, job_logs_merged(job, task) ? STREAM_OUT : stream);
+    return record && pattern ? log_path_expand(pattern, record, record->group ? task : NO_TASK) : NULL;
+}
+
+char *job_run_name(const Job *job, int task)
+{
+    const Record *record = job_record(job, task);
+    int restarts = record ? record->restarts : 0;
+    if (job->plan)
+        return g_strdup_printf("%s/%d/%d", job->plan->stage, task, restarts);
+    return g_strdup_printf("%u@%" G_GINT64_FORMAT "/%d/%d", record ? record->id : 0, job->first_submitted,
+                           task, restarts);
+}
+
+const char *job_workdir(const Job *job)
+{
+    if (job->plan && job->plan->workdir)
+        return job->plan->workdir;
+    return job->record ? job->record->workdir : NULL;
+}
+
+char *job_history_name(const Job *job)
+{
+    if (job->foreign)
+        return g_strdup(job->dir);
+    g_autofree char *name = text_component(job->dir, 200);
+    if (!job->record)
+        return g_strdup_printf("%s-unknown.%" G_GINT64_FORMAT, name, job->key);
+    return g_strdup_printf("%s-%u", name, job->record->id);
+}
+
+char *job_day(const Job *job)
+{
+    char *day = text_time(job->first_submitted ? job->first_submitted : job->created);
+    day[strlen("2026-12-25")] = '\0';
+    return day;
+}

@@ -1,0 +1,26 @@
+/* One mount, from the login to the unmount. */
+#pragma once
+
+#include "fs/config/config.h"
+#include "remote/link/link.h"
+
+typedef struct {
+    Server *server;
+    char *mountpoint; /* absolute, without symlinks; an existing directory that is not mounted on */
+    char *ssh_config; /* absolute, or NULL */
+    char *state_dir;  /* absolute */
+    char *cache_dir;  /* absolute */
+    LinkKind link;
+    unsigned poll_ms, poll_floor_ms, timeout_ms;
+    gint64 keep_seconds;
+    guint64 cache_size;
+    bool confirm, read_only;
+    bool debug; /* trace the kernel's requests on stderr */
+} MountOptions;
+
+/*
+ * Logs in (which may ask on the terminal), mounts, and serves until it is unmounted or gets SIGINT, SIGTERM
+ * or SIGHUP. `ready` is called once the mount answers. Returns the exit status, having printed the cause of a
+ * failure. Call it before any thread is started.
+ */
+int mount_run(const MountOptions *options, void (*ready)(void *data), void *data);
