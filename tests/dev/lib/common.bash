@@ -1,0 +1,59 @@
+# What every verb of ./dev starts with. Verbs run in the top folder of the checkout.
+# shellcheck shell=bash
+set -euo pipefail
+shopt -s nullglob
+export LC_ALL=C.UTF-8
+PATH=$PATH:/usr/sbin:/sbin
+
+say() {
+  echo "dev: $*" >&2
+}
+
+die() {
+  say "$@"
+  exit 1
+}
+
+as_root() {
+  if ((EUID == 0)); then
+    "$@"
+  else
+    command -v sudo >/dev/null || die "this needs root; install sudo, or run it as root"
+    sudo "$@"
+  fi
+}
+
+need() { # LIST...: installs what the named lists in tests/dev/packages have and the machine lacks
+  local wanted missing
+  mapfile -t wanted < <(cd tests/dev/packages && grep -hv '^#' "$@" | grep . | sort -u)
+  mapfile -t missing < <(
+    dpkg-query -W -f '${db:Status-Status} ${Package}\n' "${wanted[@]}" 2>/dev/null | sed -n 's/^installed //p' |
+      sort -u | comm -13 - <(printf '%s\n' "${wanted[@]}")
+  )
+  ((${#missing[@]})) || return 0
+  command -v apt-get >/dev/null || {
+    say "this is not Debian; going on as if you had the like of: ${missing[*]}"
+    return 0
+  }
+  say "installing with apt-get, with no service started or enabled: ${missing[*]}"
+  as_root tests/dev/lib/install "${missing[@]}"
+}
+
+configure() { # FOLDER OPTION...
+  local said
+  [[ ! -f $1/build.ninja ]] || return 0
+  said=$(meson setup "$@" 2>&1) || die "$said"
+}
+
+compile() { # FOLDER TARGET...: silent unless it fails
+  local said
+  said=$(flock "$1" ninja -C "$@" 2>&1) || {
+    grep -v '^\[[0-9/]*\] ' <<<"$said" >&2
+    return 1
+  }
+}
+
+build_plain() {
+  configure build
+  compile build slurmfs
+}
