@@ -11,9 +11,10 @@ typedef struct {
     const char *cache_dir; /* private to this cluster; made if missing. If it is unusable, memory serves. */
     guint64 cache_size;
     void (*news)(void *data); /* a call that returned NOT_YET may now succeed */
-    /* The size changed; `rewritten` if bytes that were served before no longer hold. */
+    /* The size changed; `rewritten` if bytes that were served before may no longer hold. */
     void (*changed)(Log *log, bool rewritten, void *data);
     void *data;
+    unsigned timeout_ms; /* the link's; 0 for 15 s. Well before it, what is known serves for a silent cluster. */
 } LogsOptions;
 
 Logs *logs_new(Link *link, const LogsOptions *options);
@@ -29,7 +30,10 @@ Log *log_ref(Log *log);
 void log_unref(Log *log);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Log, log_unref)
 
-/* Says that the job has ended: the file is looked at afresh once, seldom from then on, and kept on disk. */
+/*
+ * Says that the job has ended: the file is looked at afresh, then ever more seldom, and kept on disk. It costs no
+ * I/O for a log that nobody has looked at.
+ */
 void log_seal(Log *log);
 
 typedef struct {
@@ -49,7 +53,8 @@ typedef enum {
 
 /*
  * 0 once log_peek() is fresh. All that is asked for in one turn of the loop shares one request. Offline it
- * is 0 if anything is known, also from an earlier mount; else -EHOSTUNREACH.
+ * is 0 if anything is known, also from an earlier mount; else -EHOSTUNREACH. LOG_CONTENT of a file that
+ * the user may not read is -EACCES; what is no regular file is empty.
  */
 int log_refresh(Log *log, LogNeed need, gint64 since);
 
@@ -59,6 +64,6 @@ void log_prefetch(Log *log, LogNeed need);
 /* Up to `size` bytes, fewer only at the end; a missing file is empty. It reads ahead of a steady reader. */
 int log_read(Log *log, guint64 offset, size_t size, gint64 since, GBytes **out);
 
-/* While followed (calls nest), a log that is not sealed is polled, and `changed` reports its growth. */
+/* While followed (calls nest), a log is polled, a sealed one only briefly, and `changed` reports its growth. */
 void log_follow(Log *log);
 void log_unfollow(Log *log);

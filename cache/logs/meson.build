@@ -1,1 +1,1 @@
-sources += files()
+sources += files('blocks.c', 'browse.c', 'logs.c', 'read.c', 'refresh.c', 'store.c')

@@ -1,1 +1,2 @@
-sources += files()
+sources += files('listing.c', 'look.c', 'pack.c')
+sources += embed.process('listing.sh', 'look.sh')

@@ -1,0 +1,197 @@
+#include "cache/logs/log.h"
+
+#include "remote/base/work.h"
+
+enum {
+    MIN_WINDOW = 3 * BLOCK,
+    FIRST_WINDOW = 24 * BLOCK,
+    MAX_WINDOW = 80 * BLOCK,
+    MAX_CHUNK = 20 * BLOCK,
+    /* Less than this is a glance, such as a file manager's, and earns no read-ahead. */
+    MIN_STREAK = 64 * 1024,
+};
+
+typedef struct {
+    Log *log;
+    guint64 version, start, end;
+    gint64 sent_at;
+    bool full; /* as large as the window allowed */
+} Chunk;
+
+void read_init(Logs *logs)
+{
+    logs->window = FIRST_WINDOW;
+}
+
+void read_note_round_trip(Logs *logs, gint64 time)
+{
+    if (!logs->round_trip || time < logs->round_trip)
+        logs->round_trip = time;
+    else if (!logs->in_flight)
+        logs->round_trip += MIN(time - logs->round_trip, logs->round_trip) / 8;
+}
+
+/*
+ * Whatever else uses the connection waits behind the bytes in flight. So the window is held to where a chunk takes
+ * about two round trips: enough to keep the link busy, and at most one more for the others to wait.
+ */
+static void adjust_window(Logs *logs, const Chunk *chunk)
+{
+    double aim = 2.0 * logs->round_trip + 25 * MILLISECOND;
+    double factor = CLAMP(aim / (clock_now() - chunk->sent_at + 1), 0.8, chunk->full ? 1.3 : 1.0);
+    logs->window = CLAMP((size_t)(logs->window * factor), MIN_WINDOW, MAX_WINDOW);
+}
+
+static size_t chunk_size(const Logs *logs)
+{
+    return MIN(logs->window / 3, MAX_CHUNK) / BLOCK * BLOCK;
+}
+
+static void chunk_take(const Chunk *chunk, const LookReply *reply)
+{
+    Log *log = chunk->log;
+    blocks_set_coming(log, chunk->start, chunk->end, false);
+    if (reply->error) {
+        failure_set(&log->read_failure, reply->error);
+        log->suspect |= reply->error != -EHOSTUNREACH;
+    } else if (reply->files->change == FILE_REWRITTEN) {
+        log_adopt(log, reply->files);
+    } else if (reply->range && reply->files->change != FILE_UNCLEAR) {
+        log->read_failure = (Failure){0};
+        log->unclear = 0;
+        blocks_add(log, chunk->start, reply->range);
+    } else if (++log->unclear >= MAX_UNCLEAR) {
+        failure_set(&log->read_failure, -EIO);
+    }
+}
+
+static void chunk_answered(const LookReply *reply, void *data)
+{
+    g_autofree Chunk *chunk = data;
+    g_autoptr(Log) log = chunk->log;
+    log->logs->in_flight -= chunk->end - chunk->start;
+    if (!reply->error)
+        adjust_window(log->logs, chunk);
+    if (chunk->version == log->version)
+        chunk_take(chunk, reply);
+    logs_announce(log->logs);
+}
+
+static void chunk_send(Log *log, guint64 start, guint64 end)
+{
+    Logs *logs = log->logs;
+    Chunk *chunk = g_new(Chunk, 1);
+    *chunk = (Chunk){log_ref(log), log->version, start, end, clock_now(), end - start >= chunk_size(logs)};
+    logs->in_flight += end - start;
+    blocks_set_coming(log, start, end, true);
+    LookRequest request = {.files = &(FileQuery){.path = log->path, .known = log->state},
+                           .count = 1,
+                           .offset = start,
+                           .length = end - start,
+                           .compress = true,
+                           .aside = log->suspect || log->read_failure.error == -ETIMEDOUT};
+    look_start(logs->link, &request, chunk_answered, chunk);
+}
+
+static guint64 block_limit(guint64 offset, guint64 end)
+{
+    return MIN(offset / BLOCK * BLOCK + BLOCK, end);
+}
+
+/*
+ * Asks for the absent blocks from `start` to `end`, as far as the window allows. Those before `needed` have a reader
+ * waiting; the others go only in runs of `least` bytes, or where nothing more could join them.
+ */
+static void fetch(Log *log, guint64 start, guint64 needed, guint64 end, size_t least)
+{
+    Logs *logs = log->logs;
+    guint64 size = log->state.size;
+    for (guint64 at = start; at < end;) {
+        guint64 first = at / BLOCK * BLOCK, last = first;
+        while (at < end && last - first < chunk_size(logs) &&
+               blocks_want(log, at, block_limit(at, end)) == BLOCK_ABSENT)
+            at = last = block_limit(at, size);
+        if (last == first) {
+            at = block_limit(at, size);
+            continue;
+        }
+        bool urgent = first < needed;
+        if (logs->in_flight + (urgent ? 0 : (last - first) / 2) >= logs->window + (urgent ? BLOCK : 0))
+            return;
+        if (urgent || last - first >= least || at < end || last == size)
+            chunk_send(log, first, last);
+    }
+}
+
+/* How far this reader has come in one direction. A call that is only repeated changes nothing. */
+static gint64 track_reader(Log *log, guint64 start, guint64 end)
+{
+    gint64 size = (gint64)(end - start);
+    for (Cursor *cursor = log->cursors; cursor < log->cursors + CURSORS; cursor++) {
+        if (start == cursor->start && end == cursor->end)
+            return cursor->streak;
+        if (start == cursor->end || end == cursor->start) {
+            gint64 streak = start == cursor->end ? MAX(cursor->streak, 0) + size : MIN(cursor->streak, 0) - size;
+            *cursor = (Cursor){start, end, streak};
+            return streak;
+        }
+    }
+    log->cursors[log->next_cursor++ % CURSORS] = (Cursor){start, end, start == 0 ? size : 0};
+    return start == 0 ? size : 0;
+}
+
+static void fetch_around(Log *log, guint64 start, guint64 end)
+{
+    Logs *logs = log->logs;
+    gint64 streak = track_reader(log, start, end);
+    guint64 reach = ABS(streak) < MIN_STREAK ? 0 : MIN((guint64)ABS(streak) * 4, logs->memory_limit / 3);
+    if (streak >= 0) {
+        fetch(log, start, end, MIN(end + reach, log->state.size), MIN(reach / 2, chunk_size(logs)));
+    } else if (blocks_want(log, start, block_limit(start, end)) == BLOCK_ABSENT) {
+        reach = MIN(reach, chunk_size(logs) - BLOCK);
+        fetch(log, start - MIN(start, reach), end, end, 0);
+    } else {
+        fetch(log, start, end, end, 0);
+    }
+}
+
+/* The least of the states of a range's blocks. */
+static BlockState range_state(Log *log, guint64 start, guint64 end)
+{
+    BlockState least = BLOCK_HERE;
+    for (guint64 at = start; at < end; at = block_limit(at, end)) {
+        BlockState state = blocks_want(log, at, block_limit(at, end));
+        least = MIN(least, state);
+    }
+    return least;
+}
+
+int log_read(Log *log, guint64 offset, size_t size, gint64 since, GBytes **out)
+{
+    Logs *logs = log->logs;
+    const FileState *file = &log->state;
+    if (!log->answered_at || (file->size && !file->anchored)) {
+        int error = log_refresh(log, LOG_CONTENT, since);
+        if (error)
+            return error;
+    }
+    if (file->denied)
+        return -EACCES;
+    if (offset >= file->size || !size) {
+        *out = g_bytes_new(NULL, 0);
+        return 0;
+    }
+    if (!file->anchored)
+        return log->look_failure.error == -EIO ? -EIO : -EHOSTUNREACH;
+
+    guint64 end = offset + MIN(size, file->size - offset);
+    logs->memory_limit = MAX(logs->memory_limit, 3 * (end - offset));
+    BlockState state = range_state(log, offset, end);
+    int error = logs_offline(logs) ? -EHOSTUNREACH : failure_get(&log->read_failure, since);
+    if (!error)
+        fetch_around(log, offset, end);
+    if (state != BLOCK_HERE)
+        return state == BLOCK_ABSENT && error ? error : NOT_YET;
+    *out = blocks_read(log, offset, end);
+    return 0;
+}

@@ -1,0 +1,58 @@
+#!/bin/sh
+# NONCE PACK ANCHOR OFFSET LENGTH PATH..., and for each path a line of input: STAMP SIZE FROM TAIL.
+# Prints LENGTH bytes at OFFSET of the first path, then a line for each path, and pieces of those that changed.
+# Files that did not change share one process between them.
+nonce=$1 pack=$2 anchor=$3 offset=$4 length=$5
+shift 5
+export LC_ALL=C
+
+piece() {
+  echo "piece $2"
+  dd if="$1" iflag=skip_bytes,count_bytes,fullblock,nonblock bs=128K skip="$2" count="$3" 2>/dev/null
+  echo "$nonce$?"
+}
+
+# The bytes that vouch for the rest are read last, so that a rewrite in between cannot pass for growth.
+pieces() {
+  start=$((size > tail ? (size - tail) / 4096 * 4096 : 0))
+  start=$((size >= old_size && from > start ? from : start))
+  piece "$path" "$start" $((size - start))
+  [ "$start" = 0 ] && return
+  piece "$path" 0 "$anchor"
+  if [ $((old_size > anchor && old_size - anchor < start)) = 1 ]; then
+    piece "$path" $((old_size - anchor)) "$anchor"
+  fi
+}
+
+look() {
+  if [ "$length" != 0 ] && [ -f "$1" ]; then piece "$1" "$offset" "$length"; fi
+  # Opening makes NFS ask its server; stat alone may be a minute behind.
+  for path; do
+    if [ -f "$path" ]; then true <"$path"; else true <"${path%/*}/."; fi
+  done 2>/dev/null
+  stat -L -c '%f %s %i:%.9Y' -- "$@" 2>&1 | for path; do
+    read -r mode size stamp
+    read -r old_stamp old_size from tail <&3
+    case "$mode $stamp" in
+    8???' '*)
+      if [ -r "$path" ]; then
+        echo "file $size $stamp"
+        if [ "$tail" != 0 ] && [ "$size" != 0 ] && [ "$size $stamp" != "$old_size $old_stamp" ]; then pieces; fi
+      else
+        echo "closed $size $stamp"
+      fi
+      ;;
+    [1-9a-c]???' '*) echo "special 0 ${stamp%%:*}:0" ;;
+    *'Permission denied') echo denied ;;
+    *'No such file or directory' | *'Not a directory' | *'symbolic links' | *'name too long') echo missing ;;
+    *) echo failed ;;
+    esac
+  done
+  echo end
+}
+
+case $pack in
+zstd) look "$@" | ZSTD_NBTHREADS=1 zstd -1 -q -c ;;
+gzip) look "$@" | gzip -1 -c ;;
+*) look "$@" ;;
+esac 3<&0
