@@ -25,7 +25,8 @@ static guint64 block_end(const Block *block)
 
 static char *block_name(const Log *log, guint64 index)
 {
-    return g_strdup_printf("%s-%" G_GINT64_MODIFIER "x-%" G_GINT64_MODIFIER "x", log->key, log->version, index);
+    return g_strdup_printf("%s-%" G_GINT64_MODIFIER "x-%" G_GINT64_MODIFIER "x", log->key, log->version,
+                           index);
 }
 
 static bool block_on_disk(const Log *log, guint64 index)

@@ -84,7 +84,8 @@ static void log_loaded(GBytes *blob, void *data)
 {
     g_autofree Load *load = data;
     g_autoptr(Log) log = load->log;
-    const Record *record = blob && g_bytes_get_size(blob) == sizeof *record ? g_bytes_get_data(blob, NULL) : NULL;
+    const Record *record =
+        blob && g_bytes_get_size(blob) == sizeof *record ? g_bytes_get_data(blob, NULL) : NULL;
     if (record && record->format == RECORD_FORMAT) {
         log->known = log->stored = true;
         log->version = record->version;

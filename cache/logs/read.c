@@ -32,8 +32,8 @@ void read_note_round_trip(Logs *logs, gint64 time)
 }
 
 /*
- * Whatever else uses the connection waits behind the bytes in flight. So the window is held to where a chunk takes
- * about two round trips: enough to keep the link busy, and at most one more for the others to wait.
+ * Whatever else uses the connection waits behind the bytes in flight. So the window is held to where a chunk
+ * takes about two round trips: enough to keep the link busy, and at most one more for the others to wait.
  */
 static void adjust_window(Logs *logs, const Chunk *chunk)
 {
@@ -99,8 +99,8 @@ static guint64 block_limit(guint64 offset, guint64 end)
 }
 
 /*
- * Asks for the absent blocks from `start` to `end`, as far as the window allows. Those before `needed` have a reader
- * waiting; the others go only in runs of `least` bytes, or where nothing more could join them.
+ * Asks for the absent blocks from `start` to `end`, as far as the window allows. Those before `needed` have a
+ * reader waiting; the others go only in runs of `least` bytes, or where nothing more could join them.
  */
 static void fetch(Log *log, guint64 start, guint64 needed, guint64 end, size_t least)
 {
@@ -131,7 +131,8 @@ static gint64 track_reader(Log *log, guint64 start, guint64 end)
         if (start == cursor->start && end == cursor->end)
             return cursor->streak;
         if (start == cursor->end || end == cursor->start) {
-            gint64 streak = start == cursor->end ? MAX(cursor->streak, 0) + size : MIN(cursor->streak, 0) - size;
+            gint64 streak =
+                start == cursor->end ? MAX(cursor->streak, 0) + size : MIN(cursor->streak, 0) - size;
             *cursor = (Cursor){start, end, streak};
             return streak;
         }

@@ -150,8 +150,10 @@ static void batch_send(Logs *logs, GQueue *waiting, bool aside)
         g_array_append_val(queries, query);
     }
     logs->suspects_out += aside;
-    LookRequest request = {
-        .files = &g_array_index(queries, FileQuery, 0), .count = queries->len, .compress = compress, .aside = aside};
+    LookRequest request = {.files = &g_array_index(queries, FileQuery, 0),
+                           .count = queries->len,
+                           .compress = compress,
+                           .aside = aside};
     look_start(logs->link, &request, batch_answered, batch);
 }
 

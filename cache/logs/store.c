@@ -329,6 +329,7 @@ void store_put(Store *store, const char *name, GBytes *blob)
     remember(store, entry_new(name, size + sizeof(guint32), 0), g_queue_push_head_link);
     trim(store);
     store->backlog += size;
-    task_start(store,
-               (Task){.run = run_put, .finish = finish_put, .name = g_strdup(name), .blob = g_bytes_ref(blob)});
+    task_start(
+        store,
+        (Task){.run = run_put, .finish = finish_put, .name = g_strdup(name), .blob = g_bytes_ref(blob)});
 }

@@ -1,7 +1,7 @@
 /*
- * Named blobs in a private folder, bounded in size; the least recently used go first. A thread of its own does
- * all I/O. Any blob may be lost at any time, as when the disk is full, damaged or stuck, but none comes back
- * altered.
+ * Named blobs in a private folder, bounded in size; the least recently used go first. A thread of its own
+ * does all I/O. Any blob may be lost at any time, as when the disk is full, damaged or stuck, but none comes
+ * back altered.
  */
 #pragma once
 

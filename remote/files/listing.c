@@ -23,7 +23,7 @@ typedef struct {
 static const struct {
     const char *word;
     int error;
-} outcomes[] = {{"listed", 0}, {"missing", -ENOENT}, {"denied", -EACCES}, {"file", -ENOTDIR}};
+} outcomes[] = {{"listed", 0}, {"missing", -ENOENT}, {"denied", -EACCES}, {"notdir", -ENOTDIR}};
 
 static void entry_free(void *data)
 {

@@ -7,14 +7,14 @@ list() {
   if ! why=$(stat -L -- "$1" 2>&1); then
     case $why in
     *'Permission denied') outcome=denied ;;
-    *'Not a directory') outcome=file ;;
+    *'Not a directory') outcome=notdir ;;
     *'No such file or directory' | *'symbolic links' | *'name too long') outcome=missing ;;
     *) outcome=failed ;;
     esac
   else
     find -L "$1" -maxdepth 0 -printf '%y %m %s %Ts .\0'
     if [ ! -d "$1" ]; then
-      outcome=file
+      outcome=notdir
     elif [ ! -r "$1" ] || [ ! -x "$1" ]; then
       outcome=denied
     else
