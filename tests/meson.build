@@ -1,1 +1,8 @@
 subdir('unit')
+
+# These folders build the small programs that their bats files drive.
+foreach folder : ['files', 'link', 'mount', 'slurm', 'spec']
+  if import('fs').exists(folder / 'meson.build')
+    subdir(folder)
+  endif
+endforeach

@@ -2,7 +2,7 @@
 # shellcheck shell=bash disable=SC2154
 
 configure_system() {
-  mkdir -p "$root"/{etc,uids,srv/{home,wrappers},run/{munge,sshd}}
+  mkdir -p "$root"/{etc,srv/{home,wrappers},run/{munge,sshd}}
   install -d -m 1777 "$root/tmp" "$root/srv/scratch"
   # Copied with nobody's rights, so that none of the machine's secrets come along.
   setpriv --reuid 65534 --regid 65534 --clear-groups tar -C /etc -c --ignore-failed-read --warning=none \

@@ -1,0 +1,104 @@
+# The cluster as a test sees it, behind the mount's back. A part of the harness.
+# shellcheck shell=bash
+
+as_root() { # PROGRAM...
+  "$SANDBOX/tools/setpriv" --reuid 0 --regid 0 --clear-groups "$@"
+}
+
+cluster() { # VERB ARGUMENT...: tests/cluster/cluster, on this test's cluster
+  if [[ ! $OWN_CLUSTER && ($1 == configure || $1 == @(stop|signal) && $2 != "$CLUSTER_USER"-*) ]]; then
+    fail "cluster $1 would disturb other tests; put '# bats test_tags=own_cluster' above this one"
+    return
+  fi
+  as_root "$TOP/tests/cluster/cluster" "$1" "$CLUSTER_DIR" "${@:2}"
+}
+
+admin() { # PROGRAM...
+  cluster admin "$@"
+}
+
+remote() { # PROGRAM...: as the test's user, in their home; no wrapper sees it
+  cluster run "$CLUSTER_USER" "$@"
+}
+
+remote_write() { # PATH <CONTENT
+  remote sh -c 'mkdir -p -- "$(dirname -- "$0")" && cat >"$0"' "$1"
+}
+
+slurm_state() { # ID
+  remote squeue -h -t all -j "$1" -o %T
+}
+
+slurm_jobs() { # the ids of all the user's jobs that the controller remembers, ended ones too
+  remote squeue -h -t all --me -S i -o %i
+}
+
+login_shell() { # PATH
+  cluster shell "$CLUSTER_USER" "$1"
+}
+
+start_sshd() { # NAME [LINE...]: sets SSHD_PORT, and adds the host cluster-NAME. As a part, it is $CLUSTER_USER-NAME.
+  SSHD_PORT=$(cluster sshd "$CLUSTER_USER-$1" "${@:2}")
+  add_host "cluster-$1" "$SSHD_PORT"
+}
+
+add_host() { # ALIAS PORT
+  printf 'Host %s\n  Port %s\n' "$1" "$2" >>"$SSH_CONFIG"
+  echo "[127.0.0.1]:$2 $(<"$CLUSTER_DIR/host_key.pub")" >>"$SANDBOX/ssh/known_hosts"
+}
+
+# The script stands in front of COMMAND for this user's logins and jobs; "$REAL" is the command itself.
+wrap() { # COMMAND <SCRIPT
+  { printf '#!/bin/sh\nREAL=%s\n' "$(remote sh -c 'command -v "$0"' "$1")" && cat; } |
+    remote sh -c 'cat >"$0.new" && chmod +x "$0.new" && mv "$0.new" "$0"' "/srv/wrappers/$CLUSTER_USER/$1"
+}
+
+unwrap() { # COMMAND
+  remote rm "/srv/wrappers/$CLUSTER_USER/$1"
+}
+
+count_calls() { # wraps every Slurm command so that `calls` can count
+  remote sh -c 'cd "$0" && : >>.calls && for name; do
+    printf "#!/bin/sh\necho $name >>$0/.calls\nexec %s \"\$@\"\n" "$(command -v "$name")" >"$name"
+    chmod +x "$name"
+  done' "/srv/wrappers/$CLUSTER_USER" sacct sacctmgr sbatch scancel scontrol sinfo sprio squeue srun sshare sstat
+}
+
+calls() { # [COMMAND]: how many so far
+  remote grep -cx "${1:-.*}" "/srv/wrappers/$CLUSTER_USER/.calls" || (($? == 1))
+}
+
+# Started again after relay_cut, it has the same port.
+relay_start() { # [ROUND_TRIP_MS]: sets RELAY_PID, and HOST to cluster-relay
+  local port
+  [[ $LINK != local ]] || skip 'the local link has no network'
+  read -r port < <(exec "$CLUSTER_DIR/bin/relay" "${RELAY_PORT:-0}" "$(<"$CLUSTER_DIR/ports/sshd")" "${1:-0}" \
+    "$SANDBOX/log/relay" 3>&-)
+  RELAY_PID=$! HOST=cluster-relay
+  [[ ${RELAY_PORT:-} ]] || add_host "$HOST" "$port"
+  RELAY_PORT=$port
+}
+
+relay_silence() {
+  kill -STOP "$RELAY_PID"
+}
+
+relay_resume() {
+  kill -CONT "$RELAY_PID"
+}
+
+relay_cut() {
+  kill -KILL "$RELAY_PID"
+  await has_ended "$RELAY_PID"
+}
+
+relay_count() { # up|down|connections, since relay_start
+  local up down connections
+  # shellcheck disable=SC2034
+  read -r up down connections <"$SANDBOX/log/relay"
+  echo "${!1}"
+}
+
+has_ended() { # PID
+  ! grep -qs '^State:[^Z]*$' "/proc/$1/status"
+}
