@@ -17,6 +17,7 @@ start_sshd() { # NAME; it gets the port it had before
 }
 
 start() {
+  ! has_crashed "$1" || rm "$root/run/$1.part"
   [[ ! -e $root/run/$1.part ]] || return 0
   case $1 in
     munged)
@@ -41,6 +42,10 @@ start() {
     *) start_sshd "$1" ;;
   esac >>"$dir/log/$1.log"
   await "$1" test -s "$root/run/$1.part"
+}
+
+has_crashed() { # PART
+  [[ -s $root/run/$1.part ]] && running && [[ ! -e /proc/$init/root/proc/$(<"$root/run/$1.part") ]]
 }
 
 listening() {
