@@ -1,1 +1,16 @@
-sources += files()
+sources += files(
+  'child.c',
+  'connection.c',
+  'failure.c',
+  'frame.c',
+  'link.c',
+  'login.c',
+  'master.c',
+  'pipeline.c',
+  'request.c',
+  'shell.c',
+  'ssh2.c',
+  'target.c',
+  'wire.c',
+)
+sources += embed.process('facts.sh', 'login.sh', 'serve.sh')

@@ -1,0 +1,39 @@
+/* One attempt to reach one host, and the lanes that come of it. It chooses what carries them. */
+#pragma once
+
+#include "remote/link/master.h"
+#include "remote/link/request.h"
+
+typedef struct Connection Connection;
+
+typedef struct {
+    const LinkOptions *options; /* these three outlive the connection */
+    Master *master;
+    LinkInfo *totals;
+    const char *host;
+    Prompt prompt;
+    bool avoid_libssh2; /* it has failed where OpenSSH did not */
+    /* Called from the loop; either may free the connection. */
+    void (*up)(GBytes *facts, void *data); /* the output of facts.sh */
+    void (*lost)(const Failure *failure, void *data);
+    void *data;
+} ConnectionOrder;
+
+Connection *connection_new(const ConnectionOrder *order);
+
+/* Fails what is in flight, for the reason `why`. */
+void connection_free(Connection *connection, const char *why);
+
+/* Only after `up`. */
+void connection_send(Connection *connection, Request *request);
+void connection_ping(Connection *connection);
+
+/* As in LinkInfo. */
+const char *connection_kind(Connection *connection);
+const char *connection_why(Connection *connection);
+
+/* Whether libssh2 tried, and OpenSSH had to take over. */
+bool connection_fell_back(Connection *connection);
+
+/* As link_ssh_command(). */
+GStrv connection_ssh_command(Connection *connection);

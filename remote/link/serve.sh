@@ -1,0 +1,198 @@
+#!/bin/sh
+# The cluster's end of a lane: serve.sh NONCE TICK PATH. It evaluates each input line that starts with NONCE and
+# skips all others, so what a script leaves of its payload is never run. frame.h describes what it prints.
+#
+# This shell never waits for a script, which may be beyond killing. It waits for events, and answers for a
+# script that is late. Scripts print through a relay, so that replacing the relay cuts a late one off.
+#
+#   1  the lane's output      3  the lane's input                   5  the relay's input
+#   2  beats and slow replies 4  events: tick, feed, done
+#
+# Times are hundredths of a second since the login node booted: no fork reads them, and nobody can set them.
+_nonce=$1 _tick=$2 _locale=${LC_ALL-}
+command -v sbatch >/dev/null || PATH=$PATH:$3
+LC_ALL=C
+set --
+
+link_clock() {
+  read -r _now _rest </proc/uptime
+  _now=${_now%.*}${_now#*.}
+  _now=${_now#0}
+}
+
+# KIND
+link_mark() {
+  printf '%s %s %s 0 %s .\n' "$_nonce" "$1" "$_id" "$_now"
+}
+
+link_open() {
+  _dir=$({ mktemp -d || mktemp -d -p /dev/shm || mktemp -d -p "$HOME"; } 2>/dev/null) || {
+    echo "slurmfs: no temporary folder can be made in /tmp, /dev/shm or the home folder" >&2
+    exit 1
+  }
+  mkfifo "$_dir/events" "$_dir/relay" || exit
+  cat "$_dir/relay" 2>/dev/null 3<&- 4>&- 5>&- &
+  _relay=$! _ticker=
+  exec 4<>"$_dir/events" 5>"$_dir/relay"
+  rm -r "$_dir"
+  trap : PIPE
+}
+
+link_script() {
+  exec 3<&- 4>&-
+  [ -z "$_locale" ] || LC_ALL=$_locale
+  cd 2>/dev/null || cd / || exit
+  eval "$_script"
+}
+
+link_feed() {
+  if [ "$_size" = 0 ]; then
+    link_script "$@"
+  elif [ "$_size" -le 65536 ]; then
+    head -c "$_size" <&3 2>/dev/null | link_script "$@"
+  else
+    {
+      read -r _self _rest </proc/self/stat
+      echo "feed $_id $_self" >&4
+      exec head -c "$_size" <&3
+    } | {
+      (link_script "$@")
+      _status=$?
+      cat >/dev/null
+      exit "$_status"
+    }
+  fi
+}
+
+link_work() {
+  exec </dev/null >&5 2>/dev/null
+  trap : PIPE
+  _said=$(
+    exec 2>&1 >&5 5>&-
+    link_feed "$@"
+  )
+  _status=$?
+  link_clock
+  printf '%s out %s 0 0 .\n%.65536s%s end %s %s %s .\n' \
+    "$_nonce" "$_id" "$_said" "$_nonce" "$_id" "$_status" "$_now"
+  echo "done $_id $?" >&4
+}
+
+# PID: sets _count to the bytes it has written, if the kernel tells.
+link_written() {
+  { read -r _rest && read -r _rest _count; } 2>/dev/null <"/proc/$1/io"
+}
+
+# A script's time starts anew whenever 16 KB have moved in or out.
+link_in_time() {
+  ! link_written "$_relay" || _out=$_count
+  ! link_written "$_feeder" || _in=$_count
+  if [ -z "$_first" ]; then
+    _first=$_out _moved=$((_in + _out))
+    return
+  fi
+  [ $((_in + _out - _moved)) -lt 16384 ] || _since=$_now _moved=$((_in + _out))
+  [ $((_now - _since)) -lt "$_limit" ] && [ $((_out - _first)) -le $((_most + 1048576)) ]
+}
+
+# Spares what has left the script's process tree or session, or ignores TERM: that was meant to go on.
+link_abandon() {
+  _doomed=$(
+    _level=$_worker
+    while [ -n "$_level" ]; do
+      echo "$_level" | tr , ' '
+      _level=$(pgrep -d , -s 0 -P "$_level")
+    done
+  )
+  # shellcheck disable=SC2086
+  kill $_doomed
+  kill -9 "$_relay"
+  wait "$_relay"
+}
+
+link_supervise() {
+  link_work "$@" &
+  _worker=$! _since=$_now _feeder=none _first='' _in=0 _out=0
+  while :; do
+    if [ -z "$_ticker" ]; then
+      {
+        exec >&4 2>&- 3<&- 5>&-
+        sleep "$_tick"
+        echo tick
+      } &
+      _ticker=$!
+    fi
+    read -r _event _whose _value <&4
+    case $_event.$_whose in
+      "done.$_id")
+        [ "$_value" = 0 ] || exit
+        wait "$_worker"
+        return
+        ;;
+      "feed.$_id") _feeder=$_value ;;
+      tick.)
+        wait "$_ticker"
+        _ticker=
+        link_clock
+        link_mark beat >&2
+        link_in_time || break
+        ;;
+    esac
+  done
+  link_abandon 2>/dev/null
+  link_mark late || exit
+  link_open
+}
+
+# A lane of its own for one request, whose output goes to stderr in pieces small enough to be written whole.
+link_aside() {
+  exec 3<&- 4>&- 5>&- >&2
+  printf %s "$_held" | base64 -d | {
+    exec 3<&0
+    link_open
+    link_supervise "$@"
+  } | base64 -w 3000 |
+    MARK="$_nonce piece $_id 0 0 ." awk '{ printf "\n%s%s\n", $0, ENVIRON["MARK"]; fflush() }' &
+}
+
+# ID SCRIPT SLOW DEADLINE LIMIT MOST_OUTPUT PAYLOAD_SIZE ARGUMENT...
+link_run() {
+  _id=$1 _script=$2 _slow=$3 _deadline=$4 _limit=$5 _most=$6 _size=$7 _held=
+  shift 7
+  link_clock
+  if [ "$_deadline" != 0 ] && [ "$_now" -gt "$_deadline" ]; then
+    head -c "$_size" <&3 >/dev/null
+    link_mark expired >&5
+  elif [ "$_slow" = 1 ]; then
+    [ "$_size" = 0 ] || _held=$(head -c "$_size" <&3 | base64)
+    (link_aside "$@")
+    link_mark aside >&5
+  else
+    link_supervise "$@"
+  fi
+}
+
+# ID
+link_ping() {
+  _id=$1
+  link_clock
+  link_mark end >&5
+}
+
+# SIZE: `read` costs a system call for each byte, so a long request follows its line like a payload.
+link_long() {
+  eval "$(head -c "$1" <&3)"
+}
+
+cd / || exit
+exec 3<&0
+link_open
+_id=0
+link_clock
+link_mark ready
+link_mark ready >&2
+while IFS= read -r _line; do
+  case $_line in
+    "$_nonce "*) eval "${_line#* }" ;;
+  esac
+done

@@ -1,0 +1,1 @@
+executable('link-drive', 'drive.c', dependencies: core)
