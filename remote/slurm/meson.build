@@ -1,1 +1,17 @@
-sources += files('ranges.c', 'record.c', 'staged.c')
+sources += files(
+  'account.c',
+  'action.c',
+  'hosts.c',
+  'log_path.c',
+  'query.c',
+  'ranges.c',
+  'record.c',
+  'rows.c',
+  'rows_account.c',
+  'search.c',
+  'slurm.c',
+  'staged.c',
+  'submit.c',
+  'values.c',
+)
+sources += embed.process('claim.sh', 'detach.sh', 'slurm_settings.sh')

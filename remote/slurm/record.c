@@ -35,6 +35,7 @@ static const Field fields[] = {
     {FIELD(dependency), FIELD_TEXT},
     {FIELD(nodes), FIELD_TEXT},
     {FIELD(batch_host), FIELD_TEXT},
+    {FIELD(log_host), FIELD_TEXT},
     {FIELD(workdir), FIELD_TEXT, .lasting = true},
     {FIELD(command), FIELD_TEXT, .lasting = true},
     {FIELD(submit_line), FIELD_TEXT, .lasting = true},
@@ -206,7 +207,11 @@ void record_inherit(Record *fresh, const Record *old)
             record_set(&fresh->nodes, old->nodes);
         if (old->batch_host && (!fresh->batch_host || fresh->accounted))
             record_set(&fresh->batch_host, old->batch_host);
+        if (!fresh->log_host)
+            record_set(&fresh->log_host, old->log_host);
     }
+    if (fresh->accounted && !fresh->reason && fresh->state == old->state)
+        record_set(&fresh->reason, old->reason);
 }
 
 json_t *record_to_json(const Record *record)

@@ -28,6 +28,7 @@ typedef struct {
     const char *name, *user, *partition, *account, *qos, *reservation, *comment, *dependency;
     const char *nodes;       /* the node list */
     const char *batch_host;  /* the first node */
+    const char *log_host;    /* what %N stands for, where that is not `batch_host` */
     const char *workdir;     /* absolute */
     const char *command;     /* the script's path, from squeue */
     const char *submit_line; /* from sacct */
@@ -69,6 +70,9 @@ char *record_id(const Record *record);
 const char *state_phase(const char *state);
 /* Whether Slurm has finished with a job in this state, unless it requeues it. False for "UNKNOWN". */
 bool state_is_final(const char *state);
+
+/* The pattern that Slurm uses for a job that names no log. */
+const char *log_path_default(const Record *record);
 
 /*
  * The absolute path that `pattern` stands for in this row, for `task` (which picks a member of a group, else

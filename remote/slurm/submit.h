@@ -40,6 +40,11 @@ typedef struct {
     const char *dependency;  /* for --dependency, or NULL */
     bool test_only;          /* no claim, sbatch --test-only, and SLURMFS_DRY_RUN=1 for `prepare` */
     bool return_script;      /* send STAGE_SCRIPT back, because `prepare` writes it */
+    /*
+     * 0, or for a submission that may have been sent before, since when (seconds since 1970). The files then
+     * travel only if they are still needed, and Slurm's records are searched if `stage` has been deleted.
+     */
+    gint64 first_sent;
 } Submission;
 
 typedef enum {

@@ -1,0 +1,323 @@
+# shellcheck shell=sh
+# The cluster's side of a submission: see docs/slurm.md. It runs under `timeout -s ALRM`, which leads its
+# process group. Arguments: VERB STAGE LIMIT TOKEN WANTS_SCRIPT DIRECTORY DEPENDENCY [OPTION]...
+#
+# VERB is submit, test, look, withdraw or adopt (with the job's id as TOKEN). The answer is lines of
+# `say TEXT` and `warning TEXT`, then a verdict that ends in " .", then the script if that is wanted.
+#
+# Turn N belongs to whoever creates turn.N, and only they unpack and prepare. It ends with claim.N, which is
+# never replaced: a file if sbatch may start, to which the receipt is appended, or else a symlink to a
+# verdict. Turn N+1 starts only after the verdict "void".
+verb=$1 stage=$2 limit=$3 token=$4 wants_script=$5 directory=$6 dependency=$7
+shift 7
+private=$stage/.slurmfs turn=1 late='' warnings=''
+newline='
+'
+IFS=$newline
+set -f
+trap 'late=yes' ALRM
+read -r host </proc/sys/kernel/hostname
+
+tell() { # WORD TEXT
+  # shellcheck disable=SC2086
+  [ -z "$2" ] || printf "$1 %s\n" $2
+}
+
+answer() { # VERDICT [MESSAGE]
+  case $1 in refused | withdrawn) rm -f "$private/secrets" ;; esac
+  tell say "${2-}"
+  echo "$1 ."
+  [ -z "$wants_script" ] || cat "$private/job.sh"
+  exit 0
+}
+
+# Exclusive creation is atomic on NFS and Lustre too, and costs no process.
+create() {
+  set -C
+  true >"$1"
+  set -- $?
+  set +C
+  return "$1"
+}
+
+# Sets `status`, `out` and `err` without a file, which a full disk would lose.
+capture() {
+  all=$({
+    out=$("$@")
+    printf '%s' "$token $? $out"
+  } 2>&1)
+  case $all in
+    *"$token "*)
+      err=${all%%"$token "*} out=${all#*"$token "}
+      status=${out%% *} out=${out#* }
+      ;;
+    *) err=$all out='' status=137 ;;
+  esac
+}
+
+age() {
+  born=$(stat -c %Y "$1") && echo $(($(date +%s) - born))
+}
+
+# Only a lasting cause is a verdict: after a passing one, a file that seems missing may well be there.
+blocked() { # WORDS
+  case $1 in
+    *'No space'* | *[Qq]uota* | *'Permission denied'* | *'not permitted'* | *Read-only* | *'Not a directory'* | \
+      *'File exists'* | *'too long'*) answer blocked "cannot write to $stage on the cluster: $1" ;;
+    *) answer later "cannot write to $stage on the cluster: $1" ;;
+  esac
+}
+
+is_claimed() {
+  [ -L "$claim" ] || [ -e "$claim" ]
+}
+
+# For a turn or claim that could not be created: if somebody else was first, all is well.
+check_failure() { # FILE
+  [ -L "$1" ] || [ -e "$1" ] || blocked "$(LC_ALL=C touch "$private/probe" 2>&1)"
+}
+
+close_turn() { # VERDICT
+  err=$(LC_ALL=C ln -s "$1" "$claim" 2>&1) || is_claimed || blocked "$err"
+}
+
+# Whether a process of this turn may still run. From another login node, only the time limit tells.
+is_working() {
+  since=$(age "$private/turn.$turn") || return 0
+  [ "$since" -lt $((limit + 60)) ] || return 1
+  if ! IFS=' ' read -r owner group <"$private/turn.$turn"; then
+    [ "$since" -lt 10 ]
+  elif [ "$owner" = "$host" ]; then
+    kill -s 0 -- "-$group" && (
+      set +f
+      cat /proc/[0-9]*/stat | grep -q ") [^Z] [0-9]* $group "
+    )
+  fi
+}
+
+# Reads the claim into `verdict` (empty if it holds none) and `notes`.
+read_claim() {
+  verdict='' notes=''
+  if [ -L "$claim" ]; then
+    verdict=$(readlink "$claim")
+    [ "$verdict" != refused ] || notes=$(cat "$private/said.$turn")$newline
+    return
+  fi
+  while read -r line; do
+    case $line in
+      'say '* | 'warning '*) notes=$notes$line$newline ;;
+      *' .') verdict=${line% .} ;;
+    esac
+  done <"$claim"
+}
+
+# Answers for a claimed turn, unless it is void.
+report() {
+  working=''
+  read_claim
+  if [ -z "$verdict" ]; then
+    # In this order, so that a receipt written just before the end is seen.
+    if is_working; then working=yes; fi
+    read_claim
+  fi
+  [ "$verdict" != void ] || return 0
+  printf %s "$notes"
+  case $verdict in '' | unsure) ;; *) answer "$verdict" ;; esac
+
+  if [ "$verb" = adopt ]; then
+    printf '\naccepted %s .\n' "$token" >>"$claim"
+    answer "accepted $token"
+  fi
+  since=$(age "$private/turn.$turn") || since=0
+  [ -z "$working" ] || answer "running $(date +%s) $since 0" 'sbatch has not ended yet'
+  create "$private/over.$turn"
+  answer "unsure $(date +%s) $since $(age "$private/over.$turn" || echo $((since - limit)))"
+}
+
+# Ends this process's own turn short of sbatch.
+give_up() { # VERDICT MESSAGE
+  if [ -n "$late" ]; then
+    set -- refused "preparing the job on the cluster took over $((limit / 60)) minutes; do that work in the job"
+  fi
+  tell warning "$warnings"
+  if [ "$verb" = test ]; then
+    # A dry run leaves the folder open, and touches nothing once it has.
+    rm -f "$private/secrets"
+    tell say "$2"
+    echo "$1 ."
+    [ -z "$wants_script" ] || cat "$private/job.sh"
+    ln -s void "$claim"
+    exit 0
+  fi
+  if [ "$1" = refused ]; then
+    rm -f "$private/secrets"
+    tell say "$2" >"$private/said.$turn"
+  fi
+  ln -s "$1" "$claim" || ! is_claimed || lose_turn
+  answer "$@"
+}
+
+lose_turn() {
+  report
+  answer later 'another attempt took over'
+}
+
+unpack() {
+  # The last member starts with this request's token, so a stream that was cut between members shows.
+  err=$(LC_ALL=C TAR_OPTIONS='' tar -xpf - --no-same-owner -C "$stage" 2>&1)
+  status=$?
+  if [ "$status" = 0 ] && IFS=' ' read -r _ stamp prepares <"$private/prepare" && [ "$stamp" = "$token" ]; then
+    return
+  fi
+  case $status:$err in
+    *'No space'* | *[Qq]uota*)
+      give_up refused "no room for the job's files in $stage; free some space there and save again$newline$err"
+      ;;
+    0:* | 1[2-9]?:* | *'Unexpected EOF'* | *'not look like a tar'* | *'Input/output'* | *'Stale file'*)
+      give_up void "the job's files did not arrive whole"
+      ;;
+    *) give_up refused "cannot put the job's files in $stage$newline$err" ;;
+  esac
+}
+
+prepare() {
+  cd "$stage" || give_up void "cannot enter $stage"
+  options=''
+  [ "$prepares" = yes ] || return 0
+  dry_run=''
+  [ "$verb" != test ] || dry_run=1
+  capture run_prepare
+  if [ "$status" -gt 128 ] && [ -z "$err" ]; then
+    give_up void 'preparing the job on the cluster was interrupted'
+  elif [ "$status" != 0 ]; then
+    give_up refused "${err:-preparing the job on the cluster failed with status $status}"
+  fi
+  for line in $out; do
+    case $line in
+      'arg '*) options=$options${line#arg }$newline ;;
+      'warning '*) warnings=$warnings${line#warning }$newline ;;
+      'after '*)
+        case ${dependency:+$dependency,$line} in
+          *\?*) give_up refused "a dependency with ? (any of) cannot be combined with ${line#after }, which \
+this job also needs; use commas in it, or submit once that job has ended" ;;
+        esac
+        dependency=${dependency:+$dependency,}${line#after }
+        ;;
+    esac
+  done
+}
+
+run_prepare() {
+  if [ -n "$dry_run" ]; then export SLURMFS_DRY_RUN=1; else unset SLURMFS_DRY_RUN; fi
+  exec /bin/sh "$private/prepare"
+}
+
+# What is added belongs to the first component of a heterogeneous job.
+run_sbatch() {
+  # These would keep sbatch from returning, or send the job where squeue does not look.
+  unset SBATCH_WAIT SBATCH_CLUSTERS
+  options=$options${dependency:+--dependency=$dependency$newline}
+  for word; do
+    shift
+    if [ "$word" = : ]; then
+      # shellcheck disable=SC2086
+      set -- "$@" $options --parsable $test_only
+      options=''
+    fi
+    set -- "$@" "$word"
+  done
+  # shellcheck disable=SC2086
+  exec sbatch "$@" $options --parsable $test_only "$private/job.sh"
+}
+
+# Sets `verdict` and `message` from what sbatch printed.
+judge() {
+  id='' message=$err
+  for line in $out; do
+    number=${line#Submitted batch job }
+    if [ "$number" = "$line" ]; then number=${line%%;*}; else number=${number%% *}; fi
+    case $number in
+      '' | 0* | *[!0-9]*) message=$message$newline$line ;;
+      *) id=$number ;;
+    esac
+  done
+  case $status:$id:$err in
+    0:[0-9]*) verdict="accepted $id" ;;
+    0::*' to start at '*) verdict=refused message="the script asks sbatch for --test-only$newline$message" ;;
+    0:* | 124:* | 1[3-9]?:* | 129:*) verdict=unsure ;;
+    *'timed out'* | *'Zero Bytes'* | *'send failure'* | *'receive failure'* | *'shutdown failure'* | \
+      *'Connection reset'* | *'Broken pipe'* | *'Transport endpoint'* | *'nexpected m'* | *'Header lengths'* | \
+      *'Insane message'* | *'unpack'*) verdict=unsure ;;
+    *'connect failure'* | *'connection failure'* | *'Connection refused'* | *'standby mode'* | \
+      *'configuration source'* | *'Munge encode failed'* | *'failed: Resource temporarily'* | \
+      *'MaxJobCount limit'* | *'Rate limit exceeded'*) verdict=void ;;
+    *'authentication error'* | *'Unable to contact'*) verdict=unsure ;;
+    *) if [ -n "$message" ]; then verdict=refused; else verdict=unsure; fi ;;
+  esac
+}
+
+take_turn() {
+  echo "$host $PPID" >>"$private/turn.$turn"
+  unpack
+  exec </dev/null
+  prepare
+  cd "${directory:-.}" || give_up refused "cannot enter $directory on the cluster; check that it exists"
+  [ -z "$late" ] || give_up refused ''
+
+  test_only=''
+  if [ "$verb" = test ]; then
+    test_only=--test-only
+    capture run_sbatch "$@"
+    judge
+    [ "$status" != 0 ] || give_up 'accepted 0' "$err"
+    [ "$verdict" = refused ] || verdict=void
+    give_up "$verdict" "$message"
+  fi
+
+  if ! create "$claim"; then
+    check_failure "$claim"
+    lose_turn
+  fi
+  [ -z "$warnings" ] || tell warning "$warnings" >>"$claim"
+  capture run_sbatch "$@"
+  judge
+  [ "$verdict" != refused ] || rm -f "$private/secrets"
+  {
+    echo
+    tell say "$message"
+    echo "$verdict ."
+  } >>"$claim"
+  tell warning "$warnings"
+  [ "$verdict" != unsure ] || verdict="unsure $(date +%s) $(age "$private/turn.$turn") 0"
+  answer "$verdict" "$message"
+}
+
+case $verb in
+  look | adopt) ;;
+  *) err=$(
+    umask 077
+    LC_ALL=C mkdir -p "$private" 2>&1
+  ) || blocked "$err" ;;
+esac
+
+while :; do
+  claim=$private/claim.$turn
+  if is_claimed; then
+    report
+    turn=$((turn + 1))
+  elif [ "$verb" = withdraw ]; then
+    close_turn withdrawn
+  elif [ -e "$private/turn.$turn" ]; then
+    if ! is_working; then
+      close_turn void
+    elif ! is_claimed; then
+      answer later 'an earlier attempt is still preparing the job'
+    fi
+  elif [ "$verb" = look ] || [ "$verb" = adopt ]; then
+    answer "open $turn"
+  elif create "$private/turn.$turn"; then
+    take_turn "$@"
+  else
+    check_failure "$private/turn.$turn"
+  fi
+done

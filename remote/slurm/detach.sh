@@ -1,0 +1,10 @@
+# shellcheck shell=sh
+# Runs the script "$1" with the other arguments, for at most "$4" seconds, and prints what it printed. It has a
+# process group of its own and no parent here, so it outlives this request and the connection.
+slurmfs_script=$1
+shift
+exec 3<&0
+slurmfs_answer=$(
+  timeout -s ALRM -k 30 "$3" /bin/sh -c "$slurmfs_script" sh "$@" <&3 2>/dev/null 3<&- 4>&- 5>&- 6>&- 7>&- 8>&- 9>&- &
+)
+printf '%s\n' "$slurmfs_answer"

@@ -1,0 +1,145 @@
+/* One squeue or sacct, from its request to its records. */
+#include "remote/slurm/query.h"
+
+#include <errno.h>
+#include <string.h>
+#define ZLIB_CONST
+#include <zlib.h>
+
+enum {
+    MAX_ROWS_BYTES = 256 << 20,
+    RANDOM_DELIMITER_BYTES = 4,
+};
+
+typedef struct {
+    Link *link;
+    RowFormat format;
+    char delimiter[RANDOM_DELIMITER_BYTES + 2];
+    char *command;
+    GStrv args;
+    GBytes *payload;
+    bool compressed;
+    SlurmDone done;
+    void *data;
+} Query;
+
+static void query_free(Query *query)
+{
+    g_free(query->command);
+    g_strfreev(query->args);
+    g_bytes_unref(query->payload);
+    g_free(query);
+}
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Query, query_free)
+
+static GBytes *gunzip(GBytes *packed)
+{
+    gsize size;
+    z_stream stream = {.next_in = g_bytes_get_data(packed, &size)};
+    stream.avail_in = (uInt)size;
+    if (inflateInit2(&stream, MAX_WBITS + 16) != Z_OK)
+        return NULL;
+    g_autoptr(GByteArray) text = g_byte_array_new();
+    int status = Z_OK;
+    while (status == Z_OK && text->len < MAX_ROWS_BYTES) {
+        g_byte_array_set_size(text, MAX(text->len * 2, 64 * 1024));
+        stream.next_out = text->data + stream.total_out;
+        stream.avail_out = text->len - (uInt)stream.total_out;
+        status = inflate(&stream, Z_NO_FLUSH);
+    }
+    g_byte_array_set_size(text, (guint)stream.total_out);
+    inflateEnd(&stream);
+    return status == Z_STREAM_END ? g_byte_array_free_to_bytes(g_steal_pointer(&text)) : NULL;
+}
+
+/* NULL unless the output ends with the delimiter that follows a command's success. */
+static GPtrArray *read_records(const Query *query, GBytes *out)
+{
+    g_autoptr(GBytes) plain = query->compressed ? gunzip(out) : g_bytes_ref(out);
+    gsize size = 0, width = strlen(query->delimiter);
+    const char *text = plain ? g_bytes_get_data(plain, &size) : NULL;
+    if (!text || size < width || memcmp(text + size - width, query->delimiter, width) != 0)
+        return NULL;
+    return rows_parse(&query->format, text, size - width);
+}
+
+static void query_answered(const LinkReply *reply, void *data)
+{
+    g_autoptr(Query) query = data;
+    SlurmReply result = slurm_reply_from(reply);
+    /* A command that lost its daemon halfway may still exit with 0. */
+    bool sound = !result.error && !(strstr(reply->err, "error") && slurm_says_unreachable(reply->err));
+    GPtrArray *records = sound ? read_records(query, reply->out) : NULL;
+    if (records) {
+        if (query->format.source == ROWS_SACCT)
+            rows_keep_latest(records);
+        hosts_resolve(query->link, records, query->done, query->data);
+        return;
+    }
+    if (!result.error)
+        result.error = -EIO;
+    if (!*result.message)
+        result.message = query->format.source == ROWS_SACCT ? "sacct gave no whole list of jobs"
+                                                            : "squeue gave no whole list of jobs";
+    query->done(&result, query->data);
+}
+
+static void query_send(Query *query)
+{
+    const LinkInfo *info = link_info(query->link);
+    query->format.release = slurm_release(info->slurm_version);
+    query->compressed = info->has_gzip && g_strcmp0(info->kind, "local") != 0;
+
+    g_autofree char *columns = rows_columns(&query->format);
+    g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
+    g_strv_builder_add_many(builder, columns, query->delimiter, NULL);
+    if (query->args)
+        g_strv_builder_addv(builder, (const char **)query->args);
+    g_auto(GStrv) args = g_strv_builder_end(builder);
+    g_autofree char *script = g_strdup_printf("{ %s && printf %%s \"$2\"; }%s", query->command,
+                                              query->compressed ? " | gzip -1" : "");
+
+    bool slow = query->format.source == ROWS_SACCT;
+    LinkRequest request = {
+        .lane = LANE_SLURM,
+        .script = script,
+        .args = (const char *const *)args,
+        .payload = query->payload,
+        .timeout_ms = slow ? ACCOUNT_TIMEOUT_MS : 0,
+        .max_output = MAX_ROWS_BYTES,
+        .slow = slow,
+    };
+    slurm_request(query->link, &request, query_answered, query);
+}
+
+static void release_learned(const LinkReply *reply, void *data)
+{
+    if (reply->error)
+        query_answered(reply, data);
+    else
+        query_send(data);
+}
+
+void query_rows(Link *link, const RowQuery *wanted, SlurmDone done, void *data)
+{
+    Query *query = g_new(Query, 1);
+    *query = (Query){
+        .link = link,
+        .format = {.source = wanted->source, .delimiter = query->delimiter},
+        .delimiter = "\x1f",
+        .command = g_strdup(wanted->command),
+        .args = g_strdupv((char **)wanted->args),
+        .payload = wanted->payload ? g_bytes_ref(wanted->payload) : NULL,
+        .done = done,
+        .data = data,
+    };
+    /* A name may hold any bytes, so the delimiter is one that nobody could have known. */
+    for (int i = 1; i <= RANDOM_DELIMITER_BYTES; i++)
+        query->delimiter[i] = (char)g_random_int_range('a', 'z' + 1);
+
+    /* sacct's columns depend on the release, which is known once any request has been answered. */
+    if (wanted->source == ROWS_SACCT && link_info(link)->state == LINK_CONNECTING)
+        link_request(link, &(LinkRequest){.lane = LANE_SLURM, .script = ":"}, release_learned, query);
+    else
+        query_send(query);
+}

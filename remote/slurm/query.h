@@ -1,0 +1,32 @@
+/* What the commands of this folder share. */
+#pragma once
+
+#include "remote/slurm/rows.h"
+#include "remote/slurm/slurm.h"
+
+/* Whether Slurm's words say that a daemon was not reached, or did not answer. */
+bool slurm_says_unreachable(const char *words);
+/* Whether they leave open if the daemon acted. */
+bool slurm_says_unanswered(const char *words);
+
+typedef struct {
+    RowSource source;
+    /* One command, which prints rows: "$1" is rows_columns(), "$2" the delimiter, and `args` follow. */
+    const char *command;
+    const char *const *args; /* or NULL */
+    GBytes *payload;         /* or NULL */
+} RowQuery;
+
+/* squeue runs on the lane, sacct beside it. */
+void query_rows(Link *link, const RowQuery *query, SlurmDone done, void *data);
+
+/* How long an sacct may take. */
+enum {
+    ACCOUNT_TIMEOUT_MS = 60 * 1000
+};
+
+/*
+ * Sets `log_host` in rows that need it, asking sinfo once per connection, then calls `done` with them. Takes
+ * `records`.
+ */
+void hosts_resolve(Link *link, GPtrArray *records, SlurmDone done, void *data);

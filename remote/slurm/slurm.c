@@ -1,0 +1,74 @@
+/* Running Slurm's commands, and telling what their failures mean. */
+#include "remote/slurm/query.h"
+
+#include <errno.h>
+#include <string.h>
+
+extern const char slurm_settings_sh[];
+
+static bool says_any(const char *words, const char *const *phrases)
+{
+    for (; *phrases; phrases++)
+        if (strstr(words, *phrases))
+            return true;
+    return false;
+}
+
+bool slurm_says_unanswered(const char *words)
+{
+    static const char *const phrases[] = {
+        "timed out",        "Zero Bytes",       "send failure", "receive failure",
+        "shutdown failure", "Connection reset", NULL,
+    };
+    return says_any(words, phrases);
+}
+
+bool slurm_says_unreachable(const char *words)
+{
+    static const char *const phrases[] = {
+        "Unable to contact",
+        "connection failure",
+        "Connection refused",
+        "persistent connection",
+        "Problem talking to the database",
+        "Unable to connect to database",
+        "standby mode",
+        "authentication error",
+        "configuration source",
+        "Rate limit exceeded",
+        "slurm_load_jobs error",
+        NULL,
+    };
+    return says_any(words, phrases) || slurm_says_unanswered(words);
+}
+
+void slurm_request(Link *link, const LinkRequest *request, LinkDone done, void *data)
+{
+    g_autofree char *script = g_strconcat(slurm_settings_sh, request->script, NULL);
+    LinkRequest settled = *request;
+    settled.script = script;
+    link_request(link, &settled, done, data);
+}
+
+SlurmReply slurm_reply_from(const LinkReply *reply)
+{
+    SlurmReply result = {.error = reply->error, .message = reply->err};
+    if (reply->error)
+        return result;
+    if (strstr(reply->err, "accounting storage is disabled") || strstr(reply->err, "not running a supported"))
+        result.error = -EOPNOTSUPP;
+    else if (reply->status != 0)
+        result.error = -EIO;
+    if (result.error && !*result.message)
+        result.message = "a Slurm command failed without saying why";
+    return result;
+}
+
+void slurm_queue(Link *link, SlurmDone done, void *data)
+{
+    RowQuery query = {
+        .source = ROWS_SQUEUE,
+        .command = "squeue --me --all --states=all --noconvert --sort=i --Format=\"$1\"",
+    };
+    query_rows(link, &query, done, data);
+}

@@ -1,0 +1,1 @@
+slurm_driver = executable('slurm-driver', 'driver.c', dependencies: core)
