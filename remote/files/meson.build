@@ -1,2 +1,23 @@
-sources += files('listing.c', 'look.c', 'pack.c')
-sources += embed.process('listing.sh', 'look.sh')
+sources += files(
+  'fetch.c',
+  'ignore.c',
+  'landing.c',
+  'listing.c',
+  'local.c',
+  'look.c',
+  'pack.c',
+  'project.c',
+  'rsync.c',
+  'snapshot.c',
+  'sync.c',
+  'walk.c',
+)
+sources += embed.process(
+  'fetch-list.sh',
+  'git-state.sh',
+  'listing.sh',
+  'look.sh',
+  'rsync-shell.sh',
+  'sync-claim.sh',
+  'sync-copy.sh',
+)

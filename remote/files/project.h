@@ -8,7 +8,7 @@ typedef struct {
     char *remote_path; /* absolute */
     char *copy;        /* absolute: where the job's own copy goes; NULL to only sync */
     GStrv exclude;     /* patterns as in .gitignore; never NULL */
-    GStrv link;        /* paths under `remote_path` to symlink into the copy; never NULL */
+    GStrv link;        /* paths under `remote_path` to symlink into the copy, and not to send; never NULL */
     guint64 max_size;
     bool in_place; /* a newer file on the cluster is kept */
 } SyncOrder;
@@ -32,6 +32,9 @@ typedef struct {
     void (*progress)(const char *text, void *data); /* or NULL; about once a second: "41% of 1.2 GB" */
     void (*done)(const TransferReply *reply, void *data);
     void *data;
+    /* Or NULL. A sync has taken the local tree, so that later edits cannot reach this job. Not if that fails.
+     */
+    void (*captured)(void *data);
 } TransferWatch;
 
 typedef struct Projects Projects;

@@ -1,0 +1,351 @@
+#include "remote/files/landing.h"
+
+#include "remote/base/text.h"
+#include "remote/files/local.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    FIELDS = 4,
+    MAX_UNMATCHED = 500,
+};
+
+typedef struct {
+    char type; /* f, d or l */
+    guint64 size;
+    struct timespec mtime;
+    char *source; /* on the cluster, relative to "/" */
+    char *path;   /* relative to `to` */
+    char *target;
+} Parcel;
+
+struct Landing {
+    char *to, *private, *folder, *list;
+    GPtrArray *parcels; /* those needed */
+    GHashTable *uses;   /* source -> how many parcels have yet to take it */
+    LandingNeeds needs;
+    guint placed, current, kept, refused;
+    guint64 placed_size;
+    GString *unmatched;
+    char *failure; /* the first */
+};
+
+static void parcel_free(Parcel *parcel)
+{
+    g_free(parcel->source);
+    g_free(parcel->path);
+    g_free(parcel->target);
+    g_free(parcel);
+}
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Parcel, parcel_free)
+
+Landing *landing_new(const char *to, const char *tag)
+{
+    Landing *landing = g_new0(Landing, 1);
+    landing->to = g_strdup(to);
+    landing->private = g_strconcat(to, "/" OWN_PREFIX "partial-", tag, NULL);
+    landing->needs.folder = landing->folder = g_strconcat(landing->private, "/files", NULL);
+    landing->needs.list = landing->list = g_strconcat(landing->private, "/list", NULL);
+    landing->parcels = g_ptr_array_new_with_free_func((GDestroyNotify)parcel_free);
+    landing->uses = g_hash_table_new(g_str_hash, g_str_equal);
+    landing->unmatched = g_string_new(NULL);
+    return landing;
+}
+
+void landing_free(Landing *landing)
+{
+    if (!landing)
+        return;
+    g_hash_table_unref(landing->uses);
+    g_ptr_array_unref(landing->parcels);
+    g_string_free(landing->unmatched, TRUE);
+    g_free(landing->to);
+    g_free(landing->private);
+    g_free(landing->folder);
+    g_free(landing->list);
+    g_free(landing->failure);
+    g_free(landing);
+}
+
+static void note_failure(Landing *landing, const char *path, int error)
+{
+    if (landing->failure)
+        return;
+    g_autofree char *whole = g_build_filename(landing->to, path, NULL);
+    g_autofree char *complaint = path_complaint(whole, error);
+    bool blocked = error == ENOTDIR || error == ELOOP || error == EISDIR;
+    landing->failure = g_strdup_printf(
+        "cannot write %s%s", complaint,
+        blocked ? "; a symlink or another kind of file is in the way: move it, or fetch to another folder"
+                : "");
+}
+
+/* The folder that holds `path` below `root`, reached without a symlink; or a negative errno. */
+static int open_parent(const char *root, const char *path, bool make)
+{
+    g_auto(GStrv) parts = g_strsplit(path, "/", 0);
+    int fd = open(root, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    int error = errno;
+    for (char **part = parts; fd >= 0 && part[1]; part++) {
+        bool unmade = make && mkdirat(fd, *part, 0777) < 0 && errno != EEXIST;
+        int inner = unmade ? -1 : openat(fd, *part, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+        error = errno;
+        close(fd);
+        fd = inner;
+    }
+    return fd < 0 ? -error : fd;
+}
+
+static const char *last_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+static int stat_below(const char *root, const char *path, struct stat *status)
+{
+    int parent = open_parent(root, path, false);
+    if (parent < 0)
+        return parent;
+    int error = fstatat(parent, last_name(path), status, AT_SYMLINK_NOFOLLOW) < 0 ? -errno : 0;
+    close(parent);
+    return error;
+}
+
+static int compare_times(struct timespec a, struct timespec b)
+{
+    if (a.tv_sec != b.tv_sec)
+        return a.tv_sec < b.tv_sec ? -1 : 1;
+    return (a.tv_nsec > b.tv_nsec) - (a.tv_nsec < b.tv_nsec);
+}
+
+/* A ".." after a name could climb out through another link, so they count only at the start. */
+static bool link_stays_inside(const Parcel *parcel)
+{
+    const char *rest = parcel->target;
+    for (const char *slash = parcel->path; g_str_has_prefix(rest, "../"); rest += strlen("../"), slash++)
+        if (!(slash = strchr(slash, '/')))
+            return false;
+    g_autofree char *below = path_below(rest);
+    return below && *parcel->target;
+}
+
+/* git runs what it finds in a .git folder. */
+static bool is_reserved(const char *path)
+{
+    g_autofree char *wrapped = g_strconcat("/", path, "/", NULL);
+    return strcasestr(wrapped, "/.git/") || strcasestr(wrapped, "/" OWN_PREFIX);
+}
+
+static Parcel *parcel_parse(const char *const *fields)
+{
+    g_autoptr(Parcel) parcel = g_new0(Parcel, 1);
+    char *at;
+    parcel->type = *fields[0];
+    parcel->size = g_ascii_strtoull(fields[0] + 1, &at, 10);
+    parcel->mtime.tv_sec = g_ascii_strtoll(at, &at, 10);
+    for (long unit = 100000000; *at && unit && g_ascii_isdigit(*++at); unit /= 10)
+        parcel->mtime.tv_nsec += unit * (*at - '0');
+    parcel->source = path_below(fields[1] + strspn(fields[1], "/"));
+    parcel->path = path_below(fields[2]);
+    parcel->target = g_strdup(fields[3]);
+    if (!strchr("fdl", parcel->type) || !parcel->source || !*parcel->source || !parcel->path ||
+        !*parcel->path || is_reserved(parcel->path))
+        return NULL;
+    return g_steal_pointer(&parcel);
+}
+
+/* Paths that are not here yet are added to `made`. */
+static bool is_needed(Landing *landing, const Parcel *parcel, GPtrArray *made)
+{
+    if (parcel->type == 'l' && !link_stays_inside(parcel)) {
+        landing->refused++;
+        return false;
+    }
+    struct stat here;
+    int error = stat_below(landing->to, parcel->path, &here);
+    if (error == -ENOENT) {
+        g_ptr_array_add(made, parcel->path);
+        return true;
+    }
+    if (error || S_ISDIR(here.st_mode) != (parcel->type == 'd')) {
+        note_failure(landing, parcel->path, error ? -error : parcel->type == 'd' ? ENOTDIR : EISDIR);
+        return false;
+    }
+    if (parcel->type == 'd')
+        return false;
+    int order = compare_times(here.st_mtim, parcel->mtime);
+    bool same = order == 0 && (guint64)here.st_size == parcel->size;
+    landing->kept += order > 0;
+    landing->current += same;
+    return order <= 0 && !same;
+}
+
+static void take_remark(Landing *landing, char type, const char *path)
+{
+    g_autofree char *shown = text_printable(path);
+    if (type == '?' && landing->unmatched->len < MAX_UNMATCHED)
+        g_string_append_printf(landing->unmatched, "%s%s", landing->unmatched->len ? ", " : "", shown);
+    else if (type == '!' && !landing->failure)
+        landing->failure =
+            g_strdup_printf("not all of %s could be read on the cluster; check its permissions", shown);
+}
+
+static void take_listing(Landing *landing, GBytes *listing, GPtrArray *made)
+{
+    g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    size_t left, count = 0;
+    const char *at = g_bytes_get_data(listing, &left), *end, *fields[FIELDS];
+    for (; left && (end = memchr(at, '\0', left)); left -= end + 1 - at, at = end + 1) {
+        fields[count++ % FIELDS] = at;
+        if (count % FIELDS || !*fields[0])
+            continue;
+        if (strchr("?!", *fields[0]))
+            take_remark(landing, *fields[0], fields[2]);
+        g_autoptr(Parcel) parcel = parcel_parse(fields);
+        if (parcel && g_hash_table_add(seen, g_strdup(parcel->path)) && is_needed(landing, parcel, made))
+            g_ptr_array_add(landing->parcels, g_steal_pointer(&parcel));
+    }
+}
+
+static int write_text(const char *path, int flags, const GString *text)
+{
+    int fd = open(path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC | flags, 0600);
+    if (fd < 0)
+        return -errno;
+    int error = local_write(fd, text->str, text->len);
+    return close(fd) < 0 && !error ? -errno : error;
+}
+
+/* Before the files exist, so that no sync can ever see one that is not on the list. */
+static int record_made(const Landing *landing, const GPtrArray *made)
+{
+    g_autoptr(GString) text = g_string_new(NULL);
+    for (guint i = 0; i < made->len; i++)
+        g_string_append_len(text, made->pdata[i], strlen(made->pdata[i]) + 1);
+    g_autofree char *path = g_build_filename(landing->to, FETCHED_LIST, NULL);
+    return made->len ? write_text(path, O_APPEND, text) : 0;
+}
+
+static int make_private(const char *path)
+{
+    struct stat status;
+    if ((mkdir(path, 0700) < 0 && errno != EEXIST) || lstat(path, &status) < 0)
+        return -errno;
+    return S_ISDIR(status.st_mode) ? 0 : -ENOTDIR;
+}
+
+char *landing_plan(Landing *landing, GBytes *listing)
+{
+    g_autoptr(GPtrArray) made = g_ptr_array_new();
+    take_listing(landing, listing, made);
+    if (!landing->parcels->len)
+        return NULL;
+
+    g_autoptr(GString) list = g_string_new(NULL);
+    for (guint i = 0; i < landing->parcels->len; i++) {
+        const Parcel *parcel = landing->parcels->pdata[i];
+        if (parcel->type != 'f')
+            continue;
+        guint uses = GPOINTER_TO_UINT(g_hash_table_lookup(landing->uses, parcel->source));
+        g_hash_table_insert(landing->uses, parcel->source, GUINT_TO_POINTER(uses + 1));
+        if (uses)
+            continue;
+        g_string_append_printf(list, "/%s%c", parcel->source, '\0');
+        landing->needs.files++;
+        landing->needs.size += parcel->size;
+    }
+    int error = g_mkdir_with_parents(landing->to, 0777) < 0 ? -errno : 0;
+    if (!error && !(error = make_private(landing->private)) && !(error = make_private(landing->folder)) &&
+        !(error = record_made(landing, made)) && !(error = write_text(landing->list, O_TRUNC, list)))
+        return NULL;
+    g_clear_pointer(&landing->failure, g_free);
+    note_failure(landing, "", -error);
+    return g_strdup(landing->failure);
+}
+
+LandingNeeds landing_needs(const Landing *landing)
+{
+    return landing->needs;
+}
+
+/* Brings the parcel to `ready`, from where one rename puts it in place. -ENOENT if it has not arrived. */
+static int make_ready(Landing *landing, const Parcel *parcel, const char *ready)
+{
+    unlink(ready);
+    if (parcel->type == 'l') {
+        const struct timespec times[] = {parcel->mtime, parcel->mtime};
+        bool failed =
+            symlink(parcel->target, ready) < 0 || utimensat(AT_FDCWD, ready, times, AT_SYMLINK_NOFOLLOW) < 0;
+        return failed ? -errno : 0;
+    }
+    struct stat status;
+    if (stat_below(landing->folder, parcel->source, &status) < 0 || !S_ISREG(status.st_mode) ||
+        compare_times(status.st_mtim, (struct timespec){parcel->mtime.tv_sec - 2, 0}) < 0)
+        return -ENOENT;
+    guint uses = GPOINTER_TO_UINT(g_hash_table_lookup(landing->uses, parcel->source));
+    g_hash_table_insert(landing->uses, parcel->source, GUINT_TO_POINTER(uses - 1));
+    g_autofree char *arrived = g_build_filename(landing->folder, parcel->source, NULL);
+    return (uses > 1 ? link(arrived, ready) : rename(arrived, ready)) < 0 ? -errno : 0;
+}
+
+static int place_in(Landing *landing, const Parcel *parcel, int parent)
+{
+    const char *name = last_name(parcel->path);
+    if (parcel->type == 'd')
+        return mkdirat(parent, name, 0777) < 0 && errno != EEXIST ? -errno : 0;
+    g_autofree char *ready = g_build_filename(landing->private, "ready", NULL);
+    int error = make_ready(landing, parcel, ready);
+    if (error)
+        return error == -ENOENT ? 0 : error;
+    struct stat here;
+    if (fstatat(parent, name, &here, AT_SYMLINK_NOFOLLOW) == 0 &&
+        compare_times(here.st_mtim, parcel->mtime) > 0) {
+        landing->kept++;
+        return 0;
+    }
+    if (renameat(AT_FDCWD, ready, parent, name) < 0)
+        return -errno;
+    landing->placed++;
+    landing->placed_size += parcel->size;
+    return 0;
+}
+
+char *landing_finish(Landing *landing)
+{
+    for (guint i = 0; i < landing->parcels->len; i++) {
+        const Parcel *parcel = landing->parcels->pdata[i];
+        int parent = open_parent(landing->to, parcel->path, true);
+        int error = parent < 0 ? parent : place_in(landing, parcel, parent);
+        if (parent >= 0)
+            close(parent);
+        if (error)
+            note_failure(landing, parcel->path, -error);
+    }
+    local_remove_tree(landing->private);
+    return g_strdup(landing->failure);
+}
+
+char *landing_summary(const Landing *landing)
+{
+    g_autofree char *size = g_format_size(landing->placed_size);
+    g_autofree char *to = text_printable(landing->to);
+    GString *text = g_string_new(NULL);
+    g_string_printf(text, "fetched %u file%s (%s) to %s", landing->placed, landing->placed == 1 ? "" : "s",
+                    size, to);
+    if (landing->current)
+        g_string_append_printf(text, "; %u already there", landing->current);
+    if (landing->kept)
+        g_string_append_printf(text, "; kept %u newer here", landing->kept);
+    if (landing->refused)
+        g_string_append_printf(text, "; left out %u symlink%s to elsewhere", landing->refused,
+                               landing->refused == 1 ? "" : "s");
+    if (landing->unmatched->len)
+        g_string_append_printf(text, "; nothing matches %s", landing->unmatched->str);
+    return g_string_free(text, FALSE);
+}

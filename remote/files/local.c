@@ -1,0 +1,130 @@
+#include "remote/files/local.h"
+
+#include "remote/base/text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum {
+    MAX_FETCHED_LIST = 256 << 20
+};
+
+bool path_is_within(const char *path, const char *folder)
+{
+    size_t length = g_str_equal(folder, "/") ? 0 : strlen(folder);
+    return strncmp(path, folder, length) == 0 && (!path[length] || path[length] == '/');
+}
+
+char *path_below(const char *path)
+{
+    g_auto(GStrv) parts = g_strsplit(path, "/", 0);
+    if (*path == '/' || g_strv_contains((const char *const *)parts, ".."))
+        return NULL;
+    g_autofree char *rooted = g_canonicalize_filename(path, "/");
+    return g_strdup(rooted + 1);
+}
+
+char *path_complaint(const char *path, int error)
+{
+    g_autofree char *shown = text_printable(path);
+    return g_strdup_printf("%s: %s", shown, g_strerror(error));
+}
+
+static char *resolve(const char *path)
+{
+    g_autofree char *head = g_strdup(path);
+    char real[PATH_MAX];
+    while (!realpath(*head ? head : "/", real)) {
+        char *slash = strrchr(head, '/');
+        if (!slash)
+            return g_strdup(path);
+        *slash = '\0';
+    }
+    g_autofree char *joined = g_build_filename(real, path + strlen(head), NULL);
+    return g_canonicalize_filename(joined, "/");
+}
+
+static bool overlaps(const char *path, const char *mountpoint)
+{
+    return mountpoint && (path_is_within(path, mountpoint) || path_is_within(mountpoint, path));
+}
+
+char *local_resolve(const char *path, const char *mountpoint, char **resolved)
+{
+    g_autofree char *plain = g_canonicalize_filename(path, "/");
+    g_autofree char *real = overlaps(plain, mountpoint) ? NULL : resolve(path);
+    if (real && !overlaps(real, mountpoint)) {
+        *resolved = g_steal_pointer(&real);
+        return NULL;
+    }
+    g_autofree char *shown = text_printable(path);
+    g_autofree char *mount = text_printable(mountpoint);
+    return g_strdup_printf("%s overlaps the mount at %s; name a folder that neither holds it nor lies in it",
+                           shown, mount);
+}
+
+static GBytes *read_all(int fd, size_t max)
+{
+    struct stat status;
+    if (fstat(fd, &status) < 0)
+        return NULL;
+    if (!S_ISREG(status.st_mode) || (guint64)status.st_size > max) {
+        errno = EFBIG;
+        return NULL;
+    }
+    size_t size = status.st_size, got = 0;
+    g_autofree char *bytes = g_malloc(size + 1);
+    for (ssize_t count = 1; count && got < size; got += count)
+        if ((count = TEMP_FAILURE_RETRY(read(fd, bytes + got, size - got))) < 0)
+            return NULL;
+    bytes[got] = '\0';
+    return g_bytes_new_take(g_steal_pointer(&bytes), got);
+}
+
+GBytes *local_read(int folder, const char *name, size_t max)
+{
+    int fd = openat(folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0)
+        return NULL;
+    GBytes *bytes = read_all(fd, max);
+    int error = errno;
+    close(fd);
+    errno = error;
+    return bytes;
+}
+
+int local_write(int fd, const void *bytes, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t count = TEMP_FAILURE_RETRY(write(fd, (const char *)bytes + done, size - done));
+        if (count < 0)
+            return -errno;
+        done += count;
+    }
+    return 0;
+}
+
+void local_read_fetched(int folder, const char *prefix, GHashTable *paths)
+{
+    g_autoptr(GBytes) list = local_read(folder, FETCHED_LIST, MAX_FETCHED_LIST);
+    size_t size = 0;
+    const char *text = list ? g_bytes_get_data(list, &size) : NULL;
+    for (size_t at = 0; at < size; at += strlen(text + at) + 1)
+        g_hash_table_add(paths, g_strconcat(prefix, text + at, NULL));
+}
+
+static int remove_one(const char *path, const struct stat *status, int kind, struct FTW *place)
+{
+    remove(path);
+    return 0;
+}
+
+void local_remove_tree(const char *path)
+{
+    nftw(path, remove_one, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+}

@@ -1,0 +1,36 @@
+/* Files on this machine, for transfers. What touches the disk may block, so it is for work_start(). */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+
+/* Names that start so are slurmfs's own: they are neither sent nor fetched. */
+#define OWN_PREFIX ".slurmfs-"
+/* In a fetch's destination: the paths below it that fetches made, each ended by NUL. */
+#define FETCHED_LIST OWN_PREFIX "fetched"
+
+/* By their text alone. A folder is within itself. */
+bool path_is_within(const char *path, const char *folder);
+
+/* `path` without empty and "." components; NULL if it is absolute or has a "..". */
+char *path_below(const char *path);
+
+/* "PATH: the error in words", printable. */
+char *path_complaint(const char *path, int error);
+
+/* Sets *resolved to `path` without symlinks; its end need not exist. If it overlaps the mount, says so
+ * instead. */
+char *local_resolve(const char *path, const char *mountpoint, char **resolved);
+
+/* A regular file of at most `max` bytes, NUL-terminated; NULL with errno otherwise. Follows no final symlink.
+ */
+GBytes *local_read(int folder, const char *name, size_t max);
+
+/* Writes all of it, or returns a negative errno. */
+int local_write(int fd, const void *bytes, size_t size);
+
+/* The items of a FETCHED_LIST in `folder`, each behind `prefix`, go into the set `paths`. */
+void local_read_fetched(int folder, const char *prefix, GHashTable *paths);
+
+/* Removes a folder that slurmfs made, with all that it holds. */
+void local_remove_tree(const char *path);

@@ -1,0 +1,12 @@
+#!/bin/sh
+# What rsync runs in the place of ssh, on this machine: HOST COMMAND...
+# `connect` runs its argument on the cluster; `start` is the command line that prints `mark` there and execs the rest.
+# What a login shell prints before that would break rsync's protocol, so it is dropped.
+shift
+{
+  connect "${start:?} $*"
+  [ $? != 255 ] || echo "${mark:?}" >&2
+} | {
+  while read -r line && [ "$line" != "$mark" ]; do :; done
+  exec cat
+}
