@@ -239,8 +239,6 @@ static void choose(Connection *connection)
         carry(connection, CARRIER_USERS_MASTER, "your ControlMaster is running");
     else if (kind == LINK_OPENSSH)
         carry(connection, CARRIER_OWN_MASTER, "link=openssh was asked for");
-    else if (target_uses(connection->target, "controlpath"))
-        carry(connection, CARRIER_OWN_MASTER, "the ssh configuration has a ControlPath");
     else if (order->avoid_libssh2)
         carry(connection, CARRIER_OWN_MASTER, "libssh2 could not log in earlier");
     else

@@ -29,9 +29,9 @@ static const struct {
     FailureKind kind;
     const char *words;
 } signs[] = {
-    {"REVOKED HOST KEY", FAILURE_KEY_REVOKED, "its host key is revoked"},
-    {"revoked by file", FAILURE_KEY_REVOKED, "its host key is revoked"},
-    {"IDENTIFICATION HAS CHANGED", FAILURE_KEY_CHANGED, "its host key has changed, so it may be an impostor"},
+    {"REVOKED HOST KEY", FAILURE_KEY_REVOKED, FAILURE_REVOKED_WORDS},
+    {"revoked by file", FAILURE_KEY_REVOKED, FAILURE_REVOKED_WORDS},
+    {"IDENTIFICATION HAS CHANGED", FAILURE_KEY_CHANGED, FAILURE_CHANGED_WORDS},
     {"Host key verification failed", FAILURE_KEY_UNKNOWN, "its host key is not known or was not accepted"},
     {"Permission denied (", FAILURE_LOGIN, NULL},
     {"Too many authentication failures", FAILURE_LOGIN, NULL},

@@ -17,6 +17,9 @@ typedef enum {
     FAILURE_LIBSSH2,
 } FailureKind;
 
+#define FAILURE_CHANGED_WORDS "its host key has changed, so it may be an impostor"
+#define FAILURE_REVOKED_WORDS "its host key is revoked"
+
 typedef struct {
     FailureKind kind;
     char *error; /* one printable line that starts with the host */

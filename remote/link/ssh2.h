@@ -9,7 +9,7 @@
 
 typedef struct Ssh2 Ssh2;
 
-/* `failure` is NULL on success, else the callee's. FAILURE_LIBSSH2 means that no login was tried. */
+/* `failure` is NULL on success, else the callee's. */
 typedef void (*Ssh2Done)(Failure *failure, void *data);
 
 /* Logs in. `done` is called once, on the loop, unless ssh2_free() comes first. */

@@ -2,7 +2,9 @@
 
 #include "remote/link/child.h"
 
+#include <pwd.h>
 #include <string.h>
+#include <unistd.h>
 
 enum {
     STATUS_TIMED_OUT = 124,
@@ -17,6 +19,7 @@ Target *target_new(const LinkOptions *options, const char *host)
         .ssh_config = g_strdup(options->ssh_config),
         .identity = g_strdup(options->identity),
         .timeout_ms = options->timeout_ms,
+        .kind = options->kind,
         .settings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
     };
     return target;
@@ -54,6 +57,28 @@ bool target_uses(const Target *target, const char *keyword)
     return !g_strv_contains(off, target_get(target, keyword));
 }
 
+bool target_allows(const Target *target, const char *keyword, const char *name)
+{
+    g_auto(GStrv) names = g_strsplit(target_get(target, keyword), ",", -1);
+    return !names[0] || g_strv_contains((const char *const *)names, name);
+}
+
+char *target_path(const char *written)
+{
+    struct passwd entry, *found = NULL;
+    char buffer[4096];
+
+    if (strpbrk(written, "%$"))
+        return NULL;
+    if (written[0] == '/')
+        return g_strdup(written);
+    /* ssh takes the home folder from the account, not from $HOME. */
+    if (!g_str_has_prefix(written, "~/") || getpwuid_r(getuid(), &entry, buffer, sizeof buffer, &found) ||
+        !found)
+        return NULL;
+    return g_build_filename(found->pw_dir, written + 2, NULL);
+}
+
 GStrvBuilder *target_command(const Target *target)
 {
     GStrvBuilder *builder = g_strv_builder_new();
@@ -89,7 +114,7 @@ static bool is_host_name(const char *host)
 static int ask(const Target *target, const char *option, char **out, char **err)
 {
     GStrvBuilder *builder = target_command(target);
-    g_strv_builder_add(builder, option);
+    g_strv_builder_add_many(builder, "-T", option, NULL);
     g_auto(GStrv) argv = target_command_end(target, builder, NULL);
     return child_run((const char *const *)argv, target->timeout_ms, out, err);
 }

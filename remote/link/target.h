@@ -8,6 +8,7 @@ typedef struct {
     char *host; /* as the user named it */
     char *ssh_config, *identity;
     unsigned timeout_ms;
+    LinkKind kind;
     /* Filled by target_resolve(): */
     GHashTable *settings; /* a lower-case keyword of `ssh -G` to its values, one a line */
     bool has_master;      /* the user's own ControlMaster answers */
@@ -26,6 +27,12 @@ const char *target_get(const Target *target, const char *keyword);
 
 /* Whether the keyword has a value other than "no", "false" or "none". */
 bool target_uses(const Target *target, const char *keyword);
+
+/* Whether the keyword's comma list holds `name`, or ssh named no such list. */
+bool target_allows(const Target *target, const char *keyword, const char *name);
+
+/* A file name of the configuration as an absolute path; NULL if only ssh can tell what it means. */
+char *target_path(const char *written);
 
 /* "ssh" with the configuration file and the key. */
 GStrvBuilder *target_command(const Target *target);
