@@ -8,6 +8,7 @@
 # Turn N belongs to whoever creates turn.N, and only they unpack and prepare. It ends with claim.N, which is
 # never replaced: a file if sbatch may start, to which the receipt is appended, or else a symlink to a
 # verdict. Turn N+1 starts only after the verdict "void".
+slurmfs_login=$(export -p)
 verb=$1 stage=$2 limit=$3 token=$4 wants_script=$5 directory=$6 dependency=$7
 shift 7
 private=$stage/.slurmfs turn=1 late='' warnings=''
@@ -214,8 +215,6 @@ run_prepare() {
 
 # What is added belongs to the first component of a heterogeneous job.
 run_sbatch() {
-  # These would keep sbatch from returning, or send the job where squeue does not look.
-  unset SBATCH_WAIT SBATCH_CLUSTERS
   options=$options${dependency:+--dependency=$dependency$newline}
   for word; do
     shift
@@ -227,7 +226,15 @@ run_sbatch() {
     set -- "$@" "$word"
   done
   # shellcheck disable=SC2086
-  exec sbatch "$@" $options --parsable $test_only "$private/job.sh"
+  set -- "$@" $options --parsable $test_only "$private/job.sh"
+
+  # The login may export a name that this script uses too, and the job must get the login's value.
+  slurmfs_folder=$PWD
+  command eval "$slurmfs_login" 2>/dev/null
+  PWD=$slurmfs_folder
+  # These would keep sbatch from returning, or send the job where squeue does not look.
+  unset SBATCH_WAIT SBATCH_CLUSTERS
+  exec sbatch "$@"
 }
 
 # Sets `verdict` and `message` from what sbatch printed.

@@ -4,7 +4,7 @@
 #include <string.h>
 
 enum {
-    SLURM_NODE_NAMED_LOGS = 2505
+    SLURM_NODE_NAMED_LOGS = 2511
 };
 
 static struct {

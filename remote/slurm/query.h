@@ -18,7 +18,7 @@ typedef struct {
 } RowQuery;
 
 /* squeue runs on the lane, sacct beside it. */
-void query_rows(Link *link, const RowQuery *query, SlurmDone done, void *data);
+void query_rows(Link *link, const RowQuery *wanted, SlurmDone done, void *data);
 
 /* How long an sacct may take. */
 enum {

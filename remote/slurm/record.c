@@ -171,7 +171,8 @@ static void inherit_exact_text(Record *fresh, const Record *old)
         if (text)
             record_set(G_STRUCT_MEMBER_P(fresh, offsets[i]), text);
     }
-    fresh->batch = old->batch;
+    if (!fresh->submit_line)
+        fresh->batch = old->batch;
     if (!fresh->time_limit)
         fresh->time_limit = old->time_limit;
 }

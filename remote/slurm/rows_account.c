@@ -107,10 +107,11 @@ GHashTable *rows_parse_scripts(const char *text)
     /* What precedes the first heading, then each id and its script. */
     g_auto(GStrv) parts = g_regex_split(heading, text, 0);
     for (size_t i = 1; parts[0] && parts[i] && parts[i + 1]; i += 2) {
+        /* Older releases add a newline. */
         const char *script = parts[i + 1];
         if (g_str_has_prefix(script, "#!"))
             g_hash_table_insert(scripts, GUINT_TO_POINTER((guint)value_number(parts[i], G_MAXUINT32)),
-                                g_strndup(script, strlen(script) - g_str_has_suffix(script, "\n")));
+                                g_strndup(script, strlen(script) - g_str_has_suffix(script, "\n\n")));
     }
     return scripts;
 }

@@ -37,6 +37,7 @@ bool slurm_says_unreachable(const char *words)
         "configuration source",
         "Rate limit exceeded",
         "slurm_load_jobs error",
+        "Unexpected message received", /* scontrol's words for a controller that is down */
         NULL,
     };
     return says_any(words, phrases) || slurm_says_unanswered(words);

@@ -27,7 +27,10 @@ void slurm_queue(Link *link, SlurmDone done, void *data);
  */
 void slurm_account_ids(Link *link, GArray *ids, SlurmDone done, void *data);
 
-/* The same for the jobs that were eligible or ran between two times, a day or less apart. */
+/*
+ * The same for the jobs that were eligible or ran between two times, a day or less apart. If some may go on
+ * outside the window (arrays, requeued jobs), a second sacct completes them.
+ */
 void slurm_account_window(Link *link, gint64 from, gint64 to, SlurmDone done, void *data);
 
 typedef enum {
@@ -39,7 +42,10 @@ typedef enum {
     ACTION_UPDATE, /* takes scontrol's KEY=VALUE */
 } Action;
 
-/* One scancel or scontrol on `target` (see record_id). Cancelling what has already ended succeeds. */
+/*
+ * One scancel or scontrol on `target` (see record_id). Cancelling what has already ended succeeds.
+ * -ETIMEDOUT also stands for a controller that took the request and gave no answer.
+ */
 void slurm_act(Link *link, Action action, const char *target, const char *argument, SlurmDone done,
                void *data);
 

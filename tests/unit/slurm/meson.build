@@ -1,1 +1,1 @@
-unit_sources = files()
+unit_sources = files('log_path.c', 'ranges.c', 'record.c', 'rows.c', 'staged.c')
