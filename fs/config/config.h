@@ -14,7 +14,7 @@ typedef struct {
     char *stage_dir;   /* on the cluster; may start with ~ */
     char *remote_path; /* on the cluster; may hold ~ and {project}; never NULL */
     char *on_change;   /* or NULL */
-    GStrv options;     /* KEY=VALUE for each of `option_names` that stands under the server */
+    GStrv options;     /* KEY=VALUE for each of `option_names` under the server; yes/no as true/false */
     char *partition;   /* the default partition, or NULL */
     char *account;     /* the default account, or NULL */
     struct ServerSpec *spec; /* defaults and tasks: read by fs/spec alone */
