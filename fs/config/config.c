@@ -31,7 +31,8 @@ static Document *load_document(const char *path, char **error)
         close(fd);
     if (got < 0) {
         const DocNode start = {.file = path, .line = 1, .column = 1};
-        doc_fail(&start, error, "cannot read it: %s; make it a readable file, or move it away", g_strerror(cause));
+        doc_fail(&start, error, "cannot read it: %s; make it a readable file, or move it away",
+                 g_strerror(cause));
         return NULL;
     }
     g_autoptr(GBytes) bytes = g_bytes_new_static(data, size);
@@ -179,7 +180,8 @@ static char *template_folder(const Config *config)
 }
 
 /* A server is always returned, so that the caller has one place to look for *error. */
-static Server *server_new(const Config *config, const char *name, const char *const *option_names, char **error)
+static Server *server_new(const Config *config, const char *name, const char *const *option_names,
+                          char **error)
 {
     const DocNode *entry = doc_lookup(config->servers, name);
     if (doc_is_empty(entry) || !doc_expect_map(entry, name, "{host: login.example.org}", error))
@@ -219,7 +221,8 @@ static Server *server_from_environment(const Config *config, GStrv environment, 
 {
     const char *user = variable(environment, "SLURM_USER");
     const char *hosts = variable(environment, "SLURM_HOSTNAME");
-    g_autofree char *name = user && !strchr(hosts, '@') ? g_strconcat(user, "@", hosts, NULL) : g_strdup(hosts);
+    g_autofree char *name =
+        user && !strchr(hosts, '@') ? g_strconcat(user, "@", hosts, NULL) : g_strdup(hosts);
     Server *server = server_new(config, name, NULL, error);
     text_set(&server->partition, variable(environment, "SLURM_PARTITION"));
     text_set(&server->account, variable(environment, "SLURM_ACCOUNT"));
@@ -278,9 +281,10 @@ static Server *server_unnamed(const Config *config, const char *cwd, GStrv envir
         return server_from_environment(config, environment, error);
     if (doc_count(config->servers) == 1)
         return server_new(config, doc_key(config->servers, 0)->text, option_names, error);
-    *error = g_strdup_printf("no cluster is named: give an ssh alias or user@host, or write `default:` in %s, "
-                             "or set SLURM_HOSTNAME",
-                             config->path);
+    *error =
+        g_strdup_printf("no cluster is named: give an ssh alias or user@host, or write `default:` in %s, "
+                        "or set SLURM_HOSTNAME",
+                        config->path);
     return NULL;
 }
 

@@ -13,8 +13,9 @@ bool doc_fail(const DocNode *node, char **error, const char *format, ...)
     va_start(arguments, format);
     g_autofree char *what = g_strdup_vprintf(format, arguments);
     va_end(arguments);
-    g_autofree char *message = g_strdup_printf("%s:%d:%d: %s", node->file, node->line, node->column, what);
-    *error = text_printable(message);
+    g_autofree char *message =
+        node->file ? g_strdup_printf("%s:%d:%d: %s", node->file, node->line, node->column, what) : NULL;
+    *error = text_printable(message ? message : what);
     return false;
 }
 

@@ -20,7 +20,7 @@ typedef enum {
 
 typedef struct {
     DocKind kind;
-    const char *file;
+    const char *file; /* NULL for a value that comes from no file */
     int line, column; /* from 1 */
     char *text;       /* of DOC_TEXT */
     bool plain;       /* written without quotes or a block sign */
@@ -60,7 +60,8 @@ const DocNode *doc_value(const DocNode *map, guint index);
 /* Whether two keys are the same, whatever their letter case, and with - for _. */
 bool doc_same_key(const char *one, const char *other);
 
-/* The value of `key` in `map`, which may be NULL; NULL if it is missing or empty. A repeated key sets *error. */
+/* The value of `key` in `map`, which may be NULL; NULL if it is missing or empty. A repeated key sets *error.
+ */
 const DocNode *doc_find(const DocNode *map, const char *key, char **error);
 
 /* The value of exactly this name in `map`, which may be NULL. */

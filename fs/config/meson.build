@@ -1,1 +1,1 @@
-sources += files()
+sources += files('config.c', 'document.c', 'parse.c', 'typing.c')

@@ -84,7 +84,8 @@ static bool fail_syntax(Reader *reader)
     bool scanning = parser->error == YAML_SCANNER_ERROR && parser->context;
     if (scanning && strstr(parser->context, "simple key"))
         mark = parser->context_mark;
-    if (explain_line(reader, mark) || (mark.line > 0 && explain_line(reader, (yaml_mark_t){0, mark.line - 1})))
+    if (explain_line(reader, mark) ||
+        (mark.line > 0 && explain_line(reader, (yaml_mark_t){0, mark.line - 1})))
         return false;
     if (parser->context && (strstr(parser->context, "quoted") || strstr(parser->context, "flow")))
         return doc_fail(place(reader, parser->context_mark), reader->error,
@@ -154,7 +155,8 @@ static bool finish_map(Reader *reader, DocNode *map)
     for (guint i = 0; i + 1 < written->len; i += 2) {
         DocNode *key = written->pdata[i];
         if (key->kind != DOC_TEXT)
-            return doc_fail(key, reader->error, "a key must be a word; put a value that starts with { in quotes");
+            return doc_fail(key, reader->error,
+                            "a key must be a word; put a value that starts with { in quotes");
         if (!doc_expect_text(key, "", reader->error))
             return false;
         if (is_merge(key)) {
@@ -283,7 +285,8 @@ static char *join_surrogates(char *text)
         for (size_t i = 0; i < 2 && g_str_has_prefix(at + 6 * i, "\\u") && strnlen(at + 6 * i, 6) == 6; i++)
             for (size_t digit = 2; digit < 6; digit++)
                 pair[i] = (gunichar2)(pair[i] * 16 + (g_ascii_xdigit_value(at[6 * i + digit]) & 15));
-        g_autofree char *character = pair[0] >> 10 == 0x36 ? g_utf16_to_utf8(pair, 2, NULL, NULL, NULL) : NULL;
+        g_autofree char *character =
+            pair[0] >> 10 == 0x36 ? g_utf16_to_utf8(pair, 2, NULL, NULL, NULL) : NULL;
         size_t length = at[0] == '\\' && at[1] ? 2 : 1;
         g_string_append_len(joined, character ? character : at, character ? -1 : (gssize)length);
         at += character ? 11 : length - 1;
