@@ -1,1 +1,32 @@
-sources += files()
+sources += files(
+  'build.c',
+  'directives.c',
+  'image.c',
+  'keys.c',
+  'launch.c',
+  'options.c',
+  'paths.c',
+  'project.c',
+  'read.c',
+  'request.c',
+  'rules.c',
+  'schema.c',
+  'script.c',
+  'source.c',
+  'spec.c',
+  'types.c',
+  'units.c',
+  'update.c',
+)
+sources += embed.process(
+  'import-image.sh',
+  'job-existing.sh',
+  'job-login.sh',
+  'job-requeue.sh',
+  'job-secrets.sh',
+  'job-steps.sh',
+  'job-wrapper.sh',
+  'prepare-checks.sh',
+  'prepare-container.sh',
+  'prepare-script.sh',
+)

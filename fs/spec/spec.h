@@ -32,6 +32,9 @@ Plan *spec_compile(const SpecInput *input, char **error);
  */
 GPtrArray *spec_check(GBytes *text, const Server *server, char **error);
 
+/* Whether the server's `defaults` are valid spec keys; if not, every spec is rejected with this `error`. */
+bool spec_check_defaults(const Server *server, char **error);
+
 /* The order for `sync DIR` on the mount's ctl. It uses only `server`, the homes and `read_file`. */
 SyncOrder *spec_sync_order(const SpecInput *input, const char *folder, char **error);
 

@@ -1,0 +1,81 @@
+/* One compilation: the steps that turn a checked spec into a plan, and what they hand each other. */
+#pragma once
+
+#include "fs/config/settings.h"
+#include "fs/spec/keys.h"
+#include "fs/spec/spec.h"
+#include "remote/slurm/submit.h"
+
+/* In a staging directory. */
+#define STAGE_COPY "project"                     /* the job's copy of a synced project */
+#define STAGE_RUNTIME STAGE_PRIVATE "/run.sh"    /* what the batch script sources */
+#define STAGE_OWN_SCRIPT STAGE_PRIVATE "/script" /* the user's existing script */
+
+typedef struct {
+    const SpecInput *input;
+    Spec *spec; /* NULL when only a sync order is made */
+    Plan *plan;
+    char **error;
+    GStrvBuilder *warnings;
+    char *stage_dir; /* absolute */
+
+    Document *project_file;  /* the synced folder's, or NULL */
+    ProjectSettings project; /* what that says */
+
+    /* An existing script or template. */
+    const DocNode *source; /* the key that names it; NULL for a plain `command` */
+    char *text;            /* NULL if it lies on the cluster, */
+    char *cluster_path;    /* which is here */
+    GPtrArray *directives; /* of SbatchOption: its #SBATCH lines; of a heterogeneous job, the first part's */
+
+    GString *prepare;                    /* calls of the functions in prepare-checks.sh and its kin */
+    GPtrArray *libraries;                /* the embedded shell that they need */
+    GString *before_setup, *after_setup; /* lines of the batch script that ready `launch` */
+    char *launch;                        /* the command as shell text */
+    bool launch_is_program;              /* it is one program with arguments, so it can replace the shell */
+    char *checkpoint;                    /* the line that tells the wrapper, or NULL */
+} Build;
+
+/* The steps, in their order. Each returns false with *build->error. */
+bool build_project(Build *build);
+bool build_source(Build *build);
+bool build_request(Build *build);
+bool build_paths(Build *build);
+bool build_launch(Build *build);
+bool build_script(Build *build);
+
+/* The order that syncs `folder`, with no copy. It reads the project's own file into `build`. */
+SyncOrder *build_sync_order(Build *build, const DocNode *folder);
+
+/* Puts `launch` into the template. */
+bool build_fill_command(Build *build);
+
+/* The option that holds: the spec's, else the script's, else the default. NULL for none, or if it is off. */
+const SbatchOption *build_option(const Build *build, const char *name);
+const char *build_option_value(const Build *build, const char *name);
+
+/* Makes it the spec's own, replacing any other. `value` may be the old one. */
+void build_set_option(Build *build, const char *name, const char *value);
+/* Adds it below the script's own lines, unless the spec or the defaults have it. */
+void build_default_option(Build *build, const char *name, const char *value);
+
+/* `path` made absolute: ~ is `home`, and a relative one starts at `base`. */
+char *build_path(const char *path, const char *home, const char *base);
+
+/* Appends a call to `prepare`: `function` of `library`, then "FILE:LINE:COLUMN" of `node`, then the words. */
+void build_prepare(Build *build, const char *library, const char *function, const DocNode *node,
+                   ...) G_GNUC_NULL_TERMINATED;
+
+void build_warn(Build *build, const char *format, ...) G_GNUC_PRINTF(2, 3);
+void build_add_file(Build *build, const char *path, guint32 permissions, const char *text);
+
+/* The file beside the spec at this relative path, or NULL. */
+const StagedFile *build_find_file(const Build *build, const char *path);
+
+/* The texts of a list; none for NULL. */
+GStrv build_texts(const DocNode *list);
+
+/* Has `prepare` check that `path` is there. In a dry run nothing is synced, so such a path is let pass. */
+void build_require(Build *build, const char *test, const char *what, const char *path, const DocNode *node);
+
+extern const char prepare_checks_sh[];

@@ -1,0 +1,33 @@
+#!/bin/sh
+# What `prepare` calls on the login node. The first argument is always the place in the spec.
+
+refuse() {
+  printf '%s: %s\n' "$1" "$2" >&2
+  exit 1
+}
+
+dry_run() { [ -n "${SLURMFS_DRY_RUN-}" ]; }
+
+# PLACE TEST WHAT PATH
+require() {
+  test "$2" "$4" && return
+  [ ! -e "$4" ] || refuse "$1" "$3 $4 is the wrong kind of file; correct the path"
+  case $4 in *\$*) refuse "$1" "$3 $4 does not exist on the cluster; write it without variables" ;; esac
+  refuse "$1" "$3 $4 does not exist on the cluster; create it or correct the path"
+}
+
+# PLACE FOLDER
+log_folder() {
+  case $2/ in
+  "$HOME"/* | "${PWD%/*}"/*) ;;
+  /tmp/* | /var/tmp/* | /dev/shm/* | /local/* | /localscratch/* | /scratch[-/]local/*)
+    printf 'warning %s\n' "the log goes to $2, which is usually local to each node, so it may not show here"
+    dry_run || mkdir -p -- "$2" 2>/dev/null
+    return 0
+    ;;
+  esac
+  [ -d "$2" ] || dry_run || mkdir -p -- "$2" 2>/dev/null ||
+    refuse "$1" "the log folder $2 cannot be made; choose another path"
+  [ -w "$2" ] || [ "$2" = /dev ] || [ ! -d "$2" ] ||
+    refuse "$1" "the log folder $2 is not writable; choose another path"
+}

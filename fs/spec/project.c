@@ -1,0 +1,146 @@
+/* `sync` and `fetch`, and the project's own .cluster.yaml. */
+#include "fs/spec/build.h"
+#include "fs/spec/units.h"
+
+#include <errno.h>
+#include <string.h>
+
+#define RUNS_FOLDER "slurm-runs"
+#define DEFAULT_MAX_SIZE (G_GUINT64_CONSTANT(2) << 30)
+
+static bool check_server(const Build *build, const DocNode *named)
+{
+    const Server *server = build->input->server;
+    if (!named || g_str_equal(named->text, server->name) ||
+        (server->hosts && g_strv_contains((const char *const *)server->hosts, named->text)))
+        return !*build->error;
+    return doc_fail(named, build->error,
+                    "this project is for the server `%.60s`, but this mount is of `%s`; "
+                    "save the spec in a mount of that server, or change this line",
+                    named->text, server->name);
+}
+
+static bool read_project_file(Build *build, const DocNode *folder, const char *from)
+{
+    g_autofree char *path = g_build_filename(from, PROJECT_FILE, NULL);
+    g_autoptr(GBytes) content = NULL;
+    int result = build->input->read_file(path, DOC_MAX_SIZE + 1, &content, build->input->data);
+    if (result == -ENOENT || result == -ENOTDIR)
+        return true;
+    if (result < 0)
+        return doc_fail(folder, build->error, "cannot read %s: %s; make it a readable file under 1 MiB", path,
+                        g_strerror(-result));
+    build->project_file = doc_parse(path, content, build->error);
+    return build->project_file &&
+           project_settings_read(doc_root(build->project_file), &build->project, build->error) &&
+           check_server(build, project_settings_server(build->project_file, build->error));
+}
+
+SyncOrder *build_sync_order(Build *build, const DocNode *folder)
+{
+    const SpecInput *input = build->input;
+    g_autoptr(SyncOrder) order = sync_order_new();
+    g_autofree char *typed = build_path(folder->text, input->local_home, "/");
+    order->from = g_canonicalize_filename(typed, "/");
+    order->max_size = DEFAULT_MAX_SIZE;
+    if (g_str_equal(order->from, "/")) {
+        doc_fail(folder, build->error, "/ is not a project; name the project's folder");
+        return NULL;
+    }
+    if (!read_project_file(build, folder, order->from))
+        return NULL;
+
+    const DocNode *own = build->project.remote_path;
+    g_autoptr(GString) remote = g_string_new(own ? own->text : input->server->remote_path);
+    g_string_replace(remote, "{project}", strrchr(order->from, '/') + 1, 0);
+    g_autofree char *anchored =
+        g_strconcat(*(own ? own->text : input->server->remote_path) == '{' ? "./" : "", remote->str, NULL);
+    order->remote_path = build_path(anchored, input->cluster_home, input->cluster_home);
+    g_strfreev(order->exclude);
+    order->exclude = g_strdupv((char *[]){"/" RUNS_FOLDER "/", NULL});
+    return g_steal_pointer(&order);
+}
+
+static void exclude_literally(GStrvBuilder *patterns, const char *path)
+{
+    g_autoptr(GString) pattern = g_string_new(NULL);
+    for (const char *at = path; *at; at++)
+        g_string_append_printf(pattern, "%s%c", strchr("*?[\\", *at) ? "\\" : "", *at);
+    g_string_replace(pattern, "{job}", "*", 0);
+    g_strv_builder_add(patterns, pattern->str);
+}
+
+/* What a fetch writes into the project must not travel back with the next job. */
+static void exclude_fetched(GStrvBuilder *patterns, const Plan *plan)
+{
+    const char *from = plan->sync->from;
+    const char *inside = g_str_has_prefix(plan->fetch_to, from) ? plan->fetch_to + strlen(from) : NULL;
+    if (inside && *inside == '/' && !g_str_has_prefix(inside, "/" RUNS_FOLDER "/"))
+        exclude_literally(patterns, inside);
+    if (!inside || *inside)
+        return;
+    g_strv_builder_add_many(patterns, "/" STAGE_OUT "/", "/slurm-*.out", "/slurm-*.err", NULL);
+    for (GStrv path = plan->fetch_paths; *path; path++) {
+        g_autofree char *anchored = build_path(*path, NULL, "/");
+        g_strv_builder_add(patterns, anchored);
+    }
+}
+
+static void plan_fetch(Build *build)
+{
+    const Spec *spec = build->spec;
+    Plan *plan = build->plan;
+    plan->fetch = spec->fetch.given != NULL;
+    if (!plan->fetch && !plan->sync)
+        return;
+    g_strfreev(plan->fetch_paths);
+    plan->fetch_paths = build_texts(spec->fetch.paths);
+    g_autofree char *to = build_path(spec->fetch.to ? spec->fetch.to->text : RUNS_FOLDER "/{job}",
+                                     build->input->local_home, plan->sync ? plan->sync->from : "/");
+    plan->fetch_to = g_canonicalize_filename(to, "/");
+}
+
+static bool plan_sync(Build *build)
+{
+    const Spec *spec = build->spec;
+    Plan *plan = build->plan;
+    SyncOrder *order = plan->sync = build_sync_order(build, spec->sync.from);
+    if (!order)
+        return false;
+    plan->project = g_path_get_basename(order->from);
+    order->in_place = doc_flag(spec->sync.in_place) == 1;
+    if (spec->sync.max_size)
+        order->max_size = (guint64)units_bytes(spec->sync.max_size->text, 0);
+    g_strfreev(order->link);
+    order->link = build_texts(spec->sync.link);
+    if (order->in_place)
+        return true;
+    order->copy = g_build_filename(plan->stage, STAGE_COPY, NULL);
+    return !build_find_file(build, STAGE_COPY) ||
+           doc_fail(spec->sync.given, build->error,
+                    "`" STAGE_COPY "` beside the spec is in the way of the synced copy; rename it");
+}
+
+bool build_project(Build *build)
+{
+    Plan *plan = build->plan;
+    if (build->spec->sync.given && !plan_sync(build))
+        return false;
+    plan_fetch(build);
+    if (plan->sync) {
+        g_autoptr(GStrvBuilder) patterns = g_strv_builder_new();
+        g_auto(GStrv) own = build_texts(build->spec->sync.exclude);
+        g_strv_builder_addv(patterns, (const char **)own);
+        g_strv_builder_addv(patterns, (const char **)plan->sync->exclude);
+        exclude_fetched(patterns, plan);
+        g_strfreev(plan->sync->exclude);
+        plan->sync->exclude = g_strv_builder_end(patterns);
+    }
+
+    const struct ServerSpec *server = build->input->server->spec;
+    const DocNode *check = build->project.custom_check;
+    if (!check && server)
+        check = server->settings.custom_check;
+    plan->check = check ? g_strdup(check->text) : NULL;
+    return true;
+}

@@ -1,0 +1,202 @@
+/* What keys mean for one another. */
+#include "fs/spec/image.h"
+#include "fs/spec/keys.h"
+#include "fs/spec/units.h"
+
+#include <string.h>
+
+/* Drops whichever of two keys is only a default. Returns whether both still stand. */
+static bool clash(const Spec *spec, const DocNode **one, const DocNode **other)
+{
+    if (!*one || !*other)
+        return false;
+    if (spec_is_default(spec, *one) == spec_is_default(spec, *other))
+        return true;
+    *(spec_is_default(spec, *one) ? one : other) = NULL;
+    return false;
+}
+
+/* The same for a key and an option of sbatch. Returns the option if both still stand. */
+static const SbatchOption *clash_option(Spec *spec, const DocNode **key, const char *name)
+{
+    const SbatchOption *option = sbatch_options_find(spec->options, name);
+    const DocNode *node = option ? option->node : NULL;
+    if (clash(spec, key, &node))
+        return option;
+    if (option && !node)
+        sbatch_options_remove(spec->options, name);
+    return NULL;
+}
+
+static bool gives_way(const SbatchOption *option, const SbatchOption *later)
+{
+    const char *family = sbatch_option_family(option);
+    return g_str_equal(option->name, later->name) ||
+           (option->weak && !later->weak && family && g_strcmp0(family, sbatch_option_family(later)) == 0);
+}
+
+/* Afterwards no name occurs twice. */
+static bool rule_options(Spec *spec, char **error)
+{
+    GPtrArray *options = spec->options;
+    for (guint i = options->len; i-- > 0;) {
+        guint later = i + 1;
+        while (later < options->len && !gives_way(options->pdata[i], options->pdata[later]))
+            later++;
+        if (later < options->len)
+            g_ptr_array_remove_index(options, i);
+    }
+    static const char *const valued[] = {"array", "chdir", "dependency", "error", "job-name", "output", NULL};
+    for (const char *const *name = valued; *name; name++) {
+        const SbatchOption *option = sbatch_options_find(options, *name);
+        if (option && (!option->value || !*option->value))
+            return doc_fail(option->node, error, "--%s has no value; write --%s=VALUE", *name, *name);
+    }
+    const SbatchOption *per_cpu = sbatch_options_find(options, "mem-per-cpu");
+    if (per_cpu && sbatch_options_find(options, "mem"))
+        return doc_fail(per_cpu->node, error, "`mem` and `mem_per_cpu` exclude each other; keep one of them");
+    return true;
+}
+
+static bool rule_program(Spec *spec, char **error)
+{
+    if (clash(spec, &spec->script, &spec->command))
+        return doc_fail(spec->script, error, "`script` and `command` exclude each other; keep one of them");
+    if (clash(spec, &spec->script, &spec->task))
+        return doc_fail(spec->script, error, "`script` and `task` exclude each other; keep one of them");
+    if (!spec->command && !spec->script && !spec->task)
+        return doc_fail(doc_root(spec->document), error,
+                        "there is nothing to run; add a line such as `command: python train.py`, or `script` "
+                        "or `task`");
+    return true;
+}
+
+static bool rule_launch(Spec *spec, char **error)
+{
+    const struct {
+        const char *key;
+        const DocNode **node;
+    } launchers[] = {
+        {"container", &spec->container.given},
+        {"distributed", &spec->distributed.given},
+        {"srun", &spec->srun},
+    };
+    for (size_t i = 0; !spec->command && i < G_N_ELEMENTS(launchers); i++) {
+        const DocNode *node = g_steal_pointer(launchers[i].node);
+        if (node && !spec_is_default(spec, node))
+            return doc_fail(node, error,
+                            "`%s` applies to `command`, and a batch script starts its own steps; "
+                            "write `command`, or call srun in the script",
+                            launchers[i].key);
+    }
+    return true;
+}
+
+static bool rule_distributed(Spec *spec, char **error)
+{
+    const SbatchOption *nodes = sbatch_options_find(spec->options, "nodes");
+    const char *const counts[][2] = {{"ntasks-per-node", "1"}, {"ntasks", nodes ? nodes->value : "1"}};
+    for (size_t i = 0; i < G_N_ELEMENTS(counts); i++) {
+        const SbatchOption *option = sbatch_options_find(spec->options, counts[i][0]);
+        if (option && g_strcmp0(option->value, counts[i][1]) != 0 &&
+            clash_option(spec, &spec->distributed.given, counts[i][0]))
+            return doc_fail(option->node, error,
+                            "`distributed` runs one task on each node, and the launcher "
+                            "starts the workers; remove this line and set `nodes`");
+    }
+    return true;
+}
+
+static bool rule_array(Spec *spec, char **error)
+{
+    if (clash_option(spec, &spec->sweep, "array"))
+        return doc_fail(spec->sweep, error, "`sweep` makes the array itself; remove `array`, or `sweep`");
+    const SbatchOption *array = sbatch_options_find(spec->options, "array");
+    if (!spec->parallel || spec_is_default(spec, spec->parallel))
+        return true;
+    if (array && !array->weak && strchr(array->value, '%'))
+        return doc_fail(spec->parallel, error, "`array` has its own limit after the %%; keep one of them");
+    if (!array && !spec->sweep && !spec->script && !spec->task)
+        return doc_fail(spec->parallel, error,
+                        "`parallel` limits the tasks of an array; add `array` or `sweep`");
+    return true;
+}
+
+static bool rule_requeue(Spec *spec, char **error)
+{
+    if (spec->retry && units_count(spec->retry->text) == 0)
+        spec->retry = NULL;
+    const SbatchOption *option = clash_option(spec, &spec->retry, "no-requeue");
+    if (!option)
+        option = clash_option(spec, &spec->checkpoint.given, "no-requeue");
+    if (option)
+        return doc_fail(option->node, error,
+                        "`retry` and `checkpoint` requeue the job; remove `requeue: false`");
+    option = clash_option(spec, &spec->checkpoint.given, "signal");
+    return !option || doc_fail(option->node, error,
+                               "Slurm sends one signal, and `checkpoint` uses it; write "
+                               "`checkpoint: {signal: USR1, before: 60}` instead");
+}
+
+static bool is_local_path(const char *path)
+{
+    return *path == '/' || g_str_equal(path, "~") || g_str_has_prefix(path, "~/");
+}
+
+static bool rule_project(Spec *spec, char **error)
+{
+    if (spec->sync.given && !spec->sync.from)
+        return doc_fail(spec->sync.given, error, "`sync` names no folder; add `from: ~/code/project`");
+    if (spec->sync.given && !is_local_path(spec->sync.from->text))
+        return doc_fail(spec->sync.from, error,
+                        "a spec lies in the mount, so `%.60s` leads nowhere; write the "
+                        "project's path from / or ~/",
+                        spec->sync.from->text);
+    if (!spec->fetch.given || spec->sync.given || (spec->fetch.to && is_local_path(spec->fetch.to->text)))
+        return true;
+    const DocNode *fetch = g_steal_pointer(&spec->fetch.given);
+    return spec_is_default(spec, fetch) ||
+           doc_fail(spec->fetch.to ? spec->fetch.to : fetch, error,
+                    "without `sync`, `fetch` needs a folder from / or ~/; write `fetch: {to: ~/results}`");
+}
+
+static bool rule_container(Spec *spec, char **error)
+{
+    if (!spec->container.given)
+        return true;
+    if (!spec->container.image)
+        return doc_fail(spec->container.given, error,
+                        "`container` names no image; add `image: ubuntu:24.04`");
+    g_autofree char *image = image_reference(spec, error);
+    return image != NULL;
+}
+
+/* A variable that two keys set would silently lose one of its values. */
+static bool rule_variables(Spec *spec, char **error)
+{
+    g_autoptr(GHashTable) names = g_hash_table_new(g_str_hash, g_str_equal);
+    for (guint i = 0; i < doc_count(spec->secrets); i++)
+        g_hash_table_add(names, doc_item(spec->secrets, i)->text);
+    const DocNode *maps[] = {spec->sweep, spec->env};
+    for (size_t m = 0; m < G_N_ELEMENTS(maps); m++) {
+        for (guint i = 0; i < doc_count(maps[m]); i++) {
+            const DocNode *name = doc_key(maps[m], i);
+            if (!g_hash_table_add(names, name->text))
+                return doc_fail(name, error, "%.60s is set by two of `env`, `sweep` and `secrets`; keep one",
+                                name->text);
+        }
+    }
+    return true;
+}
+
+bool spec_apply_rules(Spec *spec, char **error)
+{
+    static bool (*const rules[])(Spec *, char **) = {
+        rule_options, rule_program, rule_launch,    rule_distributed, rule_array,
+        rule_requeue, rule_project, rule_container, rule_variables,
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(rules); i++)
+        if (!rules[i](spec, error))
+            return false;
+    return true;
+}

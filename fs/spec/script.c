@@ -1,0 +1,212 @@
+/*
+ * The batch script. It reads from top to bottom as what the job does. The line that sources STAGE_RUNTIME
+ * hides the rest: there the batch shell becomes the wrapper, and runs this same file again as the program.
+ */
+#include "fs/spec/build.h"
+#include "fs/spec/directives.h"
+#include "fs/spec/units.h"
+
+#include <string.h>
+
+extern const char job_login_sh[], job_wrapper_sh[], job_requeue_sh[], job_secrets_sh[], job_steps_sh[],
+    job_existing_sh[], prepare_script_sh[];
+
+static void append_line(GString *out, const char *start, const char *word, const char *end)
+{
+    /* sbatch refuses a script with a DOS line end anywhere, even inside quotes. */
+    g_autofree char *quoted = text_quote(word);
+    g_string_append(out, start);
+    for (const char *at = quoted; *at; at++)
+        g_string_append_len(out, *at == '\r' ? "'$'\\r''" : at, *at == '\r' ? -1 : 1);
+    g_string_append_printf(out, "%s\n", end);
+}
+
+/* An existing script that needs no wrapper replaces the batch shell, and so behaves exactly as under sbatch.
+ */
+static bool needs_wrapper(const Spec *spec)
+{
+    return spec->command || spec->retry || spec->checkpoint.given || doc_count(spec->secrets) > 0;
+}
+
+static void stage_runtime(Build *build)
+{
+    const Spec *spec = build->spec;
+    const struct {
+        const char *text;
+        bool needed;
+    } parts[] = {
+        {job_requeue_sh, spec->retry || spec->checkpoint.given},
+        {job_secrets_sh, doc_count(spec->secrets) > 0},
+        {job_steps_sh, spec->container.given || spec->distributed.given},
+        {job_existing_sh, build->source != NULL},
+        {job_wrapper_sh, needs_wrapper(spec)},
+        {job_login_sh, true},
+    };
+    g_autoptr(GString) runtime = g_string_new(NULL);
+    for (size_t i = 0; i < G_N_ELEMENTS(parts); i++)
+        if (parts[i].needed)
+            g_string_append(runtime, parts[i].text);
+    build_add_file(build, STAGE_RUNTIME, 0600, runtime->str);
+}
+
+static void append_variables(Build *build, const DocNode *env, GString *out)
+{
+    for (guint i = 0; i < doc_count(env); i++) {
+        const char *name = doc_key(env, i)->text, *value = doc_value(env, i)->text;
+        g_string_append_printf(out, "export %s=", name);
+        append_line(out, "", value, "");
+        if (g_str_has_suffix(name, "PATH") && (strchr(value, '$') || *value == '~'))
+            build_warn(build,
+                       "values in `env` stay text, so $ and ~ in %s are not expanded; write an `export` "
+                       "line in `setup` instead",
+                       name);
+    }
+}
+
+static void append_sweep(const Plan *plan, GString *out)
+{
+    guint stride = 1;
+    for (guint i = 0; i < plan->sweep->len; i++)
+        stride *= g_strv_length(((const SweepAxis *)plan->sweep->pdata[i])->values);
+    for (guint i = 0; i < plan->sweep->len; i++) {
+        const SweepAxis *axis = plan->sweep->pdata[i];
+        guint count = g_strv_length(axis->values);
+        stride /= MAX(count, 1);
+        g_string_append(out, "slurmfs_values=(");
+        for (guint n = 0; n < count; n++) {
+            g_string_append(out, n ? " " : "");
+            text_append_quoted(out, axis->values[n]);
+        }
+        g_string_append_printf(out, ")\nexport %s=\"${slurmfs_values[SLURM_ARRAY_TASK_ID / %u %% %u]}\"\n",
+                               axis->name, stride, count);
+    }
+}
+
+static void append_modules(const DocNode *modules, GString *out)
+{
+    for (guint i = 0; i < doc_count(modules); i++) {
+        g_auto(GStrv) names = g_strsplit_set(doc_item(modules, i)->text, " ,", -1);
+        /* The || also keeps -e out of the module system's own shell code, which is not written for it. */
+        for (GStrv name = names; *name; name++)
+            if (**name)
+                append_line(out, "module load ", *name, " || exit");
+    }
+}
+
+static void warn_if_folded(Build *build, const char *key, const DocNode *node)
+{
+    if (node && node->folded)
+        build_warn(build, "YAML joined the lines of `%s` into one; to run them one by one write `%s: |`", key,
+                   key);
+}
+
+/* All that follows the #SBATCH lines. */
+static void append_body(Build *build, GString *out)
+{
+    const Spec *spec = build->spec;
+    append_line(out, "\nexport SLURMFS_JOB_DIR=", build->plan->stage, "");
+    g_string_append(out, "export SLURMFS_OUT=\"$SLURMFS_JOB_DIR/" STAGE_OUT
+                         "${SLURM_ARRAY_TASK_ID:+/$SLURM_ARRAY_TASK_ID}\"\n");
+    if (spec->retry)
+        g_string_append_printf(out, "slurmfs_retries=%d\n", (int)units_count(spec->retry->text));
+    g_string_append(out, build->checkpoint ? build->checkpoint : "");
+    g_string_append(out, needs_wrapper(spec)
+                             ? "# Loads the login profile, passes on signals and records the end.\n"
+                             : "# Loads the login profile.\n");
+    g_string_append(out, ". \"$SLURMFS_JOB_DIR/" STAGE_RUNTIME "\" || exit\n\nset -eo pipefail\n");
+    /* Slurm runs a job in /tmp if its node cannot see the working directory. */
+    if (build_option(build, "chdir"))
+        append_line(out, "cd ", build->plan->workdir, "");
+
+    g_string_append(out, spec->command ? "export PYTHONUNBUFFERED=1\n" : "");
+    g_string_append(out, build->before_setup->str);
+    append_variables(build, spec->default_env, out);
+    append_variables(build, spec->env, out);
+    append_sweep(build->plan, out);
+    g_string_append(out, doc_count(spec->secrets) > 0 ? "slurmfs_load_secrets\n" : "");
+    append_modules(spec->modules, out);
+    for (guint i = 0; i < doc_count(spec->setup); i++) {
+        const DocNode *lines = doc_item(spec->setup, i);
+        g_string_append_printf(out, "%s%s", lines->text, g_str_has_suffix(lines->text, "\n") ? "" : "\n");
+        warn_if_folded(build, "setup", lines);
+    }
+    g_string_append(out, build->after_setup->str);
+
+    warn_if_folded(build, "command", spec->command);
+    if (build->source)
+        g_string_append(out, "slurmfs_exec \"$SLURMFS_JOB_DIR/" STAGE_OWN_SCRIPT "\"\n\n"
+                             "# Never reached: the commands of that script, for reading.\n");
+    else
+        g_string_append_printf(out, "%s%s\n", build->launch_is_program ? "exec " : "", build->launch);
+}
+
+/* The site's SBATCH_* variables override #SBATCH lines, so what must hold is on the command line too. */
+static void append_options(Build *build, GString *out)
+{
+    g_autoptr(GStrvBuilder) arguments = g_strv_builder_new();
+    for (guint i = 0; i < build->spec->options->len; i++) {
+        const SbatchOption *option = build->spec->options->pdata[i];
+        if (option->off || (option->weak && build->source))
+            continue;
+        sbatch_option_append_line(option, out);
+        g_autofree char *argument = sbatch_option_argument(option);
+        if (!g_str_equal(option->name, "dependency"))
+            g_strv_builder_add(arguments, argument);
+    }
+    g_strfreev(build->plan->args);
+    build->plan->args = g_strv_builder_end(arguments);
+}
+
+static void compose_on_cluster(Build *build, const char *rest)
+{
+    const Spec *spec = build->spec;
+    g_autoptr(GString) defaults = g_string_new(NULL);
+    g_autoptr(GString) overridden = g_string_new(" ");
+    for (guint i = 0; i < spec->options->len; i++) {
+        const SbatchOption *option = spec->options->pdata[i];
+        const char *family = sbatch_option_family(option);
+        if (!option->weak) {
+            g_string_append_printf(overridden, "%s ", option->name);
+        } else if (!option->off) {
+            g_string_append_printf(defaults, "%s\n", family ? family : "");
+            sbatch_option_append_line(option, defaults);
+        }
+    }
+    g_autofree char *rivals = directives_rivals(spec->options);
+    build_add_file(build, STAGE_PRIVATE "/rest.sh", 0600, rest);
+    build_prepare(build, prepare_script_sh, "compose_script", build->source, build->cluster_path,
+                  defaults->str, rivals, NULL);
+    build_prepare(build, prepare_script_sh, "follow_directives", build->source, overridden->str,
+                  build->plan->workdir, build->plan->name, NULL);
+    if (build->plan->after->len > 0 && !build->plan->dependency)
+        build_prepare(build, prepare_script_sh, "keep_dependency", build->source, NULL);
+    bool own_parallel = spec->parallel && !spec_is_default(spec, spec->parallel);
+    if (build->plan->array ? build->input->only_tasks && !strchr(build->plan->array, '%') : own_parallel)
+        build_prepare(build, prepare_script_sh, "adjust_array", build->source,
+                      build->plan->array ? build->plan->array : "",
+                      spec->parallel ? spec->parallel->text : "", NULL);
+}
+
+bool build_script(Build *build)
+{
+    if (build->spec->task && !build_fill_command(build))
+        return false;
+    g_autoptr(GString) script = g_string_new(build->cluster_path ? "" : "#!/bin/bash\n");
+    if (build->text)
+        directives_append(build->text, build->spec->options, script);
+    append_options(build, script);
+    append_body(build, script);
+    stage_runtime(build);
+    build->plan->marks = needs_wrapper(build->spec);
+
+    if (build->cluster_path) {
+        compose_on_cluster(build, script->str);
+        return true;
+    }
+    if (build->text) {
+        g_string_append(script, build->text + directives_length(build->text));
+        build_add_file(build, STAGE_OWN_SCRIPT, 0700, build->text);
+    }
+    build->plan->script = g_strdup(script->str);
+    return true;
+}

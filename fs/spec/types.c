@@ -1,0 +1,425 @@
+#include "fs/spec/types.h"
+
+#include "fs/config/typing.h"
+#include "fs/spec/units.h"
+
+#include <string.h>
+
+#define SCALAR "{'type': ['string', 'number', 'boolean']}"
+#define ONE_OR_MORE "{'type': ['string', 'number', 'array'], 'items': " SCALAR "}"
+#define TEXT_OR_NUMBER "{'type': ['string', 'number']}"
+
+enum {
+    MAX_ARGUMENT = 100000, /* Linux passes no single argument or variable over 128 KiB */
+};
+
+static char *accepted(bool valid)
+{
+    return valid ? g_strdup("") : NULL;
+}
+
+static char *refuse(const DocNode *node, const char *key, const char *expected, char **error)
+{
+    doc_fail(node, error, "`%s` cannot be `%.60s`; write %s", key, node->text, expected);
+    return NULL;
+}
+
+static bool expect_short(const DocNode *node, const char *key, char **error)
+{
+    return strlen(node->text) <= MAX_ARGUMENT ||
+           doc_fail(node, error, "a value of `%s` is over 100 kB; put it in a file beside the spec", key);
+}
+
+static bool expect_line(const DocNode *node, const char *key, char **error)
+{
+    return doc_expect_line(node, key, error) && expect_short(node, key, error);
+}
+
+static bool expect_value(const DocNode *node, const char *key, char **error)
+{
+    return doc_expect_text(node, key, error) && expect_short(node, key, error);
+}
+
+/* One value, or a list of them. */
+static bool expect_each(const DocNode *list, const char *key,
+                        bool (*expect)(const DocNode *, const char *, char **), char **error)
+{
+    if (list->kind == DOC_MAP)
+        return doc_fail(list, error, "`%s` takes a value or a list such as [a, b], not keys", key);
+    for (guint i = 0; i < doc_count(list); i++)
+        if (!expect(doc_item(list, i), key, error))
+            return false;
+    return true;
+}
+
+static char *read_line(const DocNode *node, const char *key, char **error)
+{
+    return expect_line(node, key, error) ? g_strdup(node->text) : NULL;
+}
+const ValueType type_line = {read_line, SCALAR};
+
+static char *read_lines(const DocNode *node, const char *key, char **error)
+{
+    return accepted(expect_each(node, key, expect_line, error));
+}
+const ValueType type_lines = {read_lines, ONE_OR_MORE};
+
+/* A list, or text with commas, as one comma-separated word. */
+static char *read_words(const DocNode *node, const char *key, char **error)
+{
+    if (!expect_each(node, key, expect_line, error))
+        return NULL;
+    if (doc_count(node) == 0) {
+        doc_fail(node, error, "`%s` is an empty list; fill it in or remove it", key);
+        return NULL;
+    }
+    GString *joined = g_string_new(NULL);
+    for (guint i = 0; i < doc_count(node); i++) {
+        g_string_append(joined, i ? "," : "");
+        for (const char *at = doc_item(node, i)->text; *at; at++)
+            if (*at != ' ' || !g_str_has_suffix(joined->str + MAX(joined->len, 1) - 1, ","))
+                g_string_append_c(joined, *at);
+    }
+    return g_string_free(joined, FALSE);
+}
+const ValueType type_words = {read_words, ONE_OR_MORE};
+
+static char *read_flag(const DocNode *node, const char *key, char **error)
+{
+    if (!expect_line(node, key, error))
+        return NULL;
+    if (doc_flag(node) < 0)
+        return refuse(node, key, "true or false", error);
+    return g_strdup(doc_flag(node) ? "true" : "false");
+}
+const ValueType type_flag = {read_flag, "{'enum': [true, false, 'yes', 'no', 'on', 'off']}"};
+
+static char *read_exclusive(const DocNode *node, const char *key, char **error)
+{
+    static const char *const scopes[] = {"user", "mcs", "topo", NULL};
+    if (node->kind == DOC_TEXT && g_strv_contains(scopes, node->text))
+        return g_strdup(node->text);
+    return read_flag(node, key, error);
+}
+const ValueType type_exclusive = {read_exclusive,
+                                  "{'enum': [true, false, 'yes', 'no', 'user', 'mcs', 'topo']}"};
+
+static char *read_between(const DocNode *node, const char *key, int least, int most, const char *expected,
+                          char **error)
+{
+    if (!expect_line(node, key, error))
+        return NULL;
+    gint64 count = units_count(node->text);
+    return count >= least && count <= most ? g_strdup_printf("%d", (int)count)
+                                           : refuse(node, key, expected, error);
+}
+
+static char *read_count(const DocNode *node, const char *key, char **error)
+{
+    return read_between(node, key, 0, G_MAXINT32, "a whole number, such as 3", error);
+}
+const ValueType type_count = {read_count, "{'type': 'integer', 'minimum': 0}"};
+
+static char *read_positive(const DocNode *node, const char *key, char **error)
+{
+    return read_between(node, key, 1, G_MAXINT32, "a whole number from 1 up", error);
+}
+const ValueType type_positive = {read_positive, "{'type': 'integer', 'minimum': 1}"};
+
+static char *read_port(const DocNode *node, const char *key, char **error)
+{
+    return read_between(node, key, 1, 65535, "a port from 1 to 65535", error);
+}
+const ValueType type_port = {read_port, "{'type': 'integer', 'minimum': 1, 'maximum': 65535}"};
+
+static char *read_matching(const DocNode *node, const char *key, const char *pattern, const char *expected,
+                           char **error)
+{
+    if (!expect_line(node, key, error))
+        return NULL;
+    if (strlen(node->text) > 200 ||
+        !g_regex_match_simple(pattern, node->text, G_REGEX_CASELESS | G_REGEX_RAW, 0))
+        return refuse(node, key, expected, error);
+    return g_strdup(node->text);
+}
+
+static char *read_nodes(const DocNode *node, const char *key, char **error)
+{
+    return read_matching(node, key, "^0*[1-9]\\d*k?([-,:]\\d+k?)*$",
+                         "a number from 1 up, or a range such as 2-4", error);
+}
+const ValueType type_nodes = {read_nodes, TEXT_OR_NUMBER};
+
+static char *read_gpus(const DocNode *node, const char *key, char **error)
+{
+    return read_matching(node, key, "^([\\w.+-]+:)?\\d+(,([\\w.+-]+:)?\\d+)*$",
+                         "a number, or a type and a number such as a100:2", error);
+}
+const ValueType type_gpus = {read_gpus, TEXT_OR_NUMBER};
+
+static char *read_signal(const DocNode *node, const char *key, char **error)
+{
+    g_autofree char *text = read_matching(node, key, "^([RB]{1,2}:)?[A-Z0-9]+(@\\d+)?$",
+                                          "[B:]SIGNAL[@SECONDS], such as B:USR1@60", error);
+    return text ? g_ascii_strup(text, -1) : NULL;
+}
+const ValueType type_signal = {read_signal, TEXT_OR_NUMBER};
+
+static char *read_signal_name(const DocNode *node, const char *key, char **error)
+{
+    if (!expect_line(node, key, error))
+        return NULL;
+    const char *name = units_signal(node->text);
+    return name ? g_strdup(name) : refuse(node, key, "USR1, USR2, TERM, INT, HUP or the like", error);
+}
+const ValueType type_signal_name = {read_signal_name, TEXT_OR_NUMBER};
+
+static char *read_runtime(const DocNode *node, const char *key, char **error)
+{
+    return read_matching(node, key, "^(pyxis|apptainer)$", "pyxis or apptainer", error);
+}
+const ValueType type_runtime = {read_runtime, "{'enum': ['pyxis', 'apptainer']}"};
+
+static char *read_memory(const DocNode *node, const char *key, char **error)
+{
+    if (!expect_line(node, key, error))
+        return NULL;
+    gint64 bytes = units_bytes(node->text, 1 << 20);
+    if (bytes < 0)
+        return refuse(node, key, "a size such as 16G or 500M", error);
+    gint64 megabytes = (bytes + (1 << 20) - 1) >> 20;
+    if (megabytes == 0)
+        return g_strdup("0");
+    bool whole = megabytes % 1024 == 0;
+    return g_strdup_printf("%" G_GINT64_FORMAT "%c", whole ? megabytes / 1024 : megabytes, whole ? 'G' : 'M');
+}
+const ValueType type_memory = {read_memory, TEXT_OR_NUMBER};
+
+static char *read_size(const DocNode *node, const char *key, char **error)
+{
+    if (!expect_line(node, key, error))
+        return NULL;
+    return units_bytes(node->text, 0) > 0 ? g_strdup("")
+                                          : refuse(node, key, "a size with a unit, such as 5G", error);
+}
+const ValueType type_size = {read_size, "{'type': 'string'}"};
+
+static char *read_time(const DocNode *node, const char *key, char **error)
+{
+    if (!expect_line(node, key, error))
+        return NULL;
+    if (g_ascii_strcasecmp(node->text, "unlimited") == 0 || g_ascii_strcasecmp(node->text, "infinite") == 0)
+        return g_strdup("UNLIMITED");
+    gint64 seconds = units_seconds(node->text, 60);
+    if (seconds < 0 || seconds > G_MAXINT32)
+        return refuse(node, key, "a duration such as 2h, 90m, 1d12h or 12:00:00", error);
+    return units_format_seconds(seconds);
+}
+const ValueType type_time = {read_time, TEXT_OR_NUMBER};
+
+static char *read_before(const DocNode *node, const char *key, char **error)
+{
+    if (!expect_line(node, key, error))
+        return NULL;
+    gint64 seconds = units_seconds(node->text, 1);
+    return seconds > 0 && seconds <= 65535 ? g_strdup("")
+                                           : refuse(node, key, "from 1s to 18h, such as 5m", error);
+}
+const ValueType type_before = {read_before, TEXT_OR_NUMBER};
+
+/* N, N-M or N-M:STEP. */
+static bool is_range(char *text)
+{
+    char *step = strchr(text, ':'), *last = strchr(text, '-');
+    if (step)
+        *step++ = '\0';
+    if (last)
+        *last++ = '\0';
+    gint64 first = units_count(text);
+    return first >= 0 && (!last || units_count(last) >= first) && (!step || (last && units_count(step) > 0));
+}
+
+static char *read_array(const DocNode *node, const char *key, char **error)
+{
+    g_autofree char *text = read_words(node, key, error);
+    if (!text)
+        return NULL;
+    g_auto(GStrv) halves = g_strsplit(text, "%", 2);
+    g_auto(GStrv) ranges = g_strsplit(halves[0], ",", -1);
+    bool valid = ranges[0] && (!halves[1] || units_count(halves[1]) >= 0);
+    for (GStrv range = ranges; valid && *range; range++)
+        valid = is_range(*range);
+    if (valid)
+        return g_steal_pointer(&text);
+    doc_fail(node, error, "`%s` cannot be `%.60s`; write task numbers such as 0-9, 1,3,5, 0-20:2 or 0-99%%4",
+             key, text);
+    return NULL;
+}
+const ValueType type_array = {read_array, ONE_OR_MORE};
+
+static char *read_log(const DocNode *node, const char *key, char **error)
+{
+    if (!expect_line(node, key, error))
+        return NULL;
+    if (g_str_has_suffix(node->text, "/") || g_str_equal(node->text, "~"))
+        return refuse(node, key, "a file, not a folder, such as logs/%j.out", error);
+    return g_strdup(node->text);
+}
+const ValueType type_log = {read_log, "{'type': 'string'}"};
+
+static bool expect_inner_path(const DocNode *node, const char *key, char **error)
+{
+    if (!expect_line(node, key, error))
+        return false;
+    g_auto(GStrv) parts = g_strsplit(node->text, "/", -1);
+    if (*node->text != '/' && *node->text != '~' && !g_strv_contains((const char *const *)parts, ".."))
+        return true;
+    return refuse(node, key, "a relative path without `..`", error) != NULL;
+}
+
+static char *read_inner_paths(const DocNode *node, const char *key, char **error)
+{
+    return accepted(expect_each(node, key, expect_inner_path, error));
+}
+const ValueType type_inner_paths = {read_inner_paths, ONE_OR_MORE};
+
+static char *read_options(const DocNode *node, const char *key, char **error)
+{
+    if (!expect_each(node, key, expect_line, error))
+        return NULL;
+    if (doc_count(node) > 256) {
+        doc_fail(node, error, "`%s` has over 256 options; keep those that matter", key);
+        return NULL;
+    }
+    if (doc_count(node) > 0 && *doc_item(node, 0)->text != '-')
+        return refuse(doc_item(node, 0), key, "options with their dashes, such as [--nice=10]", error);
+    return g_strdup("");
+}
+const ValueType type_options = {read_options, ONE_OR_MORE};
+
+/* Finds what YAML or a word processor did to shell text that would still run, but wrongly. */
+static bool expect_shell(const DocNode *node, const char *key, char **error)
+{
+    if (!doc_expect_text(node, key, error))
+        return false;
+    if (node->folded && strstr(node->text, "\\ "))
+        return doc_fail(node, error,
+                        "YAML joins these lines, which breaks the \\ at their ends; write `%s: |` "
+                        "and the lines indented below it",
+                        key);
+    char quote = '\0';
+    for (const char *at = node->text; *at; at++) {
+        bool starts_word = at == node->text || g_ascii_isspace(at[-1]) || at[-1] == '=';
+        size_t dash = typing_dash(at);
+        if (*at == '\\' && quote != '\'' && at[1])
+            at++;
+        else if (quote)
+            quote = *at == quote ? '\0' : quote;
+        else if (*at == '"' || *at == '\'')
+            quote = *at;
+        else if (g_str_has_prefix(at, "<<"))
+            return true; /* a here-document may hold any prose */
+        else if (*at == '#' && starts_word)
+            at += strcspn(at, "\n") - 1;
+        else if (typing_space(at) || (starts_word && (typing_quote(at) || (dash && at[dash] > ' '))))
+            return doc_fail(node, error, "in `%s`, %s", key, typing_explain_start(at));
+    }
+    if (quote && node->commented)
+        return doc_fail(node, error,
+                        "YAML ends this value at the #, even inside its quotes; write `%s: |` and "
+                        "the text indented on the next line",
+                        key);
+    return true;
+}
+
+static char *read_shell(const DocNode *node, const char *key, char **error)
+{
+    return accepted(expect_each(node, key, expect_shell, error));
+}
+const ValueType type_shell = {read_shell, ONE_OR_MORE};
+
+static char *read_command(const DocNode *node, const char *key, char **error)
+{
+    if (node->kind != DOC_LIST) {
+        if (!expect_shell(node, key, error))
+            return NULL;
+        return accepted(node->text[strspn(node->text, " \t\n")] ||
+                        doc_fail(node, error, "`command` is empty; write what to run"));
+    }
+    if (doc_count(node) == 0)
+        return accepted(doc_fail(node, error, "`command` is an empty list; write what to run"));
+    if (!expect_each(node, key, expect_value, error))
+        return NULL;
+    const DocNode *program = doc_item(node, 0);
+    if (!*program->text || *program->text == '-' || program->text[strcspn(program->text, "/ ")] == ' ')
+        return refuse(program, key,
+                      "a program first, since a list is exact arguments; or `command: |` and "
+                      "shell lines indented below it",
+                      error);
+    return g_strdup("");
+}
+const ValueType type_command = {read_command,
+                                "{'type': ['string', 'boolean', 'array'], 'items': " SCALAR "}"};
+
+static bool expect_name(const DocNode *node, const char *key, char **error)
+{
+    static const char *const fixed[] = {"BASHOPTS",  "BASH_VERSINFO", "EUID", "PPID",
+                                        "SHELLOPTS", "UID",           NULL};
+    if (!expect_line(node, key, error))
+        return false;
+    const char *name = node->text;
+    size_t length = strspn(name, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_");
+    /* What follows a = may be a secret, so it is not repeated. */
+    if (name[length] || g_ascii_isdigit(*name))
+        return doc_fail(node, error,
+                        "`%.*s` in `%s` is not the name of a variable; use letters, digits and _",
+                        (int)MIN(strcspn(name, "=") + 1, 60), name, key);
+    return !g_strv_contains(fixed, name) ||
+           doc_fail(node, error, "bash does not let `%s` be set; choose another name", name);
+}
+
+static char *read_names(const DocNode *node, const char *key, char **error)
+{
+    return accepted(expect_each(node, key, expect_name, error));
+}
+const ValueType type_names = {read_names, ONE_OR_MORE};
+
+static char *read_env(const DocNode *node, const char *key, char **error)
+{
+    bool valid = doc_expect_map(node, key, "{OMP_NUM_THREADS: 4}", error);
+    for (guint i = 0; valid && i < doc_count(node); i++)
+        valid = expect_name(doc_key(node, i), key, error) &&
+                expect_value(doc_value(node, i), doc_key(node, i)->text, error);
+    return accepted(valid);
+}
+const ValueType type_env = {
+    read_env,
+    "{'type': 'object', 'additionalProperties': {'type': ['string', 'number', 'boolean', 'null']}}"};
+
+static char *read_sweep(const DocNode *node, const char *key, char **error)
+{
+    static const char example[] = "{LR: [0.1, 0.01], SEED: [1, 2]}";
+    if (!doc_expect_map(node, key, example, error))
+        return NULL;
+    if (doc_count(node) == 0)
+        return accepted(
+            doc_fail(node, error, "`sweep` is empty; write variables with values, such as %s", example));
+    guint64 points = 1;
+    for (guint i = 0; i < doc_count(node); i++) {
+        const DocNode *name = doc_key(node, i), *values = doc_value(node, i);
+        if (!expect_name(name, key, error) || !expect_each(values, name->text, expect_value, error))
+            return NULL;
+        if (doc_is_empty(values) || doc_count(values) == 0)
+            return accepted(
+                doc_fail(name, error, "`%s` has no values; write a list such as [1, 2]", name->text));
+        if (values->plain && strchr(values->text, ','))
+            return refuse(values, name->text, "a list in brackets such as [1, 2], or one value in quotes",
+                          error);
+        points *= doc_count(values);
+        if (points > SWEEP_MAX_POINTS)
+            return accepted(
+                doc_fail(name, error, "`sweep` has over 100,000 points; split it over several jobs"));
+    }
+    return g_strdup("");
+}
+const ValueType type_sweep = {read_sweep, "{'type': 'object', 'additionalProperties': " ONE_OR_MORE "}"};

@@ -1,0 +1,22 @@
+/* The kinds of value that spec keys take. */
+#pragma once
+
+#include "fs/config/document.h"
+
+typedef struct {
+    /* Checks the value of `key`. Returns it as sbatch takes it ("" if it is not for sbatch), or NULL. */
+    char *(*read)(const DocNode *node, const char *key, char **error);
+    const char *schema; /* JSON Schema, with ' for " */
+} ValueType;
+
+/* For sbatch. A flag reads as "true" or "false". */
+extern const ValueType type_line, type_words, type_flag, type_count, type_positive, type_nodes, type_gpus,
+    type_memory, type_time, type_signal, type_array, type_exclusive, type_log;
+
+/* For slurmfs itself. */
+extern const ValueType type_command, type_shell, type_lines, type_inner_paths, type_options, type_env,
+    type_names, type_sweep, type_size, type_before, type_signal_name, type_port, type_runtime;
+
+enum {
+    SWEEP_MAX_POINTS = 100000,
+};
