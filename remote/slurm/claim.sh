@@ -107,7 +107,7 @@ read_claim() {
   while read -r line; do
     case $line in
       'say '* | 'warning '*) notes=$notes$line$newline ;;
-      *' .') verdict=${line% .} ;;
+      *' .') [ "${verdict%% *}" = accepted ] || verdict=${line% .} ;;
     esac
   done <"$claim"
 }
@@ -248,10 +248,10 @@ judge() {
       *) id=$number ;;
     esac
   done
-  case $status:$id:$err in
-    0:[0-9]*) verdict="accepted $id" ;;
-    0::*' to start at '*) verdict=refused message="the script asks sbatch for --test-only$newline$message" ;;
-    0:* | 124:* | 1[3-9]?:* | 129:*) verdict=unsure ;;
+  case ${id:+id }$status:$err in
+    'id 0:'*) verdict="accepted $id" ;;
+    0:*' to start at '*) verdict=refused message="the script asks sbatch for --test-only$newline$message" ;;
+    id* | 0:* | 124:* | 1[3-9]?:* | 129:*) verdict=unsure ;;
     *'timed out'* | *'Zero Bytes'* | *'send failure'* | *'receive failure'* | *'shutdown failure'* | \
       *'Connection reset'* | *'Broken pipe'* | *'Transport endpoint'* | *'nexpected m'* | *'Header lengths'* | \
       *'Insane message'* | *'unpack'*) verdict=unsure ;;

@@ -6,6 +6,7 @@ setup() {
   STAGE="$REMOTE_HOME/st age/(1) 'é'"
   PRIVATE=$STAGE/.slurmfs
   PATH=/srv/wrappers/$CLUSTER_USER:$(remote sh -c 'dirname "$(command -v sbatch)"'):$PATH
+  export SLURM_CONF=/etc/slurm/slurm.conf
   job_script true
 }
 

@@ -1,7 +1,4 @@
-/*
- * Calls remote/slurm once from the command line and prints the reply as JSON. It runs on the login node, over
- * a local link.
- */
+/* Calls remote/slurm once and prints the reply as JSON. Without --host, it runs on the login node. */
 #include "remote/slurm/slurm.h"
 #include "remote/slurm/submit.h"
 
@@ -12,6 +9,7 @@
 static GMainLoop *loop;
 static Submission submission;
 static GStrv words;
+static char *ssh_config, *host;
 static int timeout_ms = 15000;
 
 static const GOptionEntry options[] = {
@@ -19,6 +17,8 @@ static const GOptionEntry options[] = {
     {"directory", 0, 0, G_OPTION_ARG_FILENAME, &submission.directory},
     {"dependency", 0, 0, G_OPTION_ARG_FILENAME, &submission.dependency},
     {"first-sent", 0, 0, G_OPTION_ARG_INT64, &submission.first_sent},
+    {"ssh-config", 0, 0, G_OPTION_ARG_FILENAME, &ssh_config},
+    {"host", 0, 0, G_OPTION_ARG_FILENAME, &host},
     {"timeout", 0, 0, G_OPTION_ARG_INT, &timeout_ms},
     {G_OPTION_REMAINING, 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &words},
     {NULL},
@@ -168,7 +168,13 @@ int main(int argc, char **argv)
         return 2;
 
     loop = g_main_loop_new(NULL, false);
-    Link *link = link_new(&(LinkOptions){.kind = LINK_LOCAL, .timeout_ms = timeout_ms}, link_changed, NULL);
+    LinkOptions way = {
+        .kind = host ? LINK_OPENSSH : LINK_LOCAL,
+        .hosts = (const char *const[]){host, NULL},
+        .ssh_config = ssh_config,
+        .timeout_ms = timeout_ms,
+    };
+    Link *link = link_new(&way, link_changed, NULL);
     bool known = run(link, words[0], words + 1);
     if (known)
         g_main_loop_run(loop);

@@ -90,6 +90,17 @@ kill_the_worker() {
   expect .message $'7\nWelcome\n12 hours left'
 }
 
+@test "an sbatch that prints an id and fails, or prints nothing, has still queued its job" {
+  wrap sbatch <<<'"$REAL" "$@"; echo "no mail was sent" >&2; exit 1'
+  submit_gives accepted
+  the_only_job_is_the_reply
+  unwrap sbatch
+  first=$(field .id)
+  job_script '#SBATCH --quiet'
+  STAGE=$PWD/quiet submit_gives accepted
+  assert_equal "$(slurm_jobs | xargs)" "$first $(field .id)"
+}
+
 @test "a withdrawal stops a submission that comes later or is being prepared" {
   touch files/.slurmfs/secrets
   STAGE=$PWD/new/early
