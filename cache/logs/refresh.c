@@ -291,6 +291,5 @@ void log_follow(Log *log)
 
 void log_unfollow(Log *log)
 {
-    if (--log->followers == 0 && log->sealed_at && g_hash_table_remove(log->logs->polled, log))
-        log_unref(log);
+    log->followers--;
 }

@@ -1,1 +1,1 @@
-unit_sources = files()
+unit_sources = files('browse.c', 'fixture.c', 'logs.c', 'marks.c')

@@ -1,0 +1,1 @@
+executable('files-drive', 'drive.c', dependencies: core)
