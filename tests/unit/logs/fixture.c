@@ -70,6 +70,8 @@ void fixture_begin(void)
     cr_assert_eq(chdir(folder), 0);
     g_setenv("HOME", folder, TRUE);
     g_setenv("SHELL", "/bin/sh", TRUE);
+    g_autofree char *path = g_strconcat(folder, "/bin:/usr/bin:/bin", NULL);
+    g_setenv("PATH", path, TRUE);
     shell("mkdir bin; echo 'PATH=$HOME/bin:$PATH' >.profile");
     ticker = g_timeout_add(100, tick, NULL);
 }
