@@ -35,6 +35,14 @@ char *path_complaint(const char *path, int error)
     return g_strdup_printf("%s: %s", shown, g_strerror(error));
 }
 
+char *size_in_words(guint64 size)
+{
+    g_autofree char *words = g_format_size_full(size, G_FORMAT_SIZE_IEC_UNITS);
+    GString *plain = g_string_new(words);
+    g_string_replace(plain, "\xc2\xa0", " ", 0);
+    return g_string_free(plain, FALSE);
+}
+
 static char *resolve(const char *path)
 {
     g_autofree char *head = g_strdup(path);

@@ -18,6 +18,9 @@ char *path_below(const char *path);
 /* "PATH: the error in words", printable. */
 char *path_complaint(const char *path, int error);
 
+/* "1.5 GiB", in ASCII. */
+char *size_in_words(guint64 size);
+
 /* Sets *resolved to `path` without symlinks; its end need not exist. If it overlaps the mount, says so
  * instead. */
 char *local_resolve(const char *path, const char *mountpoint, char **resolved);

@@ -2,6 +2,7 @@
 
 #include "remote/base/text.h"
 #include "remote/base/work.h"
+#include "remote/files/local.h"
 
 #include <errno.h>
 
@@ -135,7 +136,7 @@ void transfer_ask(Transfer *transfer, LinkRequest request, Step next)
 static void rsync_progressed(guint percent, void *data)
 {
     Transfer *transfer = data;
-    g_autofree char *size = g_format_size(transfer->size);
+    g_autofree char *size = size_in_words(transfer->size);
     g_autofree char *text = g_strdup_printf("%u%% of %s", percent, size);
     if (transfer->watch.progress)
         transfer->watch.progress(text, transfer->watch.data);

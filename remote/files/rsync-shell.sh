@@ -3,10 +3,17 @@
 # `connect` runs its argument on the cluster; `start` is the command line that prints `mark` there and execs the rest.
 # What a login shell prints before that would break rsync's protocol, so it is dropped.
 shift
-{
-  connect "${start:?} $*"
-  [ $? != 255 ] || echo "${mark:?}" >&2
-} | {
-  while read -r line && [ "$line" != "$mark" ]; do :; done
-  exec cat
-}
+exec 3>&1
+status=$(
+  exec 4>&1
+  {
+    connect "${start:?} $*" 3>&- 4>&-
+    echo $? >&4
+  } | {
+    while read -r line && [ "$line" != "${mark:?}" ]; do :; done
+    exec cat
+  } >&3
+)
+[ "$status" != 255 ] || echo "$mark" >&2
+# Some failures on the cluster reach rsync in no other way.
+exit "$status"

@@ -74,7 +74,7 @@ static int largest_first(const void *a, const void *b)
 static void append_sized(GString *text, const char *before, const SnapshotItem *item, guint64 size)
 {
     g_autofree char *name = text_printable(item->path);
-    g_autofree char *amount = g_format_size_full(size, G_FORMAT_SIZE_IEC_UNITS);
+    g_autofree char *amount = size_in_words(size);
     g_string_append_printf(text, "%s%s%s %s", before, name, S_ISDIR(item->status.st_mode) ? "/" : "", amount);
 }
 
@@ -92,8 +92,8 @@ static char *complain_of_size(const Snapshot *snapshot, guint64 max)
     }
     g_array_sort(shares, largest_first);
 
-    g_autofree char *size = g_format_size_full(snapshot->size, G_FORMAT_SIZE_IEC_UNITS);
-    g_autofree char *limit = g_format_size_full(max, G_FORMAT_SIZE_IEC_UNITS);
+    g_autofree char *size = size_in_words(snapshot->size);
+    g_autofree char *limit = size_in_words(max);
     GString *text = g_string_new(NULL);
     g_string_printf(text, "the project holds %s, more than its max_size of %s. Largest", size, limit);
     for (guint i = 0; i < MIN(shares->len, LARGEST_SHOWN); i++) {

@@ -1,6 +1,6 @@
 #!/bin/sh
 # REMOTE_PATH OWNER_FILE SOURCE IN_PLACE LINK..., and as input the items to come: d, f or l, then the path and a NUL.
-# Makes sure that a sync may go ahead, and prints what tells its OWNER_FILE from any other file.
+# IN_PLACE is y or n. Makes sure that a sync may go ahead, and prints what tells its OWNER_FILE from any other file.
 fail() {
   printf '%s\n' "$*" >&2
   exit 1
@@ -25,10 +25,8 @@ clash=$(xargs -0 -r sh -c '
     path=./${item#?}
     [ -e "$path" ] || [ -L "$path" ] || continue
     if [ -L "$path" ]; then there=l; elif [ -d "$path" ]; then there=d; else there=f; fi
-    case $item in
-    "$there"*) continue ;;
-    d*) [ -d "$path" ] && continue ;;
-    *) [ "$there" != d ] && [ "$0" = no ] && continue ;;
+    case $0$there$item in
+      ?dd* | ?ff* | ?ll* | nfl* | nlf*) continue ;;
     esac
     printf "%s\n" "${item#?}"
   done' "$in_place" | head -n 1)

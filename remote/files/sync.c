@@ -83,7 +83,7 @@ static void sync_clear(void *data)
 static void succeed(Sync *sync)
 {
     const Snapshot *snapshot = sync->snapshot;
-    g_autofree char *size = g_format_size(snapshot->size);
+    g_autofree char *size = size_in_words(snapshot->size);
     g_autofree char *where = text_printable(sync->order.remote_path);
     g_autofree char *message = g_strdup_printf("synced %u file%s (%s) to %s", snapshot->files,
                                                snapshot->files == 1 ? "" : "s", size, where);
@@ -196,7 +196,6 @@ static void carry(Transfer *transfer)
     const char *options[] = {"--checksum",
                              "--links",
                              "--executability",
-                             "--keep-dirlinks",
                              "--omit-dir-times",
                              "--no-implied-dirs",
                              sync->order.in_place ? "--update" : NULL,
@@ -254,7 +253,7 @@ static void claim(Sync *sync)
     g_hash_table_remove(sync->base.projects->sent, sync->order.remote_path);
     g_autoptr(GBytes) items = list_items(sync->snapshot, NULL);
     const char *args[] = {sync->order.remote_path, OWNER_FILE, sync->snapshot->root,
-                          sync->order.in_place ? "yes" : "no", NULL};
+                          sync->order.in_place ? "y" : "n", NULL};
     ask_with_links(
         sync,
         (LinkRequest){

@@ -207,6 +207,7 @@ int main(int argc, char **argv)
         fprintf(stderr, "%" G_GINT64_FORMAT " ms %" G_GUINT64_FORMAT " requests %" G_GUINT64_FORMAT " bytes\n",
                 (clock_now() - start) / 1000, link_info(cluster)->requests - before.requests,
                 link_info(cluster)->bytes_received - before.bytes_received);
+    fflush(stdout);
     projects_free(projects);
     link_free(cluster);
     logs_free(logs);

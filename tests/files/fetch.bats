@@ -9,6 +9,7 @@ setup() {
   cd "$HOME"
 }
 
+# bats test_tags=links
 @test "a fetch brings paths, logs and results, keeps a newer file, and is safe to repeat" {
   order=(fetch "$TO" "$W" path={results/,'*.csv',absent} "out=$REMOTE_HOME/stage/out" log="$REMOTE_HOME"/stage/std{out,err})
   assert_matches "$(drive "${order[@]}")" 'fetched 6 files .*nothing matches absent'

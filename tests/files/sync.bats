@@ -7,6 +7,7 @@ setup() {
   mkdir "$P" && cd "$P"
 }
 
+# bats test_tags=links
 @test "a job's copy is the tree as it stood, without what is ignored, and the cluster loses nothing" {
   make_files a.py gone.py run.sh keep.log x.log data/big sub/{b.py,c.tmp} .git/x __pycache__/x y.pyc .venv/x \
     node_modules/x wandb/x slurm-runs/x secret.env
@@ -39,8 +40,9 @@ setup() {
 @test "in_place keeps a newer file, and no sync replaces one kind of file by another" {
   make_files edited older results/a
   remote sh -c 'mkdir -p "$0" scratch && ln -s ~/scratch "$0/results"' "$R"
+  fails_with 'results on the cluster is another kind of file' sync "$P" "$R" in_place
+  rm -r results
   drive sync "$P" "$R" in_place
-  remote test -L "$R/results" -a -f scratch/a
   remote_write "$R/edited" <<<there
   echo here >older
   drive sync "$P" "$R" in_place
