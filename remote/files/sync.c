@@ -193,14 +193,10 @@ static void carry(Transfer *transfer)
     }
     /* Sums, since an edit can keep both size and time. No --perms, which would reopen folders closed there.
      */
-    const char *options[] = {"--checksum",
-                             "--links",
-                             "--executability",
-                             "--omit-dir-times",
-                             "--no-implied-dirs",
-                             sync->order.in_place ? "--update" : NULL,
-                             "--modify-window=-1",
-                             NULL};
+    const char *options[] = {"--checksum",         "--links",
+                             "--executability",    "--omit-dir-times",
+                             "--no-implied-dirs",  sync->order.in_place ? "--update" : NULL,
+                             "--modify-window=-1", NULL};
     transfer->size = sync->snapshot->size;
     transfer_rsync(transfer,
                    (RsyncOrder){.sending = true,

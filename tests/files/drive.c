@@ -47,7 +47,11 @@ static void captured(void *data)
 
 static void done(const TransferReply *reply, void *data)
 {
-    printf("%s: %s\n", reply->error == -EHOSTUNREACH ? "unreachable" : reply->error ? "failed" : "ok", reply->message);
+    printf("%s: %s\n",
+           reply->error == -EHOSTUNREACH ? "unreachable"
+           : reply->error                ? "failed"
+                                         : "ok",
+           reply->message);
     if (reply->commit)
         printf("%s %s\n", reply->commit, reply->dirty ? "dirty" : "clean");
     failures += reply->error != 0;
@@ -87,7 +91,8 @@ static void run_sync(char **arguments)
         } else if ((value = value_of(*argument, "then="))) {
             while (uncaptured && running)
                 turn();
-            g_spawn_sync(NULL, (char *[]){"/bin/sh", "-c", value, NULL}, NULL, 0, NULL, NULL, NULL, NULL, NULL, NULL);
+            g_spawn_sync(NULL, (char *[]){"/bin/sh", "-c", value, NULL}, NULL, 0, NULL, NULL, NULL, NULL,
+                         NULL, NULL);
         }
     }
     if (!order.copy) {
@@ -122,7 +127,8 @@ static guint64 print_from(Log *log, guint64 offset)
     for (size_t size = READ_SIZE; size == READ_SIZE; offset += size) {
         g_autoptr(GBytes) bytes = NULL;
         int error;
-        for (gint64 since = clock_now(); (error = log_read(log, offset, READ_SIZE, since, &bytes)) == NOT_YET;)
+        for (gint64 since = clock_now();
+             (error = log_read(log, offset, READ_SIZE, since, &bytes)) == NOT_YET;)
             turn();
         if (error) {
             fprintf(stderr, "%s\n", g_strerror(-error));
@@ -198,13 +204,15 @@ int main(int argc, char **argv)
         if (!g_str_equal(verbs[i].name, argv[5]))
             continue;
         if (verbs[i].reads_logs)
-            logs = logs_new(cluster, &(LogsOptions){.cache_dir = argv[6], .cache_size = 1 << 30, .news = nothing});
+            logs = logs_new(cluster,
+                            &(LogsOptions){.cache_dir = argv[6], .cache_size = 1 << 30, .news = nothing});
         verbs[i].run(argv + 6);
     }
     while (running)
         turn();
     if (g_getenv("FIGURES"))
-        fprintf(stderr, "%" G_GINT64_FORMAT " ms %" G_GUINT64_FORMAT " requests %" G_GUINT64_FORMAT " bytes\n",
+        fprintf(stderr,
+                "%" G_GINT64_FORMAT " ms %" G_GUINT64_FORMAT " requests %" G_GUINT64_FORMAT " bytes\n",
                 (clock_now() - start) / 1000, link_info(cluster)->requests - before.requests,
                 link_info(cluster)->bytes_received - before.bytes_received);
     fflush(stdout);

@@ -19,9 +19,10 @@ static char *shell(const char *script, const char *argument)
 static void begin(void)
 {
     folder = g_dir_make_tmp("slurmfs-test-XXXXXX", NULL);
-    g_free(shell("git init -q; for d in . a a/b a/b/c b b/a; do mkdir -p $d;"
-                 "for f in x x.o .y 'z ' '#h' '!n'; do : >\"$d/$f\"; done; done; : >b/b; echo /x >b/.gitignore",
-                 NULL));
+    g_free(
+        shell("git init -q; for d in . a a/b a/b/c b b/a; do mkdir -p $d;"
+              "for f in x x.o .y 'z ' '#h' '!n'; do : >\"$d/$f\"; done; done; : >b/b; echo /x >b/.gitignore",
+              NULL));
 }
 
 static void end(void)
@@ -50,16 +51,25 @@ TestSuite(ignore, .init = begin, .fini = end, .timeout = 120);
 Test(ignore, leaves_out_exactly_what_git_does)
 {
     const char *files[] = {
-        "*.o\n!a/*.o",  "b/",       "/b",          "a/b",    "**/b/x",      "a/**\n!a/x", "a/**/x",
-        "*\n!*/\n!x",   "b\n!b/x",  "x  \r\nz\\ ", "#h\n\n", "\\#h\n\\!n",  "[!x]*.o\n?y", "/*\n!/a\n/a/*\n!/a/b",
-        "*/x\n/\n!\n",  "**/c/**",  "a/**/",       "[x",     "**/**/b/**/x",
+        "*.o\n!a/*.o",  "b/",
+        "/b",           "a/b",
+        "**/b/x",       "a/**\n!a/x",
+        "a/**/x",       "*\n!*/\n!x",
+        "b\n!b/x",      "x  \r\nz\\ ",
+        "#h\n\n",       "\\#h\n\\!n",
+        "[!x]*.o\n?y",  "/*\n!/a\n/a/*\n!/a/b",
+        "*/x\n/\n!\n",  "**/c/**",
+        "a/**/",        "[x",
+        "**/**/b/**/x",
     };
     for (size_t i = 0; i < G_N_ELEMENTS(files); i++) {
         g_free(shell("printf '%s\\n' \"$1\" >.gitignore", files[i]));
         for (const char **subfolder = (const char *[]){".", "a", NULL}; *subfolder; subfolder++) {
             g_autofree char *ours = sent_from(*subfolder);
-            g_autofree char *gits = shell("git -C $1 ls-files --others --exclude-standard | sort", *subfolder);
-            cr_expect_str_eq(ours, gits, "in %s with\n%s\nours:\n%sgit's:\n%s", *subfolder, files[i], ours, gits);
+            g_autofree char *gits =
+                shell("git -C $1 ls-files --others --exclude-standard | sort", *subfolder);
+            cr_expect_str_eq(ours, gits, "in %s with\n%s\nours:\n%sgit's:\n%s", *subfolder, files[i], ours,
+                             gits);
         }
     }
 }

@@ -11,8 +11,9 @@ static void begin(void)
     fixture_begin();
     fixture_connect(20000);
     browser = browser_new(cluster, count_news, NULL);
-    shell("mkdir -p w/sub w/closed; cd w; printf abc >'a b\n%s'; touch -d @1000 a*; ln -s a* file; ln -s sub folder;"
-          "ln -s absent dangling; ln -s loop loop; mkfifo fifo; chmod 0 closed");
+    shell(
+        "mkdir -p w/sub w/closed; cd w; printf abc >'a b\n%s'; touch -d @1000 a*; ln -s a* file; ln -s sub folder;"
+        "ln -s absent dangling; ln -s loop loop; mkfifo fifo; chmod 0 closed");
 }
 
 static void end(void)

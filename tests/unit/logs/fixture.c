@@ -41,8 +41,8 @@ void await_news(gint64 since)
 void shell(const char *script)
 {
     int status = -1;
-    g_spawn_sync(folder, (char *[]){"/bin/sh", "-ec", (char *)script, NULL}, NULL, 0, NULL, NULL, NULL, NULL, &status,
-                 NULL);
+    g_spawn_sync(folder, (char *[]){"/bin/sh", "-ec", (char *)script, NULL}, NULL, 0, NULL, NULL, NULL, NULL,
+                 &status, NULL);
     cr_assert_eq(status, 0, "%s", script);
 }
 

@@ -26,15 +26,15 @@ void count_news(void *data);
 void await_news(gint64 since);
 
 /* The outcome of `call`, which may use `since`. */
-#define SETTLE(call)                                                                                         \
-    ({                                                                                                       \
-        gint64 since = clock_now();                                                                          \
-        int outcome;                                                                                         \
-        while ((outcome = (call)) == NOT_YET)                                                                \
-            await_news(since);                                                                               \
-        outcome;                                                                                             \
+#define SETTLE(call)                          \
+    ({                                        \
+        gint64 since = clock_now();           \
+        int outcome;                          \
+        while ((outcome = (call)) == NOT_YET) \
+            await_news(since);                \
+        outcome;                              \
     })
 
-#define AWAIT(condition)                                                                                     \
-    for (gint64 began = clock_now(); !(condition);)                                                          \
+#define AWAIT(condition)                            \
+    for (gint64 began = clock_now(); !(condition);) \
     turn(began)

@@ -27,7 +27,8 @@ static void remount(guint64 cache_size, unsigned timeout_ms)
     if (logs)
         unmount();
     fixture_connect(timeout_ms);
-    logs = logs_new(cluster, &(LogsOptions){absolute("cache"), cache_size, count_news, changed, NULL, timeout_ms});
+    logs = logs_new(cluster,
+                    &(LogsOptions){absolute("cache"), cache_size, count_news, changed, NULL, timeout_ms});
 }
 
 static void begin(void)
@@ -105,7 +106,8 @@ Test(logs, read_rightly_whatever_happens_between_two_looks)
         {"{ seq 5; seq 50000; seq 7 200000; } >log", true},
         {"printf X 1<>log; echo more >>log", true},
         {"printf X | dd of=log bs=1 seek=300000 conv=notrunc status=none", true},
-        {"cp log new; printf Y | dd of=new bs=1 seek=300000 conv=notrunc status=none; echo >>new; mv new log", true},
+        {"cp log new; printf Y | dd of=new bs=1 seek=300000 conv=notrunc status=none; echo >>new; mv new log",
+         true},
         {"truncate -s 200000 log", true},
         {"rm log", true},
         {"seq 3 >target; ln -s target log", false},
@@ -147,7 +149,8 @@ Test(logs, read_rightly_in_any_order_with_less_memory_than_the_file)
     cr_assert_lt(link_info(cluster)->requests - requests, 33);
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
     for (int i = 0; i < 60; i++)
-        assert_range(log, expected, total, g_rand_int_range(random, 0, (int)total), g_rand_int_range(random, 1, MB));
+        assert_range(log, expected, total, g_rand_int_range(random, 0, (int)total),
+                     g_rand_int_range(random, 1, MB));
     assert_range(log, expected, total, 0, total);
 }
 
@@ -159,8 +162,14 @@ Test(logs, that_are_no_readable_files_neither_hang_nor_disturb_the_others)
         const char *name;
         int error;
         guint64 size;
-    } cases[] = {{"fifo"},          {"null"},           {"zero"},          {"folder"}, {"closed", -EACCES, 2},
-                 {"shut/x", -EACCES}, {"no\nsuch/file"}, {"a\n$(b) *", 0, 5}};
+    } cases[] = {{"fifo"},
+                 {"null"},
+                 {"zero"},
+                 {"folder"},
+                 {"closed", -EACCES, 2},
+                 {"shut/x", -EACCES},
+                 {"no\nsuch/file"},
+                 {"a\n$(b) *", 0, 5}};
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_autoptr(Log) log = get(cases[i].name);
         log_prefetch(log, LOG_CONTENT);
@@ -192,7 +201,8 @@ Test(logs, give_the_tails_of_a_hundred_huge_files_in_one_request)
     for (int i = 1; i <= 100; i++) {
         g_autoptr(GBytes) bytes = NULL;
         g_autofree char *expected = g_strdup_printf("%03d", i);
-        cr_assert_eq(SETTLE(log_read(all->pdata[i - 1], (10ULL << 30) - 8192, 16384, first_asked, &bytes)), 0);
+        cr_assert_eq(SETTLE(log_read(all->pdata[i - 1], (10ULL << 30) - 8192, 16384, first_asked, &bytes)),
+                     0);
         cr_assert_eq(g_bytes_get_size(bytes), 8195);
         cr_assert_arr_eq((const char *)g_bytes_get_data(bytes, NULL) + 8192, expected, 3);
     }

@@ -11,8 +11,8 @@ Test(marks, reads_whole_lines_and_passes_over_the_rest)
     g_autoptr(GString) seen = g_string_new(NULL);
     for (guint i = 0; i < marks->len; i++) {
         const Mark *mark = marks->pdata[i];
-        g_string_append_printf(seen, "%d %d %d %d %s|", mark->kind, mark->task, mark->restart, (int)mark->time,
-                               mark->detail);
+        g_string_append_printf(seen, "%d %d %d %d %s|", mark->kind, mark->task, mark->restart,
+                               (int)mark->time, mark->detail);
     }
     cr_assert_str_eq(seen->str, "0 -1 0 100 n1|1 3 1 200 137|2 -1 2 300 the node failed|");
 }
