@@ -9,6 +9,10 @@ nothing_is_left() {
     refute pgrep --ns $$ --nslist mnt -x 'slurmfs|unshare'
 }
 
+waits_or_has_ended() { # PID
+  grep jobs/hello/wait "$HOME/said" || has_ended "$1"
+}
+
 @test "on a terminal the demo runs a job, leaves a shell in the mount, and cleans up" {
   run -0 timeout 300 script -qec "$TOP/dev demo" /dev/null <<<'echo "in $(stat -f -c %T .) $(ls jobs)"; exit' 3>&-
   assert_contains "$output" '$ mkdir jobs/hello'
@@ -20,7 +24,8 @@ nothing_is_left() {
 @test "Ctrl-C in the middle of the demo leaves no process, mount or file" {
   setsid env --default-signal "$TOP/dev" demo &>"$HOME/said" 3>&- &
   demo=$!
-  PATIENCE=200 await grep 'jobs/hello/wait' "$HOME/said"
+  PATIENCE=200 await waits_or_has_ended "$demo"
+  assert_contains "$(<"$HOME/said")" jobs/hello/wait
   kill -INT -- "-$demo"
   await has_ended "$demo"
   refute grep 'mkdir jobs/long' "$HOME/said"

@@ -56,7 +56,8 @@ lint() { # [PATH...]
     check 'lint: clang-tidy' tidy "${flags[@]}" < <(printf '%s\n' "${sources[@]}")
   fi
   if ((${#product[@]})); then
-    check 'types: gcc -Werror -fanalyzer' each gcc "${flags[@]}" -Werror -fanalyzer -S -o /dev/null {} \
+    check 'types: gcc -Werror -fanalyzer' each gcc "${flags[@]}" -Werror -fanalyzer \
+      -fdiagnostics-path-format=none -S -o /dev/null {} \
       < <(printf '%s\n' "${product[@]}")
   fi
 }
