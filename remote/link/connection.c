@@ -240,7 +240,7 @@ static void choose(Connection *connection)
     else if (kind == LINK_OPENSSH)
         carry(connection, CARRIER_OWN_MASTER, "link=openssh was asked for");
     else if (order->avoid_libssh2)
-        carry(connection, CARRIER_OWN_MASTER, "libssh2 could not log in earlier");
+        carry(connection, CARRIER_OWN_MASTER, order->avoid_libssh2);
     else
         carry(connection, CARRIER_LIBSSH2, "a known host and a plain key");
 }
@@ -257,7 +257,7 @@ static bool fall_back(Connection *connection, const Failure *failure)
         return false;
     close_lanes(connection, failure->error);
     g_clear_pointer(&connection->failure, failure_free);
-    connection->fell_back = beyond_libssh2 && failure->kind == FAILURE_LOGIN;
+    connection->fell_back = beyond_libssh2 && failure->kind != FAILURE_KEY_UNKNOWN;
     carry(connection, CARRIER_OWN_MASTER,
           beyond_libssh2 ? strstr(failure->error, ": ") + 2 : "your ControlMaster gave no session");
     return true;

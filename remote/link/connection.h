@@ -12,7 +12,7 @@ typedef struct {
     LinkInfo *totals;
     const char *host;
     Prompt prompt;
-    bool avoid_libssh2; /* it has failed where OpenSSH did not */
+    const char *avoid_libssh2; /* why it failed where OpenSSH did not, or NULL; outlives the connection too */
     /* Called from the loop; either may free the connection. */
     void (*up)(GBytes *facts, void *data); /* the output of facts.sh */
     void (*lost)(const Failure *failure, void *data);
@@ -32,7 +32,7 @@ void connection_ping(Connection *connection);
 const char *connection_kind(Connection *connection);
 const char *connection_why(Connection *connection);
 
-/* Whether libssh2 tried, and OpenSSH had to take over. */
+/* Whether OpenSSH took over from libssh2, for a reason that will hold next time too. */
 bool connection_fell_back(Connection *connection);
 
 /* As link_ssh_command(). */

@@ -73,12 +73,22 @@ Failure *failure_new(FailureKind kind, const char *host, const char *format, ...
 /* ssh says these when all is well, or after the cause. */
 static bool is_chatter(const char *line)
 {
-    static const char *const starts[] = {"Authenticated ", "Transferred: ", "Bytes per second",
-                                         "Warning: Perm"};
+    static const char *const starts[] = {
+        "Authenticated ",       "Transferred: ",     "Bytes per second",
+        "Warning: Permanently", "Disconnected from", "OpenSSH_",
+    };
     for (size_t i = 0; i < G_N_ELEMENTS(starts); i++)
         if (g_str_has_prefix(line, starts[i]))
             return true;
     return !*line;
+}
+
+bool failure_line_is_instruction(const char *line)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(signs); i++)
+        if (strstr(line, signs[i].sign))
+            return strstr(line, "try again");
+    return !is_chatter(line);
 }
 
 Failure *failure_from_output(const char *host, const char *output, FailureKind kind, const char *otherwise)

@@ -31,6 +31,9 @@ Failure *failure_new(FailureKind kind, const char *host, const char *format, ...
 /* From what ssh or a dying shell printed. `otherwise` is said if that is nothing. */
 Failure *failure_from_output(const char *host, const char *output, FailureKind kind, const char *otherwise);
 
+/* Whether a line of ssh's output is for someone who is logging in, rather than part of a failure's report. */
+bool failure_line_is_instruction(const char *line);
+
 void failure_free(Failure *failure);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Failure, failure_free)
 

@@ -38,7 +38,7 @@ struct Link {
 
     Master *master;
     Connection *connection;
-    bool avoid_libssh2;
+    char *avoid_libssh2;
 
     /* A round tries each host once, starting with the one that worked last. */
     guint host, first_host;
@@ -163,7 +163,8 @@ static void on_up(GBytes *facts, void *data)
     Link *link = data;
     take_facts(link, facts);
     describe_connection(link);
-    link->avoid_libssh2 |= connection_fell_back(link->connection);
+    if (connection_fell_back(link->connection))
+        text_set(&link->avoid_libssh2, link->why);
     link->info.generation++;
     link->up_since = g_get_monotonic_time();
     link->first_host = link->host;
@@ -309,6 +310,7 @@ void link_free(Link *link)
     for (size_t i = 0; i < FACT_COUNT; i++)
         g_free(link->facts[i]);
     g_string_free(link->round_errors, TRUE);
+    g_free(link->avoid_libssh2);
     g_free(link->why);
     g_free(link->error);
     g_free(link->remedy);

@@ -57,6 +57,11 @@ typedef enum {
  * `script` is POSIX sh. It runs in a subshell in the home folder, with the login shell's PATH and SLURM_CONF
  * (and what else Slurm's commands and jobs need of a login), `args` as "$@" and `payload` on its input. The
  * requests of a lane are pipelined and run in order. Everything is copied.
+ *
+ * The locale is the user's, so a script that parses text sets LC_ALL. A late script's processes get TERM,
+ * except those that have left its process tree or session. One that is to outlive the script must redirect
+ * stdout and stderr. `$$` is the lane's shell, and names that start with `link_` or `_` and a small letter
+ * are the lane's.
  */
 typedef struct {
     Lane lane;
@@ -66,7 +71,7 @@ typedef struct {
     unsigned
         timeout_ms;    /* how long the script may run; 0 for the link's. A transfer that moves is not late. */
     size_t max_output; /* 0 for 64 MiB */
-    bool changes;      /* the cluster does not start it once its deadline has passed */
+    bool changes;      /* the cluster does not start it later than `timeout_ms` after link_request() */
     bool slow;         /* runs beside the lane, so that it holds up no later request */
 } LinkRequest;
 
@@ -80,7 +85,7 @@ typedef struct {
     int error;
     int status;
     GBytes *out;     /* never NULL */
-    const char *err; /* its stderr, bounded, or what `error` means in words; never NULL */
+    const char *err; /* its stderr (64 KB, no last newline), or what `error` means in words; never NULL */
 } LinkReply;
 
 /* Called exactly once for each request, also by link_free(). The reply is borrowed. */
@@ -95,7 +100,10 @@ const LinkInfo *link_info(Link *link);
 /* Waits while LINK_CONNECTING; fails at once while LINK_DOWN or LINK_REFUSED. */
 void link_request(Link *link, const LinkRequest *request, LinkDone done, void *data);
 
-/* Drops the connection, if there is one, and tries again now. The state becomes LINK_CONNECTING. */
+/*
+ * Drops the connection, if there is one, and tries again now. The state becomes LINK_CONNECTING, for at most
+ * `timeout_ms`. A login that was answered by hand is kept.
+ */
 void link_reconnect(Link *link);
 
 /*

@@ -5,49 +5,26 @@
 #include <string.h>
 
 /* All else is kept: nobody can list what a site's sbatch, modules and jobs depend on. */
-static const char *const unwanted[] = {
+static const char unwanted[] =
     /* They describe the shell that was asked, or steer the one that serves. */
-    "_*",
-    "PWD",
-    "OLDPWD",
-    "SHLVL",
-    "TMOUT",
-    "IFS",
-    "ENV",
-    "PS?",
-    "CDPATH",
-    "SHELLOPTS",
-    "BASHOPTS",
-    "OPTIND",
-    "UID",
-    "EUID",
-    "PPID",
-    "BASH_VERSINFO",
-    "BASH_XTRACEFD",
-    /* They would hide jobs from a query, or change what a command prints or asks. */
-    "SQUEUE_*",
-    "SACCT_*",
-    "SINFO_*",
-    "SCANCEL_*",
-    "SCONTROL_*",
-    "SLURM_TIME_FORMAT",
-    "SLURM_BITSTR_LEN",
-    "POSIXLY_CORRECT",
-    "TAR_OPTIONS",
-    "GREP_OPTIONS",
-    "GZIP",
-    "QUOTING_STYLE",
-};
+    "PWD OLDPWD SHLVL TMOUT IFS ENV PS? CDPATH SHELLOPTS BASHOPTS UID EUID PPID BASH_XTRACEFD "
+    /* They would hide jobs from a query, or change what a command prints, asks or waits for. */
+    "SQUEUE_* SACCT_* SINFO_* SCANCEL_* SCONTROL_* SBATCH_WAIT SLURM_TIME_FORMAT SLURM_BITSTR_LEN "
+    "POSIXLY_CORRECT TAR_OPTIONS GREP_OPTIONS GZIP QUOTING_STYLE";
 
-/* Module systems keep their state in names that start with an underscore. */
-static const char *const wanted[] = {"__*", "_Module*", "_LM*", "_CE_*", "_CONDA*"};
-
-static bool matches(const char *name, const char *const *patterns, size_t count)
+static bool is_unwanted(const char *name)
 {
-    for (size_t i = 0; i < count; i++)
-        if (g_pattern_match_simple(patterns[i], name))
+    g_auto(GStrv) patterns = g_strsplit(unwanted, " ", -1);
+    for (char **pattern = patterns; *pattern; pattern++)
+        if (g_pattern_match_simple(*pattern, name))
             return true;
     return false;
+}
+
+/* serve.sh names its own variables so. */
+static bool is_reserved(const char *name)
+{
+    return name[0] == '_' && (!name[1] || g_ascii_islower(name[1]));
 }
 
 static bool is_variable(const char *name)
@@ -56,23 +33,39 @@ static bool is_variable(const char *name)
            !name[strspn(name, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_")];
 }
 
-/* Variables go through a builtin, because they may be secrets and a command line is public. */
-static void take_entry(const char *entry, GString *line, GString *functions)
+/* A profile may reset PATH, and so drop what the user added by hand before mounting on the cluster itself. */
+static char *path_entry(const char *login_path, const char *own_path)
 {
-    g_autofree char *name = g_strndup(entry, strcspn(entry, "="));
+    g_auto(GStrv) login = g_strsplit(login_path, ":", -1);
+    g_auto(GStrv) own = g_strsplit(own_path, ":", -1);
+    GString *entry = g_string_new("PATH=");
 
-    if (!strchr(entry, '='))
-        return;
+    for (char **folder = own; *folder; folder++)
+        if (**folder == '/' && !g_strv_contains((const char *const *)login, *folder))
+            g_string_append_printf(entry, "%s:", *folder);
+    g_string_append(entry, login_path);
+    return g_string_free(entry, FALSE);
+}
+
+/* Variables go through a builtin, because they may be secrets and a command line is public. */
+static void take_entry(const char *entry, const char *own_path, GString *line, GString *functions)
+{
+    const char *equals = strchr(entry, '=');
+    g_autofree char *name = g_strndup(entry, equals ? (size_t)(equals - entry) : 0);
+
     if (g_str_has_prefix(name, "BASH_FUNC_") && !is_variable(name)) {
         frame_append_word(functions, entry);
         g_string_append_c(functions, ' ');
-    } else if (is_variable(name) && (matches(name, wanted, G_N_ELEMENTS(wanted)) ||
-                                     !matches(name, unwanted, G_N_ELEMENTS(unwanted)))) {
-        g_string_append(line, "command export ");
-        frame_append_word(line, entry);
-        g_string_append(line, "; ");
-    } else if (is_variable(name) && name[0] != '_' && !strstr(" PWD IFS OPTIND ", name)) {
+    } else if (!equals || !is_variable(name) || is_reserved(name)) {
+        return;
+    } else if (is_unwanted(name)) {
         g_string_append_printf(line, "command unset %s 2>/dev/null; ", name);
+    } else {
+        g_autofree char *path =
+            own_path && g_str_equal(name, "PATH") ? path_entry(equals + 1, own_path) : NULL;
+        g_string_append(line, "command export ");
+        frame_append_word(line, path ? path : entry);
+        g_string_append(line, "; ");
     }
 }
 
@@ -87,7 +80,7 @@ static void take_limits(const char *text, GString *line)
             g_string_append_printf(line, "%s %s 2>/dev/null; ", setters[i], values[i]);
 }
 
-char *login_parse(const char *output, size_t length)
+char *login_parse(const char *output, size_t length, const char *own_path)
 {
     static const char first[] = "slurmfs-environment\n", second[] = "\0slurmfs-limits\n";
     const char *end = output + length;
@@ -98,7 +91,7 @@ char *login_parse(const char *output, size_t length)
 
     if (limits) {
         for (const char *at = entries + sizeof first - 1; at < limits; at += strlen(at) + 1)
-            take_entry(at, line, functions);
+            take_entry(at, own_path, line, functions);
         limits += sizeof second - 1;
         g_autofree char *text = g_strndup(limits, (size_t)(end - limits));
         take_limits(text, line);

@@ -1,8 +1,11 @@
 #include "remote/link/master.h"
 
+#include "remote/base/text.h"
 #include "remote/link/child.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -26,6 +29,8 @@ struct Master {
     GString *output;
     bool may_ask, asked;
     /* While it logs in: */
+    bool on_terminal;
+    size_t shown; /* of `output` */
     MasterDone done;
     void *data;
     Failure *failure;
@@ -134,7 +139,7 @@ static GStrvBuilder *master_command(const Target *target, const char *socket)
     GStrvBuilder *builder = plain_command(target);
     g_strv_builder_add_many(builder, "-N", "-x", "-oControlMaster=yes", "-S", socket,
                             "-oClearAllForwardings=yes", "-oServerAliveInterval=15",
-                            "-oServerAliveCountMax=8", NULL);
+                            "-oServerAliveCountMax=6", NULL);
     return builder;
 }
 
@@ -175,13 +180,40 @@ GStrv master_login_command(Master *master, const Target *target)
     return target_command_end(target, builder, NULL);
 }
 
+/* ssh puts a prompt on the terminal, but what the server says around it (a menu, a code to enter) on stderr.
+ */
+static void show_instructions(Master *master)
+{
+    const char *text = master->output->str;
+    int terminal = open("/dev/tty", O_WRONLY | O_NONBLOCK | O_CLOEXEC);
+
+    for (const char *end; (end = strchr(text + master->shown, '\n'));
+         master->shown = (size_t)(end + 1 - text)) {
+        g_autofree char *line =
+            g_strchomp(g_strndup(text + master->shown, (size_t)(end - text) - master->shown));
+        /* What follows is ssh's long warning about a host key. */
+        if (g_str_has_prefix(line, "@@@@"))
+            master->on_terminal = false;
+        if (terminal >= 0 && master->on_terminal && failure_line_is_instruction(line)) {
+            g_autofree char *printable = text_printable_lines(line);
+            dprintf(terminal, "%s\n", printable);
+        }
+    }
+    if (terminal >= 0)
+        close(terminal);
+}
+
 static void on_output(bool side, const char *bytes, size_t length, void *data)
 {
     Master *master = data;
+
     for (size_t i = 0; i < length; i++)
         g_string_append_c(master->output, bytes[i] ? bytes[i] : ' ');
-    if (master->output->len > OUTPUT_MOST)
-        g_string_erase(master->output, 0, (gssize)(master->output->len - OUTPUT_MOST));
+    if (master->timer && master->on_terminal)
+        show_instructions(master);
+    size_t excess = master->output->len - MIN(master->output->len, OUTPUT_MOST);
+    g_string_erase(master->output, 0, (gssize)excess);
+    master->shown -= MIN(master->shown, excess);
 }
 
 static void on_nothing(void *data)
@@ -223,7 +255,7 @@ static bool has_askpass(void)
            (g_strcmp0(require, "force") == 0 || g_getenv("DISPLAY") || g_getenv("WAYLAND_DISPLAY"));
 }
 
-static Failure *spawn(Master *master, Prompt prompt)
+static Failure *spawn(Master *master)
 {
     const Target *target = master->target;
     bool jumps = target_uses(target, "proxyjump") || target_uses(target, "proxycommand");
@@ -246,7 +278,7 @@ static Failure *spawn(Master *master, Prompt prompt)
     g_autoptr(GError) error = NULL;
     master->wire = wire_new(near, (WireWatch){on_output, on_nothing, on_nothing, master});
     master->child = child_spawn((const char *const *)argv, (const char *const *)envp, far,
-                                prompt == PROMPT_TERMINAL ? CHILD_TERMINAL : CHILD_DETACHED, &error);
+                                master->on_terminal ? CHILD_TERMINAL : CHILD_DETACHED, &error);
     wire_ends_close(&far);
     return error ? failure_new(FAILURE_NETWORK, target->host, "cannot start ssh: %s", error->message) : NULL;
 }
@@ -259,10 +291,12 @@ void master_start(Master *master, Target *target, Prompt prompt, MasterDone done
     master->data = data;
     master->may_ask = !target_uses(target, "batchmode") &&
                       (prompt == PROMPT_TERMINAL || (prompt == PROMPT_ASKPASS && has_askpass()));
+    master->on_terminal = master->may_ask && prompt == PROMPT_TERMINAL;
+    master->shown = 0;
     master->deadline = g_get_monotonic_time() +
                        (master->may_ask ? ANSWER_MS : 2000 * (gint64)timeout_seconds(target)) * 1000;
     master->socket = socket_path_new();
-    master->failure = master->socket ? spawn(master, master->may_ask ? prompt : PROMPT_NEVER)
+    master->failure = master->socket ? spawn(master)
                                      : failure_new(FAILURE_SETUP, target->host,
                                                    "no private folder for ssh's socket can be made in /tmp");
     /* Below the priority of its output, all of which is then read before its end is judged. */

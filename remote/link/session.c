@@ -56,9 +56,9 @@ static Failure *check_settings(const Target *target)
 }
 
 /* Returns 0 or an errno. */
-static int await(Session *session, short events, unsigned timeout_ms)
+static int await(Session *session, int fd, short events, unsigned timeout_ms)
 {
-    struct pollfd fds[] = {{session->socket, events}, {session->cancel, POLLIN}};
+    struct pollfd fds[] = {{fd, events}, {session->cancel, POLLIN}};
     int ready;
     while ((ready = poll(fds, G_N_ELEMENTS(fds), (int)timeout_ms)) < 0 && errno == EINTR)
         continue;
@@ -78,9 +78,17 @@ void session_flush(Session *session)
         session->broken = true;
 }
 
+/* libssh2 talks to the agent through the same two callbacks, on a socket that blocks. */
+static ssize_t agent_result(ssize_t count)
+{
+    return count > 0 ? count : -ECONNRESET;
+}
+
 static ssize_t on_send(libssh2_socket_t fd, const void *bytes, size_t length, int flags, void **abstract)
 {
     Session *session = *abstract;
+    if (fd != session->socket)
+        return agent_result(send(fd, bytes, length, MSG_NOSIGNAL));
     g_byte_array_append(session->unsent, bytes, (guint)length);
     return (ssize_t)length;
 }
@@ -90,6 +98,9 @@ static ssize_t on_receive(libssh2_socket_t fd, void *bytes, size_t length, int f
 {
     Session *session = *abstract;
 
+    if (fd != session->socket)
+        return agent_result(await(session, fd, POLLIN, session->timeout_ms) ? -1
+                                                                            : recv(fd, bytes, length, 0));
     while (!session->broken) {
         ssize_t count = recv(fd, bytes, length, 0);
         if (count > 0) {
@@ -101,7 +112,7 @@ static ssize_t on_receive(libssh2_socket_t fd, void *bytes, size_t length, int f
         if (session->logged_in)
             return -EAGAIN;
         session_flush(session);
-        if (await(session, session->unsent->len ? POLLIN | POLLOUT : POLLIN, session->timeout_ms) != 0)
+        if (await(session, fd, session->unsent->len ? POLLIN | POLLOUT : POLLIN, session->timeout_ms) != 0)
             break;
     }
     session->broken = true;
@@ -129,7 +140,7 @@ static int connect_to(Session *session, const struct addrinfo *address, unsigned
     setsockopt(session->socket, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
     if (connect(session->socket, address->ai_addr, address->ai_addrlen) < 0 && errno != EINPROGRESS)
         return errno;
-    if ((error = await(session, POLLOUT, timeout_ms)) == 0)
+    if ((error = await(session, session->socket, POLLOUT, timeout_ms)) == 0)
         getsockopt(session->socket, SOL_SOCKET, SO_ERROR, &error, &size);
     return error;
 }

@@ -30,7 +30,7 @@ struct Shell {
     FrameReader *main, *side;
     Pipeline *pipeline;
     Stage stage;
-    bool side_ready;
+    bool local, side_ready;
     unsigned timeout_ms;
     LinkInfo *totals;
     ShellWatch watch;
@@ -104,7 +104,8 @@ static void take_main(Shell *shell, const Frame *frame)
         shell->stage = STAGE_STARTING;
         shell->watch(shell, SHELL_GREETED, "", shell->data);
     } else if (shell->stage == STAGE_LOGIN && frame->kind == FRAME_LOGIN) {
-        g_autofree char *login = login_parse(frame->body, frame->length);
+        g_autofree char *login =
+            login_parse(frame->body, frame->length, shell->local ? g_getenv("PATH") : NULL);
         shell->stage = STAGE_STARTING;
         shell->watch(shell, SHELL_LOGGED_IN, login, shell->data);
     } else if (shell->stage == STAGE_STARTING && frame->kind == FRAME_READY && !shell->pipeline) {
@@ -205,10 +206,11 @@ static void send_text(Shell *shell, GString *text)
 void shell_ask_login(Shell *shell, bool local)
 {
     GString *line = g_string_new(FRAME_PRELUDE);
-    g_string_append_printf(line, "set -- %s %u %s; eval ", shell->nonce,
-                           MAX(shell->timeout_ms / 1000 * LOGIN_PATIENCE, 1), local ? "local" : "remote");
+    g_string_append_printf(line, "set -- %s %u; eval ", shell->nonce,
+                           MAX(shell->timeout_ms * LOGIN_PATIENCE / 1000, 1));
     frame_append_word(line, login_sh);
     g_string_append_c(line, '\n');
+    shell->local = local;
     shell->stage = STAGE_LOGIN;
     send_text(shell, line);
 }

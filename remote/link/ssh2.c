@@ -15,7 +15,7 @@ enum {
     BUFFER = 128 * 1024,
     UNSENT_MOST = 128 * 1024,
     LOGIN_PATIENCE = 3, /* timeouts, for a resolver or an agent that never answers */
-    FAREWELL_MS = 100,
+    FAREWELL_MS = 500,
 };
 
 typedef struct {
@@ -39,6 +39,7 @@ struct Ssh2 {
     int bell, cancel;     /* eventfds: an order waits; the loop has let go */
     Failure *failure;     /* the thread's until it reports */
     /* The loop's: */
+    GThread *thread;
     Ssh2Done done; /* NULL once called, or no longer wanted */
     void *data;
     guint timer;
@@ -252,7 +253,7 @@ Ssh2 *ssh2_new(Target *target, Ssh2Done done, void *data)
     bool able = ssh2->bell >= 0 && ssh2->cancel >= 0;
     ssh2->timer = g_timeout_add(able ? LOGIN_PATIENCE * target->timeout_ms : 0, on_login_late, ssh2);
     if (able)
-        g_thread_unref(g_thread_new("libssh2", run, g_atomic_rc_box_acquire(ssh2)));
+        ssh2->thread = g_thread_new("libssh2", run, g_atomic_rc_box_acquire(ssh2));
     return ssh2;
 }
 
@@ -263,9 +264,12 @@ void ssh2_free(Ssh2 *ssh2)
     ssh2->done = NULL;
     g_clear_handle_id(&ssh2->timer, g_source_remove);
     eventfd_write(ssh2->cancel, 1);
-    /* The process may exit next, and OpenSSL's exit handler must not pull the rug from under the thread. It
-     * leaves at once unless it is held up outside libssh2. */
-    g_async_queue_timeout_pop(ssh2->goodbye, FAREWELL_MS * 1000);
+    /* The process may exit next, and OpenSSL's exit handler must not run beside the thread. That leaves at
+     * once, unless a resolver or a dead disk holds it. */
+    if (ssh2->thread && g_async_queue_timeout_pop(ssh2->goodbye, FAREWELL_MS * 1000))
+        g_thread_join(ssh2->thread);
+    else if (ssh2->thread)
+        g_thread_unref(ssh2->thread);
     ssh2_unref(ssh2);
 }
 

@@ -8,6 +8,8 @@
  *   run=SCRIPT       sends a request and waits for every reply; files= does so on the other lane
  *   send=SCRIPT      sends one without waiting; so do slow= and change=
  *   limit=MS         the timeout of later requests
+ *   idle=MS          lets the link run
+ *   echo=MEGABYTES   prints a checksum, then sends those bytes there and back on both lanes
  *   here=COMMAND     runs a command on this machine, while the link stands still
  *   ssh=COMMAND      runs a command through link_ssh_command()
  *   login, reconnect, detach (as a daemon does), wait (for every reply), time=COUNT (mean round trip)
@@ -79,7 +81,6 @@ static void step_files(const char *script)
     step_wait(NULL);
 }
 
-/* Both lanes at once carry random bytes there and back. */
 static void step_echo(const char *megabytes)
 {
     size_t size = strtoul(megabytes, NULL, 10) << 20;
@@ -128,6 +129,20 @@ static void step_await(const char *state)
         g_main_context_iteration(NULL, TRUE);
 }
 
+static gboolean on_idle_over(void *over)
+{
+    *(bool *)over = true;
+    return G_SOURCE_REMOVE;
+}
+
+static void step_idle(const char *ms)
+{
+    bool over = false;
+    g_timeout_add((guint)strtoul(ms, NULL, 10), on_idle_over, &over);
+    while (!over)
+        g_main_context_iteration(NULL, TRUE);
+}
+
 static void execute(char **argv)
 {
     int status = -1;
@@ -173,10 +188,11 @@ static const struct {
     const char *name;
     void (*run)(const char *value);
 } steps[] = {
-    {"await", step_await}, {"change", step_change}, {"detach", step_detach},       {"echo", step_echo},
-    {"files", step_files}, {"here", step_here},     {"info", step_info},           {"limit", step_limit},
-    {"login", step_login}, {"run", step_run},       {"reconnect", step_reconnect}, {"send", step_send},
-    {"slow", step_slow},   {"ssh", step_ssh},       {"time", step_time},           {"wait", step_wait},
+    {"await", step_await}, {"change", step_change}, {"detach", step_detach}, {"echo", step_echo},
+    {"files", step_files}, {"here", step_here},     {"idle", step_idle},     {"info", step_info},
+    {"limit", step_limit}, {"login", step_login},   {"run", step_run},       {"reconnect", step_reconnect},
+    {"send", step_send},   {"slow", step_slow},     {"ssh", step_ssh},       {"time", step_time},
+    {"wait", step_wait},
 };
 
 static bool take_step(const char *word)
