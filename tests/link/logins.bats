@@ -5,7 +5,8 @@ load link
   logs_in libssh2 cluster
   make_key "$KEY" ecdsa
   authorize <"$KEY.pub"
-  logs_in libssh2 cluster
+  # libssh2 1.10 leaks two numbers when it reads such a key.
+  ASAN_OPTIONS=$ASAN_OPTIONS:detect_leaks=0 logs_in libssh2 cluster
   make_key "$HOME/rsa" rsa
   authorize <"$HOME/rsa.pub"
   rm "$KEY" "$KEY.pub"
@@ -96,7 +97,7 @@ END
   start_second_factor
   answer_with sesame
   drive cluster-factor 'run=kill $PPID' await=refused info 'here=wc -l <~/asked' login reconnect info 'ssh=echo beside'
-  said 'slurmfs --login' $'MOUNTPOINT`\n1\nup cluster-factor openssh #2' beside
+  said 'slurmfs --login' $'MOUNTPOINT`\n1\n' 'up cluster-factor openssh #2' beside
   assert_equal "$(wc -l <~/asked)" 2
   await no_ssh_is_left
 }
