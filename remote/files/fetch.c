@@ -60,7 +60,7 @@ static void carry(Transfer *transfer)
     }
     /* Part of a file waits under another name, so that it is never taken for the whole. */
     const char *options[] = {"--copy-links", "--no-implied-dirs", "--chmod=u+rw,a-st",
-                             "--partial-dir=" OWN_PREFIX "part", NULL};
+                             ("--partial-dir=" OWN_PREFIX "part"), NULL};
     transfer->size = needs.size;
     transfer_rsync(transfer,
                    (RsyncOrder){.local = needs.folder, .remote = "/", .list = needs.list, .options = options},

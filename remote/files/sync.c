@@ -16,7 +16,7 @@
 extern const char sync_claim_sh[], sync_copy_sh[];
 
 /* In remote_path: the local folder that it belongs to. */
-#define OWNER_FILE OWN_PREFIX "source"
+static const char owner_file[] = OWN_PREFIX "source";
 #define JUST_SENT (10 * G_TIME_SPAN_SECOND)
 
 enum {
@@ -210,7 +210,7 @@ static void carry(Transfer *transfer)
 /* Where the cluster shares this filesystem, sending a snapshot onto its own source would undo later edits. */
 static bool is_same_folder(const Sync *sync)
 {
-    g_autofree char *path = g_build_filename(sync->snapshot->root, OWNER_FILE, NULL);
+    g_autofree char *path = g_build_filename(sync->snapshot->root, owner_file, NULL);
     struct stat status;
     if (stat(path, &status) < 0)
         return false;
@@ -248,7 +248,7 @@ static void claim(Sync *sync)
     sync->phase = SYNC_SENDING;
     g_hash_table_remove(sync->base.projects->sent, sync->order.remote_path);
     g_autoptr(GBytes) items = list_items(sync->snapshot, NULL);
-    const char *args[] = {sync->order.remote_path, OWNER_FILE, sync->snapshot->root,
+    const char *args[] = {sync->order.remote_path, owner_file, sync->snapshot->root,
                           sync->order.in_place ? "y" : "n", NULL};
     ask_with_links(
         sync,

@@ -6,7 +6,7 @@ setup() {
   W=$REMOTE_HOME/work TO=$HOME/to
   remote sh -c 'mkdir -p work/results/deep stage/out && cd work &&
     for file in results/a results/deep/b 1.csv 2.csv other ../stage/out/model ../stage/stdout; do echo $file >$file; done'
-  cd "$HOME"
+  cd "$HOME" || return
 }
 
 # bats test_tags=links

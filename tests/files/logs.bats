@@ -4,7 +4,7 @@ load drive
 
 setup() {
   LOG=$REMOTE_HOME/log CACHE=$HOME/cache
-  cd "$HOME"
+  cd "$HOME" || return
 }
 
 @test "a log travels compressed, with zstd or gzip, and only once; afterwards it reads offline" {

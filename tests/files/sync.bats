@@ -4,7 +4,7 @@ load drive
 
 setup() {
   P=$HOME/project R=$REMOTE_HOME/works/project J=$REMOTE_HOME/stage
-  mkdir "$P" && cd "$P"
+  mkdir "$P" && cd "$P" || return
 }
 
 # bats test_tags=links
@@ -99,10 +99,10 @@ setup() {
 @test "any name survives both ways under a noisy tcsh" {
   login_shell /usr/bin/tcsh
   remote_write .tcshrc <<<'echo Welcome; printf "no newline"'
-  R="$REMOTE_HOME/it's [a] \$(b) !c %p *"
+  odd="$oddEMOTE_HOME/it's [a] \$(b) !c %p *"
   make_files './-rf' '#x' $'new\nline' 'back\slash' $'\xff' '[a]*' 'a b/$(c)'
-  drive sync "$P" "$R" "copy=$R.copy"
-  drive fetch "$HOME/back" "$R.copy" path=.
+  drive sync "$P" "$odd" "copy=$odd.copy"
+  drive fetch "$HOME/back" "$odd.copy" path=.
   diff -r -x '.slurmfs-*' "$P" "$HOME/back"
 }
 
