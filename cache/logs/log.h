@@ -51,6 +51,7 @@ struct Log {
     gint64 asked_at, answered_at; /* of the last look that was answered */
     gint64 sealed_at;             /* or 0 */
     gint64 stirred_at;            /* when it last changed, was sealed or gained a follower */
+    gint64 changed_at;            /* when a change was last seen, or 0 */
     gint64 polled_at;
     guint followers;
     bool queued, looking, overdue;

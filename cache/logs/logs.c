@@ -126,7 +126,7 @@ void log_adopt(Log *log, const FileAnswer *answer)
         logs_save_soon(log->logs);
     }
     if (rewritten || resized)
-        log->stirred_at = clock_now();
+        log->stirred_at = log->changed_at = clock_now();
     log->known = true;
     log->state = *state;
     if (answer->tail)

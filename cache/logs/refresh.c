@@ -114,6 +114,7 @@ static gboolean batch_overdue(void *data)
 static FileQuery query_for(Log *log, bool few)
 {
     FileQuery query = {.path = log->path, .known = log->state};
+    query.recent = log->changed_at && log->asked_at - log->changed_at < SECOND;
     if (log->wants_tail || (few && !log->known)) {
         query.tail = few ? TAIL_ALONE : TAIL_IN_CROWD;
         query.resend = lacks_tail(log);

@@ -185,8 +185,10 @@ static size_t append_query(GString *input, const FileQuery *file)
     const FileState *known = &file->known;
     size_t tail = file->tail || known->anchored ? MAX(file->tail, ANCHOR) : 0;
     bool only_new = known->anchored && !file->resend;
+    /* Lustre keeps only whole seconds. */
+    bool doubtful = file->recent && g_str_has_suffix(known->stamp, ".000000000");
     g_string_append_printf(input, "%s %" G_GUINT64_FORMAT " %" G_GUINT64_FORMAT " %zu\n",
-                           only_new ? known->stamp : "-", known->size,
+                           only_new && !doubtful ? known->stamp : "-", known->size,
                            only_new ? known->size - MIN(known->size, ANCHOR) : 0, tail);
     return tail + FILE_OVERHEAD;
 }

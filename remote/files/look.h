@@ -23,6 +23,7 @@ typedef struct {
     FileState known;
     size_t tail; /* bring at most about this much of the end, as far as it is new */
     bool resend; /* bring `tail` bytes even if they are not new */
+    bool recent; /* it may have changed again within the second that `known` names */
 } FileQuery;
 
 typedef enum {

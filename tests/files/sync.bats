@@ -65,6 +65,9 @@ setup() {
   fails_with "belongs to $P" sync "$HOME/other" "$R" "copy=$J/1"
   fails_with 'overlaps the mount' sync "$HOME/door/jobs" "$R" "copy=$J/1"
   fails_with 'overlaps the mount' sync "$SANDBOX" "$R" "copy=$J/1"
+  truncate -s 5M large
+  fails_with 'large changed while it was being sent' sync "$P" "$R" "copy=$J/1" 'then=echo >>large'
+  echo edited >a
   remote chmod a-w "$R"
   fails_with 'Permission denied' sync "$P" "$R" "copy=$J/1"
   remote test ! -e "$J/1"
@@ -99,7 +102,7 @@ setup() {
 @test "any name survives both ways under a noisy tcsh" {
   login_shell /usr/bin/tcsh
   remote_write .tcshrc <<<'echo Welcome; printf "no newline"'
-  odd="$oddEMOTE_HOME/it's [a] \$(b) !c %p *"
+  odd="$REMOTE_HOME/it's [a] \$(b) !c %p *"
   make_files './-rf' '#x' $'new\nline' 'back\slash' $'\xff' '[a]*' 'a b/$(c)'
   drive sync "$P" "$odd" "copy=$odd.copy"
   drive fetch "$HOME/back" "$odd.copy" path=.

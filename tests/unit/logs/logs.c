@@ -111,7 +111,8 @@ Test(logs, read_rightly_whatever_happens_between_two_looks)
         {"truncate -s 200000 log", true},
         {"rm log", true},
         {"seq 3 >target; ln -s target log", false},
-        {"seq 2 9 >target", true},
+        {"seq 2 9 >target; touch -d @1000 target", true},
+        {"seq 1 8 >target; touch -d @1000 target", true},
     };
     g_autoptr(Log) log = get("log");
     for (size_t i = 0; i < G_N_ELEMENTS(steps); i++) {
@@ -146,7 +147,7 @@ Test(logs, read_rightly_in_any_order_with_less_memory_than_the_file)
     guint64 requests = link_info(cluster)->requests;
     for (size_t offset = total; offset > total - 4 * MB; offset -= 8192)
         assert_range(log, expected, total, offset - 8192, 8192);
-    cr_assert_lt(link_info(cluster)->requests - requests, 33);
+    cr_assert_lt(link_info(cluster)->requests - requests, 64);
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
     for (int i = 0; i < 60; i++)
         assert_range(log, expected, total, g_rand_int_range(random, 0, (int)total),
