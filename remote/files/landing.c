@@ -117,13 +117,6 @@ static int stat_below(const char *root, const char *path, struct stat *status)
     return error;
 }
 
-static int compare_times(struct timespec a, struct timespec b)
-{
-    if (a.tv_sec != b.tv_sec)
-        return a.tv_sec < b.tv_sec ? -1 : 1;
-    return (a.tv_nsec > b.tv_nsec) - (a.tv_nsec < b.tv_nsec);
-}
-
 /* A ".." after a name could climb out through another link, so they count only at the start. */
 static bool link_stays_inside(const Parcel *parcel)
 {
@@ -148,9 +141,7 @@ static Parcel *parcel_parse(const char *const *fields)
     char *at;
     parcel->type = *fields[0];
     parcel->size = g_ascii_strtoull(fields[0] + 1, &at, 10);
-    parcel->mtime.tv_sec = g_ascii_strtoll(at, &at, 10);
-    for (long unit = 100000000; *at && unit && g_ascii_isdigit(*++at); unit /= 10)
-        parcel->mtime.tv_nsec += unit * (*at - '0');
+    parcel->mtime = time_parse(at);
     parcel->source = path_below(fields[1] + strspn(fields[1], "/"));
     parcel->path = path_below(fields[2]);
     parcel->target = g_strdup(fields[3]);
@@ -179,7 +170,7 @@ static bool is_needed(Landing *landing, const Parcel *parcel, GPtrArray *made)
     }
     if (parcel->type == 'd')
         return false;
-    int order = compare_times(here.st_mtim, parcel->mtime);
+    int order = time_compare(here.st_mtim, parcel->mtime);
     bool same = order == 0 && (guint64)here.st_size == parcel->size;
     landing->kept += order > 0;
     landing->current += same;
@@ -286,7 +277,7 @@ static int make_ready(Landing *landing, const Parcel *parcel, const char *ready)
     }
     struct stat status;
     if (stat_below(landing->folder, parcel->source, &status) < 0 || !S_ISREG(status.st_mode) ||
-        compare_times(status.st_mtim, (struct timespec){parcel->mtime.tv_sec - 2, 0}) < 0)
+        time_compare(status.st_mtim, (struct timespec){parcel->mtime.tv_sec - 2, 0}) < 0)
         return -ENOENT;
     guint uses = GPOINTER_TO_UINT(g_hash_table_lookup(landing->uses, parcel->source));
     g_hash_table_insert(landing->uses, parcel->source, GUINT_TO_POINTER(uses - 1));
@@ -305,7 +296,7 @@ static int place_in(Landing *landing, const Parcel *parcel, int parent)
         return error == -ENOENT ? 0 : error;
     struct stat here;
     if (fstatat(parent, name, &here, AT_SYMLINK_NOFOLLOW) == 0 &&
-        compare_times(here.st_mtim, parcel->mtime) > 0) {
+        time_compare(here.st_mtim, parcel->mtime) > 0) {
         landing->kept++;
         return 0;
     }

@@ -43,6 +43,22 @@ char *size_in_words(guint64 size)
     return g_string_free(plain, FALSE);
 }
 
+struct timespec time_parse(const char *text)
+{
+    char *at;
+    struct timespec time = {.tv_sec = g_ascii_strtoll(text, &at, 10)};
+    for (long unit = 100000000; *at && unit && g_ascii_isdigit(*++at); unit /= 10)
+        time.tv_nsec += unit * (*at - '0');
+    return time;
+}
+
+int time_compare(struct timespec a, struct timespec b)
+{
+    if (a.tv_sec != b.tv_sec)
+        return a.tv_sec < b.tv_sec ? -1 : 1;
+    return (a.tv_nsec > b.tv_nsec) - (a.tv_nsec < b.tv_nsec);
+}
+
 static char *resolve(const char *path)
 {
     g_autofree char *head = g_strdup(path);

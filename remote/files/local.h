@@ -3,6 +3,7 @@
 
 #include <glib.h>
 #include <stdbool.h>
+#include <time.h>
 
 /* Names that start so are slurmfs's own: they are neither sent nor fetched. */
 #define OWN_PREFIX ".slurmfs-"
@@ -20,6 +21,10 @@ char *path_complaint(const char *path, int error);
 
 /* "1.5 GiB", in ASCII. */
 char *size_in_words(guint64 size);
+
+/* Seconds with a fraction, as stat and find print them. */
+struct timespec time_parse(const char *text);
+int time_compare(struct timespec a, struct timespec b);
 
 /* Sets *resolved to `path` without symlinks; its end need not exist. If it overlaps the mount, says so
  * instead. */

@@ -239,6 +239,11 @@ Rsync *rsync_start(Link *link, const RsyncOrder *order)
     g_auto(GStrv) argv = rsync_command(link, order);
     g_autofree char *program = shell_program(link, order->remote);
     g_auto(GStrv) environment = g_environ_setenv(g_get_environ(), "SLURMFS_RSH", program, TRUE);
+    /*
+     * Spares a check of each name received against each name asked for, which takes minutes for a large
+     * fetch. A fetch takes only what it asked for out of rsync's folder anyway.
+     */
+    environment = g_environ_setenv(environment, "RSYNC_OLD_ARGS", "1", TRUE);
     g_autoptr(GError) error = NULL;
     if (!g_spawn_async_with_pipes("/", argv, environment, G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD,
                                   detach, NULL, &rsync->pid, NULL, &rsync->out.fd, &rsync->err.fd, &error)) {

@@ -249,10 +249,12 @@ static int write_item(const SnapshotItem *item, const char *path)
     return error;
 }
 
-char *snapshot_write(const Snapshot *snapshot, const char *folder, GString *list)
+char *snapshot_write(const Snapshot *snapshot, GHashTable *skip, const char *folder, GString *list)
 {
     for (guint i = 0; i < snapshot->items->len; i++) {
         const SnapshotItem *item = snapshot->items->pdata[i];
+        if (g_hash_table_contains(skip, item))
+            continue;
         g_autofree char *path =
             g_strconcat(item_is_large(item) ? snapshot->root : folder, "/./", item->path, NULL);
         g_string_append_len(list, path, strlen(path) + 1);

@@ -33,9 +33,11 @@ Snapshot *snapshot_ref(Snapshot *snapshot);
 void snapshot_unref(Snapshot *snapshot);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Snapshot, snapshot_unref)
 
-/* Writes what is held into the empty `folder`, and appends all items to `list` as rsync's --files-from takes
- * them. */
-char *snapshot_write(const Snapshot *snapshot, const char *folder, GString *list);
+/*
+ * For the items that are not in the set `skip`: writes what is held into the empty `folder`, and appends each
+ * to `list` as rsync's --files-from takes it.
+ */
+char *snapshot_write(const Snapshot *snapshot, GHashTable *skip, const char *folder, GString *list);
 
 /* Complains of a large file that is no longer as it was. */
 char *snapshot_check(const Snapshot *snapshot);

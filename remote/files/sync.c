@@ -193,10 +193,13 @@ static void carry(Transfer *transfer)
     }
     /* Sums, since an edit can keep both size and time. No --perms, which would reopen folders closed there.
      */
-    const char *options[] = {"--checksum",         "--links",
-                             "--executability",    "--omit-dir-times",
-                             "--no-implied-dirs",  sync->order.in_place ? "--update" : NULL,
-                             "--modify-window=-1", NULL};
+    const char *options[] = {"--checksum",
+                             "--links",
+                             "--executability",
+                             "--omit-dir-times",
+                             "--no-implied-dirs",
+                             sync->order.in_place ? "--update" : NULL,
+                             NULL};
     transfer->size = sync->snapshot->size;
     transfer_rsync(transfer,
                    (RsyncOrder){.sending = true,
@@ -214,9 +217,24 @@ static bool is_same_folder(const Sync *sync)
     struct stat status;
     if (stat(path, &status) < 0)
         return false;
-    g_autofree char *here = g_strdup_printf("%ju %jd\n", (uintmax_t)status.st_ino, (intmax_t)status.st_ctime);
+    g_autofree char *here = g_strdup_printf("%ju %jd", (uintmax_t)status.st_ino, (intmax_t)status.st_ctime);
     g_autofree char *there = text_from_bytes(sync->base.answer);
     return g_str_equal(here, there);
+}
+
+/* rsync's --update compares whole seconds only, and no symlinks. */
+static GHashTable *newer_there(const Sync *sync)
+{
+    GHashTable *newer = g_hash_table_new(NULL, NULL);
+    size_t left;
+    const char *at = g_bytes_get_data(sync->base.answer, &left), *end;
+    for (; left && (end = memchr(at, '\0', left)); left -= end + 1 - at, at = end + 1) {
+        const char *name = strstr(at, " ./");
+        SnapshotItem *item = name ? g_hash_table_lookup(sync->snapshot->by_path, name + strlen(" ./")) : NULL;
+        if (item && time_compare(time_parse(at), item->status.st_mtim) > 0)
+            g_hash_table_add(newer, item);
+    }
+    return newer;
 }
 
 static char *lay_out(Transfer *transfer)
@@ -231,7 +249,8 @@ static char *lay_out(Transfer *transfer)
     g_free(local_resolve(scratch, NULL, &sync->scratch));
     sync->list = g_build_filename(sync->scratch, OWN_PREFIX "list", NULL);
     g_autoptr(GString) list = g_string_new(NULL);
-    char *failure = snapshot_write(sync->snapshot, sync->scratch, list);
+    g_autoptr(GHashTable) newer = newer_there(sync);
+    char *failure = snapshot_write(sync->snapshot, newer, sync->scratch, list);
     if (!failure &&
         !g_file_set_contents_full(sync->list, list->str, list->len, G_FILE_SET_CONTENTS_NONE, 0600, &error))
         failure = text_printable(error->message);

@@ -44,7 +44,8 @@ setup() {
   rm -r results
   drive sync "$P" "$R" in_place
   remote_write "$R/edited" <<<there
-  echo here >older
+  remote touch -d @2000000000.2 "$R/edited" && touch -d @2000000000.1 edited
+  remote touch -d @2000000000.1 "$R/older" && echo here >older && touch -d @2000000000.2 older
   drive sync "$P" "$R" in_place
   assert_equal "$(remote cat "$R"/{edited,older} | xargs)" 'there here'
 
