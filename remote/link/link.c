@@ -323,12 +323,12 @@ const LinkInfo *link_info(Link *link)
     return &link->info;
 }
 
-void link_request(Link *link, const LinkRequest *asked, LinkDone done, void *data)
+void link_request(Link *link, const LinkRequest *request, LinkDone done, void *data)
 {
-    Request *request = request_new(asked, link->options.timeout_ms, on_finished, link);
-    request->done = done;
-    request->data = data;
-    dispatch(link, request);
+    Request *copy = request_new(request, link->options.timeout_ms, on_finished, link);
+    copy->done = done;
+    copy->data = data;
+    dispatch(link, copy);
 }
 
 static gboolean on_patience_over(void *data)

@@ -23,7 +23,7 @@ void trust_free(Trust *trust)
 /* [@MARKER] HOSTS TYPE KEY [COMMENT] */
 static void take_line(Trust *trust, char *line)
 {
-    char *rest = NULL, *words[4];
+    char *rest = NULL, *words[4] = {0};
     for (size_t i = 0; i < G_N_ELEMENTS(words); i++)
         words[i] = strtok_r(i ? NULL : line, " \t\r", &rest);
 

@@ -1,5 +1,5 @@
 # What the link's bats files share. drive.c lists the steps.
-# shellcheck shell=bash disable=SC2154
+# shellcheck shell=bash disable=SC2034,SC2154
 
 load ../mount/lib/harness
 
