@@ -30,7 +30,7 @@ typedef struct {
     char *script; /* NULL if `prepare` writes it on the cluster */
     char *prepare;
     GStrv args;
-    char *dependency; /* the spec's own, or its script's */
+    char *dependency; /* the spec's own; with `after`, also its script's */
     GPtrArray *after; /* of After */
     GPtrArray *files; /* of StagedFile: what the script needs besides the files beside the spec */
     GStrv secrets;    /* names; the outbox writes `export NAME='value'` lines to STAGE_SECRETS */

@@ -282,7 +282,7 @@ static char *join_surrogates(char *text)
     GString *joined = g_string_new(NULL);
     for (const char *at = text; *at; at++) {
         gunichar2 pair[2] = {0};
-        for (size_t i = 0; i < 2 && g_str_has_prefix(at + 6 * i, "\\u") && strnlen(at + 6 * i, 6) == 6; i++)
+        for (size_t i = 0; i < 2 && strncmp(at + 6 * i, "\\u", 2) == 0 && strnlen(at + 6 * i, 6) == 6; i++)
             for (size_t digit = 2; digit < 6; digit++)
                 pair[i] = (gunichar2)(pair[i] * 16 + (g_ascii_xdigit_value(at[6 * i + digit]) & 15));
         g_autofree char *character =

@@ -118,3 +118,14 @@ GStrv build_texts(const DocNode *list)
         texts[i] = g_strdup(doc_item(list, i)->text);
     return texts;
 }
+
+void build_append_quoted(GString *out, const char *word)
+{
+    g_autofree char *quoted = text_quote(word);
+    for (const char *at = quoted; *at; at++) {
+        if (*at == '\r')
+            g_string_append(out, "'$'\\r''");
+        else
+            g_string_append_c(out, *at);
+    }
+}

@@ -72,6 +72,9 @@ void build_add_file(Build *build, const char *path, guint32 permissions, const c
 /* The file beside the spec at this relative path, or NULL. */
 const StagedFile *build_find_file(const Build *build, const char *path);
 
+/* One word of the batch script. sbatch refuses a DOS line end anywhere, so none is left even in quotes. */
+void build_append_quoted(GString *out, const char *word);
+
 /* The texts of a list; none for NULL. */
 GStrv build_texts(const DocNode *list);
 

@@ -10,7 +10,7 @@ slurmfs_count() {
 slurmfs_requeue() {
   local try state marked=''
   for try in 1 2 3 4 5 6; do
-    if state=$(env -i PATH="$PATH" ${SLURM_CONF:+SLURM_CONF="$SLURM_CONF"} squeue -h -j "$job" -o %T); then
+    if state=$(squeue -ah -j "$job" -o %T); then
       [[ $state == RUNNING* ]] || { [[ -n $marked ]] && break; } || return 0
       if [[ -z $marked ]]; then
         slurmfs_mark "$1" "$2"
@@ -27,7 +27,7 @@ slurmfs_requeue() {
   done
   # Slurm now ends this attempt. Ending first could be taken for the end of the job.
   for ((try = 0; try < 600; try++)); do
-    slurmfs_alive "$far" || break
+    slurmfs_alive "$witness" || break
     sleep 0.2
   done
   while slurmfs_alive "-$program"; do sleep 0.2; done

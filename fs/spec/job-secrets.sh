@@ -12,8 +12,7 @@ slurmfs_load_secrets() {
 
 # A program that has requeued its own job exits too, but then the job is no longer running.
 slurmfs_on_end() {
-  if [[ -z $SLURM_ARRAY_TASK_ID &&
-    $(env -i PATH="$PATH" ${SLURM_CONF:+SLURM_CONF="$SLURM_CONF"} squeue -h -j "$job" -o %T) == RUNNING* ]]; then
+  if [[ -z $SLURM_ARRAY_TASK_ID && $(squeue -ah -j "$job" -o %T) == RUNNING* ]]; then
     rm -f "$SLURMFS_JOB_DIR/.slurmfs/secrets"
   fi
 }

@@ -19,7 +19,7 @@ slurmfs_sort() {
   number=$(kill -l "$1") name=$(<"/proc/$2/comm") || return
   while read -r key mask && [[ $key != SigCgt: ]]; do :; done <"/proc/$2/status"
   if [[ $(readlink "/proc/$2/exe") == */bash ]] && ((number == 2 || 0x0$mask >> 30 & 1)); then
-    grep -Eiq "^[^#]*( (SIG)?$1|trap .* $number)\\b" "/proc/$2/fd/255" || mask=0
+    grep -Eq "^([^#]*trap .*|[^#]*['\"])[ A-Z0-9]* ((SIG)?($1|${1,,})|$number)\\b" "/proc/$2/fd/255" || mask=0
   fi
   if [[ $name == srun ]]; then
     steps+=("$2")
@@ -32,37 +32,27 @@ slurmfs_sort() {
   fi
 }
 
-# SIGNAL [sent]: `sent` says that Slurm has signalled the job's steps itself. srun hands on only USR1 and USR2.
+# SIGNAL: srun hands on only USR1 and USR2, and kills its tasks for most others.
 slurmfs_deliver() {
   local steps=() handlers=() others=()
   slurmfs_sort "$1" "$program"
   ((${#steps[@]} + ${#handlers[@]})) || handlers=("${others[@]}")
-  if ((${#steps[@]})) && [[ -z $2 ]]; then
+  if ((${#steps[@]})); then
     if [[ $1 == USR? ]]; then handlers+=("${steps[@]}"); else scancel --signal="$1" "$job"; fi
   fi
   kill -s "$1" "${handlers[@]}" 2>/dev/null
 }
 
-# Two idle processes tell whom else a signal went to. `near` shares the wrapper's group, which is what
-# `scancel --full` signals. `far` does not, so it dies only when Slurm signals every process, to end the job.
-# If the wrapper is killed, `far` kills the program.
-slurmfs_watch_group() {
-  tail --pid=$$ -f /dev/null >/dev/null 2>&1 9>&- &
-  near=$!
-  disown
-}
-
+# The witness is an idle process in a third group. It dies only when Slurm signals every process to end the
+# job, and then the program has the signal already. If the wrapper is killed, the witness kills the program.
 slurmfs_signalled() {
-  local sent=''
   received=$1
   sleep 0.1
-  slurmfs_alive "$far" || return 0
-  slurmfs_alive "$near" || { sent=sent && slurmfs_watch_group; }
-  slurmfs_hook signal "$1" "$sent" && slurmfs_deliver "$1" "$sent"
+  slurmfs_alive "$witness" && slurmfs_hook signal "$1" && slurmfs_deliver "$1"
 }
 
 slurmfs_wrap() {
-  local job=$SLURM_JOB_ID program near far notices signal status received='' deadline=''
+  local job=$SLURM_JOB_ID program witness notices signal status received='' deadline=''
   [[ -z $SLURM_ARRAY_TASK_ID ]] || job=${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID
   # Only bash's notice tells a death by signal from `exit 137`.
   exec 9>&2
@@ -73,14 +63,14 @@ slurmfs_wrap() {
   done
   slurmfs_mark start "${SLURMD_NODENAME:-$HOSTNAME}"
   slurmfs_hook start
-  slurmfs_watch_group
   set -m
   "$BASH" --noprofile -l "$0" --program 2>&9 9>&- &
   program=$!
   { tail --pid=$$ -f /dev/null && kill -KILL -- "-$program"; } >/dev/null 2>&1 9>&- &
-  far=$!
+  witness=$!
   disown
   set +m
+  unset "${!SQUEUE_@}" "${!SCANCEL_@}"
   while slurmfs_alive "$program"; do
     if [[ -n $deadline ]]; then slurmfs_hook wait; else wait "$program"; fi
   done
@@ -88,7 +78,7 @@ slurmfs_wrap() {
   status=$?
 
   ((status <= 128)) || sleep 0.1
-  if slurmfs_alive "$far"; then
+  if slurmfs_alive "$witness"; then
     slurmfs_hook exit "$status"
     slurmfs_mark exit "$status"
     slurmfs_hook end
@@ -96,7 +86,7 @@ slurmfs_wrap() {
     # Slurm is ending the job. What the program started keeps its time to save.
     while slurmfs_alive "-$program"; do sleep 0.2; done
   fi
-  kill -KILL -- "-$far" "$near" 2>/dev/null
+  kill -KILL -- "-$witness" 2>/dev/null
   if ((status > 128)) && signal=$(kill -l "$status") &&
     { [[ $signal == "$received" ]] || grep -q " $program " "/proc/$$/fd/2"; }; then
     ulimit -c 0

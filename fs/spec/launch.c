@@ -12,13 +12,13 @@ extern const char prepare_container_sh[], import_image_sh[];
 static void append_word(GString *line, const char *word)
 {
     g_string_append_c(line, ' ');
-    text_append_quoted(line, word);
+    build_append_quoted(line, word);
 }
 
 static void append_option(GString *line, const char *option, const char *value)
 {
     g_string_append_printf(line, NEXT_LINE " %s=", option);
-    text_append_quoted(line, value);
+    build_append_quoted(line, value);
 }
 
 static void append_words(GString *line, char *const *words)

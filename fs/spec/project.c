@@ -5,7 +5,7 @@
 #include <errno.h>
 #include <string.h>
 
-#define RUNS_FOLDER "slurm-runs"
+#define RUNS_FOLDER "slurm-runs" /* which no sync sends */
 #define DEFAULT_MAX_SIZE (G_GUINT64_CONSTANT(2) << 30)
 
 static bool check_server(const Build *build, const DocNode *named)
@@ -51,13 +51,11 @@ SyncOrder *build_sync_order(Build *build, const DocNode *folder)
         return NULL;
 
     const DocNode *own = build->project.remote_path;
-    g_autoptr(GString) remote = g_string_new(own ? own->text : input->server->remote_path);
+    g_autofree char *pattern =
+        build_path(own ? own->text : input->server->remote_path, input->cluster_home, input->cluster_home);
+    GString *remote = g_string_new(pattern);
     g_string_replace(remote, "{project}", strrchr(order->from, '/') + 1, 0);
-    g_autofree char *anchored =
-        g_strconcat(*(own ? own->text : input->server->remote_path) == '{' ? "./" : "", remote->str, NULL);
-    order->remote_path = build_path(anchored, input->cluster_home, input->cluster_home);
-    g_strfreev(order->exclude);
-    order->exclude = g_strdupv((char *[]){"/" RUNS_FOLDER "/", NULL});
+    order->remote_path = g_string_free(remote, FALSE);
     return g_steal_pointer(&order);
 }
 
@@ -131,7 +129,6 @@ bool build_project(Build *build)
         g_autoptr(GStrvBuilder) patterns = g_strv_builder_new();
         g_auto(GStrv) own = build_texts(build->spec->sync.exclude);
         g_strv_builder_addv(patterns, (const char **)own);
-        g_strv_builder_addv(patterns, (const char **)plan->sync->exclude);
         exclude_fetched(patterns, plan);
         g_strfreev(plan->sync->exclude);
         plan->sync->exclude = g_strv_builder_end(patterns);

@@ -195,7 +195,7 @@ static bool check_not_a_script(GBytes *bytes, bool parsed, char **error)
     g_autofree char *text = g_bytes_get_size(bytes) <= DOC_MAX_SIZE ? typing_decode(bytes) : NULL;
     DocNode place = {.file = SPEC_FILE, .line = 1, .column = 1};
     for (const char *line = text; line; place.line++) {
-        if (g_str_has_prefix(line, "#SBATCH") || (!parsed && line == text && g_str_has_prefix(line, "#!"))) {
+        if (strncmp(line, "#SBATCH", 7) == 0 || (!parsed && line == text && g_str_has_prefix(line, "#!"))) {
             g_clear_pointer(error, g_free);
             return doc_fail(&place, error,
                             "this is a line of a batch script, not of a spec; save the script "

@@ -62,7 +62,10 @@ static bool request_dependency(Build *build)
 {
     Plan *plan = build->plan;
     const SbatchOption *option = build_option(build, "dependency");
-    if (!option || (option->weak && build->cluster_path))
+    /* On the command line it would apply to every component of a heterogeneous script, so only if need be. */
+    bool joined = plan->after->len > 0 || build->spec->container.given;
+    bool in_header = option && build->source && (option->weak || option->node == build->source);
+    if (!option || (in_header && !joined))
         return true;
     plan->dependency = g_strdup(option->value);
     if (plan->after->len == 0 || !option->value || !strchr(option->value, '?'))

@@ -13,11 +13,8 @@ extern const char job_login_sh[], job_wrapper_sh[], job_requeue_sh[], job_secret
 
 static void append_line(GString *out, const char *start, const char *word, const char *end)
 {
-    /* sbatch refuses a script with a DOS line end anywhere, even inside quotes. */
-    g_autofree char *quoted = text_quote(word);
     g_string_append(out, start);
-    for (const char *at = quoted; *at; at++)
-        g_string_append_len(out, *at == '\r' ? "'$'\\r''" : at, *at == '\r' ? -1 : 1);
+    build_append_quoted(out, word);
     g_string_append_printf(out, "%s\n", end);
 }
 
@@ -75,7 +72,7 @@ static void append_sweep(const Plan *plan, GString *out)
         g_string_append(out, "slurmfs_values=(");
         for (guint n = 0; n < count; n++) {
             g_string_append(out, n ? " " : "");
-            text_append_quoted(out, axis->values[n]);
+            build_append_quoted(out, axis->values[n]);
         }
         g_string_append_printf(out, ")\nexport %s=\"${slurmfs_values[SLURM_ARRAY_TASK_ID / %u %% %u]}\"\n",
                                axis->name, stride, count);

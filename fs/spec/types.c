@@ -77,7 +77,7 @@ static char *read_words(const DocNode *node, const char *key, char **error)
     for (guint i = 0; i < doc_count(node); i++) {
         g_string_append(joined, i ? "," : "");
         for (const char *at = doc_item(node, i)->text; *at; at++)
-            if (*at != ' ' || !g_str_has_suffix(joined->str + MAX(joined->len, 1) - 1, ","))
+            if (*at != ' ' || joined->len == 0 || joined->str[joined->len - 1] != ',')
                 g_string_append_c(joined, *at);
     }
     return g_string_free(joined, FALSE);
@@ -317,7 +317,7 @@ static bool expect_shell(const DocNode *node, const char *key, char **error)
             quote = *at == quote ? '\0' : quote;
         else if (*at == '"' || *at == '\'')
             quote = *at;
-        else if (g_str_has_prefix(at, "<<"))
+        else if (at[0] == '<' && at[1] == '<')
             return true; /* a here-document may hold any prose */
         else if (*at == '#' && starts_word)
             at += strcspn(at, "\n") - 1;

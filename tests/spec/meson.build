@@ -1,0 +1,1 @@
+spec_driver = executable('spec-driver', 'driver.c', dependencies: core)
