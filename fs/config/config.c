@@ -150,11 +150,14 @@ static GStrv read_hosts(const char *name, const DocNode *list, char **error)
         if (doc_expect_line(host, "host", error) && !add_hosts(hosts, host->text))
             doc_fail(host, error, "`%.80s` is not a host; %s", host->text, remedy);
     }
-    if (doc_count(list) == 0 && !g_str_equal(name, "local") && !add_hosts(hosts, name) && !*error) {
+    if (doc_count(list) == 0 && !add_hosts(hosts, name) && !*error) {
         g_autofree char *shown = text_printable(name);
         *error = g_strdup_printf("`%s` is neither a configured server nor a host; %s", shown, remedy);
     }
-    return g_strv_builder_end(hosts);
+    GStrv all = g_strv_builder_end(hosts);
+    if (all[0] && !all[1] && g_str_equal(all[0], "local"))
+        g_clear_pointer(&all[0], g_free);
+    return all;
 }
 
 static GStrv read_options(const DocNode *entry, const char *const *names, char **error)

@@ -4,6 +4,7 @@
 # shellcheck disable=SC1090,SC1091,SC2317
 mkdir -p "$SLURMFS_OUT"
 slurmfs_start=$PWD slurmfs_path=$PATH
+exec 8>&2
 {
   trap 'echo "slurmfs: the login profile ended the shell; remove its exit" >&8; builtin exit 1' EXIT
   exec() { if ((BASH_SUBSHELL)); then builtin exec "$@"; fi; }
@@ -17,7 +18,8 @@ slurmfs_start=$PWD slurmfs_path=$PATH
   set +eu
   unset -f exec
   trap - EXIT
-} 8>&2 </dev/null >/dev/null 2>&1
+} </dev/null >/dev/null 2>&1
+exec 8>&-
 # Debian's profile starts PATH afresh, which would lose what a login shell other than bash had added.
 [[ $PATH == *"$slurmfs_path"* ]] || PATH=$PATH:$slurmfs_path
 builtin cd "$slurmfs_start" || exit

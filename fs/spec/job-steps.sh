@@ -12,6 +12,24 @@ slurmfs_first_host() {
   echo "$host"
 }
 
+# Each task of a distributed job starts as this sh. In the batch script SLURM_NODEID is 0: only a task knows its
+# node. srun ends the others when one fails and then reports their signal, so the first failure is noted.
+# shellcheck disable=SC2016,SC2034
+slurmfs_each_node='export NODE_RANK="$SLURM_NODEID"
+trap : HUP INT QUIT USR1 USR2 ALRM TERM XCPU
+"$@" && exit
+status=$?
+(set -C && echo $status >"$SLURMFS_JOB_DIR/.slurmfs/failed.$SLURM_JOB_ID.${SLURM_RESTART_COUNT:-0}") 2>/dev/null
+exit $status'
+
+# A hook of job-wrapper.sh.
+slurmfs_on_status() {
+  local first
+  if ((status > 128)) && read -r first <"$SLURMFS_JOB_DIR/.slurmfs/failed.$SLURM_JOB_ID.${SLURM_RESTART_COUNT:-0}"; then
+    status=$first
+  fi
+}
+
 # FILE: fails the job, with the import's log, if the import that it waited for did not make this image.
 slurmfs_check_import() {
   local id log=''

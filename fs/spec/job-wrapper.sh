@@ -76,6 +76,7 @@ slurmfs_wrap() {
   done
   wait "$program"
   status=$?
+  slurmfs_hook status
 
   ((status <= 128)) || sleep 0.1
   if slurmfs_alive "$witness"; then

@@ -184,9 +184,8 @@ static void append_apptainer(Build *build, GString *line, const char *mounts)
 
 static void append_command(const Spec *spec, GString *line)
 {
-    /* In the batch script SLURM_NODEID is 0; only the task knows its node. */
     if (spec->distributed.given)
-        g_string_append(line, NEXT_LINE " /bin/sh -c 'export NODE_RANK=\"$SLURM_NODEID\"; exec \"$@\"' sh");
+        g_string_append(line, NEXT_LINE " /bin/sh -c \"$slurmfs_each_node\" sh");
     g_string_append(line, NEXT_LINE);
     if (spec->command->kind == DOC_LIST) {
         g_auto(GStrv) words = build_texts(spec->command);

@@ -144,12 +144,15 @@ END
   'getent hosts $MASTER_ADDR >/dev/null; echo $NODE_RANK $NNODES $WORLD_SIZE $NUM_GPU_PER_NODE $MASTER_PORT'}
 END
   ranks=$OUT
+  submit <<<'{distributed: true, nodes: 2, command: test $NODE_RANK = 1 || sleep 600; exit 5}'
+  failing=$ID
   submit --only-tasks 1,5 <<'END'
 sweep: {LR: [1e-3, "a b"], SEED: [1, 2, 3]}
 parallel: 1
 command: echo "$LR $SEED" >"$SLURMFS_OUT/got"
 END
   await_output $'0 2 2 2 1234\n1 2 2 2 1234' sort "$ranks"
+  await_output 'FAILED 5:0' outcome "$failing"
   await_output $'1e-3 2\na b 3' cat "$STAGE"/out/{1,5}/got
 }
 

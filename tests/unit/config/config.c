@@ -13,7 +13,8 @@ static void folder_make(void)
 
 static void folder_remove(void)
 {
-    g_spawn_sync("/", (char *[]){"rm", "-rf", folder, NULL}, NULL, G_SPAWN_SEARCH_PATH, NULL, NULL, NULL, NULL, NULL, NULL);
+    g_spawn_sync("/", (char *[]){"rm", "-rf", folder, NULL}, NULL, G_SPAWN_SEARCH_PATH, NULL, NULL, NULL,
+                 NULL, NULL, NULL);
     g_free(folder);
 }
 
@@ -21,7 +22,7 @@ TestSuite(config, .init = folder_make, .fini = folder_remove);
 
 static void put(const char *path, const char *text)
 {
-    cr_assert(g_file_set_contents_full(path, text, -1, G_FILE_SET_CONTENTS_NONE, 0600, NULL));
+    cr_assert(g_file_set_contents(path, text, -1, NULL));
 }
 
 static Server *find(const char *name, GStrv environment, char **error)
@@ -38,15 +39,17 @@ static void expect(const char *name, GStrv environment, const char *expected)
     g_autoptr(Server) server = find(name, environment, &error);
     g_autofree char *hosts = server ? g_strjoinv(" ", server->hosts) : NULL;
     bool fails = strchr(expected, ':') != NULL;
-    cr_expect(fails ? error && strstr(error, expected) : g_strcmp0(hosts, expected) == 0, "%s, not %s", hosts ? hosts : error, expected);
+    cr_expect(fails ? error && strstr(error, expected) : g_strcmp0(hosts, expected) == 0, "%s, not %s",
+              hosts ? hosts : error, expected);
 }
 
 Test(config, a_server_has_its_settings_and_other_tools_keys_are_ignored)
 {
-    put("home.yaml", "\ufeffcolour: {a: [b]}\r\nshared: &s {Poll-Floor: 120, ro: yes}\r\nServers:\r\n  a:\r\n"
-                     "    <<: *s\r\n    host: [int4, 'me@int5, int6']\r\n    remote_path: ~/works/{project}\r\n"
-                     "    on_change: notify \"$X\"\r\n    defaults: {account: 010, partition: [p, q]}\r\n"
-                     "    jump: \u201cx\u201d\r\n  b:\r\n");
+    put("home.yaml",
+        "\ufeffcolour: {a: [b]}\r\nshared: &s {Poll-Floor: 120, ro: yes}\r\nServers:\r\n  a:\r\n"
+        "    <<: *s\r\n    host: [int4, 'me@int5, int6']\r\n    remote_path: ~/works/{project}\r\n"
+        "    on_change: notify \"$X\"\r\n    defaults: {account: 010, partition: [p, q]}\r\n"
+        "    jump: \u201cx\u201d\r\n  b:\r\n");
     g_autofree char *error = NULL;
     g_autoptr(Server) a = find("a", NULL, &error);
     cr_assert(a, "%s", error);
@@ -67,7 +70,8 @@ Test(config, a_server_has_its_settings_and_other_tools_keys_are_ignored)
 
 Test(config, an_unnamed_cluster_is_the_projects_then_the_default_then_the_environments)
 {
-    char *environment[] = {"SLURM_USER=me", "SLURM_HOSTNAME=x,y", "SLURM_ACCOUNT=acc", "SSH_KEY_PATH=~/key", "HOME=/h", NULL};
+    char *environment[] = {
+        "SLURM_USER=me", "SLURM_HOSTNAME=x,y", "SLURM_ACCOUNT=acc", "SSH_KEY_PATH=~/key", "HOME=/h", NULL};
     expect(NULL, NULL, "no cluster is named: ");
     expect(NULL, environment, "me@x me@y");
     g_autofree char *error = NULL;

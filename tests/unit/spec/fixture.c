@@ -40,7 +40,8 @@ void fixture_open(void)
 
 void fixture_close(void)
 {
-    g_spawn_sync(NULL, (char *[]){"rm", "-rf", home, NULL}, NULL, G_SPAWN_SEARCH_PATH, NULL, NULL, NULL, NULL, NULL, NULL);
+    g_spawn_sync(NULL, (char *[]){"rm", "-rf", home, NULL}, NULL, G_SPAWN_SEARCH_PATH, NULL, NULL, NULL, NULL,
+                 NULL, NULL);
     g_ptr_array_unref(input.files);
     server_free(server);
     g_free(home);
@@ -51,7 +52,7 @@ void put(const char *path, const char *text)
     g_autofree char *whole = g_canonicalize_filename(path, home);
     g_autofree char *folder = g_path_get_dirname(whole);
     g_mkdir_with_parents(folder, 0700);
-    cr_assert(g_file_set_contents_full(whole, text, -1, G_FILE_SET_CONTENTS_NONE, 0600, NULL));
+    cr_assert(g_file_set_contents(whole, text, -1, NULL));
 }
 
 void put_beside(const char *name, guint32 mode, const char *text)
@@ -140,6 +141,7 @@ char *run_plan(const Plan *plan, const char *task)
     environment = g_environ_setenv(environment, "SLURM_ARRAY_TASK_ID", task ? task : "", true);
     g_autofree char *out = NULL, *err = NULL;
     int status = 0;
-    cr_assert(g_spawn_sync(home, (char *[]){"/bin/bash", script, NULL}, environment, 0, NULL, NULL, &out, &err, &status, NULL));
+    cr_assert(g_spawn_sync(home, (char *[]){"/bin/bash", script, NULL}, environment, 0, NULL, NULL, &out,
+                           &err, &status, NULL));
     return g_strdup_printf("%s%s=%d", out, err, WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status));
 }

@@ -35,7 +35,8 @@ Test(plans, values_become_what_sbatch_takes)
         {"requeue: no", "--no-requeue"},
         {"exclusive: user", "--exclusive=user"},
         {"hold: false\ngpus: 0\ncomment:", "--job-name=train"},
-        {"sbatch: [-p gpu, --nice, 5, --comment=a b, -Hc2]", "--partition=gpu|--nice=5|--comment=a b|--hold|--cpus-per-task=2"},
+        {"sbatch: [-p gpu, --nice, 5, --comment=a b, -Hc2]",
+         "--partition=gpu|--nice=5|--comment=a b|--hold|--cpus-per-task=2"},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_autofree char *text = g_strconcat("command: x\n", cases[i][0], NULL);
@@ -63,15 +64,20 @@ Test(plans, defaults_yield_to_the_spec_and_to_a_script)
 {
     configure("defaults: {account: a, qos: q, mem: 1G, gres: 'gpu:1', env: {A: 1, B: 1}, container: ubuntu, "
               "sbatch: [--nice=1], workdir: /w}");
-    g_autoptr(Plan) plan = compiled("{command: x, qos: null, mem_per_cpu: 2G, gpus: 2, env: {B: 2}, container: false}");
-    expect_words(plan->args, "--account=a|--chdir=/w|--nice=1|--mem-per-cpu=2G|--gpus=2|--job-name=train|" LOGS);
+    g_autoptr(Plan) plan =
+        compiled("{command: x, qos: null, mem_per_cpu: 2G, gpus: 2, env: {B: 2}, container: false}");
+    expect_words(plan->args,
+                 "--account=a|--chdir=/w|--nice=1|--mem-per-cpu=2G|--gpus=2|--job-name=train|" LOGS);
     expect_part(plan->script, "export A=1\nexport B=1\nexport B=2\n");
 
-    put_beside("j.sh", S_IFREG, "#!/bin/sh\n#SBATCH -A b -J own --mem-per-cpu=3 -G 4 -D sub -e e -d singleton\nx\n");
-    g_autoptr(Plan) script = compiled("{script: ./j.sh, gres: 'gpu:2', after: {failed: [jobs/a/], started: 12}}");
+    put_beside("j.sh", S_IFREG,
+               "#!/bin/sh\n#SBATCH -A b -J own --mem-per-cpu=3 -G 4 -D sub -e e -d singleton\nx\n");
+    g_autoptr(Plan) script =
+        compiled("{script: ./j.sh, gres: 'gpu:2', after: {failed: [jobs/a/], started: 12}}");
     expect_words(script->args, "--chdir=@/sub|--gres=gpu:2|--output=@/slurm-%j.out|--error=@/sub/e");
-    expect_part(script->script, "#SBATCH --account=a\n#SBATCH --qos=q\n#SBATCH --nice=1\n#SBATCH --job-name=train\n"
-                                "#SBATCH -A b -J own --mem-per-cpu=3  -D sub");
+    expect_part(script->script,
+                "#SBATCH --account=a\n#SBATCH --qos=q\n#SBATCH --nice=1\n#SBATCH --job-name=train\n"
+                "#SBATCH -A b -J own --mem-per-cpu=3  -D sub");
     expect_text(script->name, "own");
     expect_text(script->dependency, "singleton");
     const After *after = script->after->pdata[0];
@@ -100,7 +106,8 @@ Test(plans, a_synced_project_runs_in_its_own_copy_with_its_own_settings)
 {
     configure("remote_path: '~/works/{project}', on_change: mine, tasks: {quick: a.sh}");
     put(".slurm/b.sh", "#!/bin/bash\n#SBATCH -J {project}\n# {command}\necho ${command}; {command}\n");
-    put("bert/.cluster.yaml", "server: here\ntasks: {quick: b.sh}\ncustom_check: ls\ndefaults: {hold: true}\n");
+    put("bert/.cluster.yaml",
+        "server: here\ntasks: {quick: b.sh}\ncustom_check: ls\ndefaults: {hold: true}\n");
     g_autoptr(Plan) plan = compiled("sync: {from: ~/bert/, exclude: '*.pt', link: data, max_size: 1G}\n"
                                     "task: quick\ncommand: [a, b c]\nfetch: {paths: r, to: 'got/{job}'}\n"
                                     "requires: data\nstatus_file: s.json");
@@ -131,7 +138,8 @@ Test(plans, a_synced_project_runs_in_its_own_copy_with_its_own_settings)
 Test(plans, images_are_named_as_each_runtime_takes_them)
 {
     static const char *const cases[][2] = {
-        {"nvcr.io/nvidia/pytorch:25.02-py3", " 'docker://nvcr.io#nvidia/pytorch:25.02-py3' ~/.slurmfs/images/nvcr.io_nvidia_pytorch_25.02-py3-"},
+        {"nvcr.io/nvidia/pytorch:25.02-py3",
+         " 'docker://nvcr.io#nvidia/pytorch:25.02-py3' ~/.slurmfs/images/nvcr.io_nvidia_pytorch_25.02-py3-"},
         {"'docker://host:5000#a/b'", " 'docker://host:5000#a/b' "},
         {"user/image", " docker://user/image "},
         {"docker.io/library/ubuntu:24.04", " docker://library/ubuntu:24.04 "},
@@ -145,7 +153,8 @@ Test(plans, images_are_named_as_each_runtime_takes_them)
         g_autoptr(Plan) plan = compiled(text);
         g_autofree char *both = g_strconcat(plan->prepare, plan->script, NULL);
         expect_part(both, cases[i][1]);
-        expect_part(plan->script, strstr(text, "apptainer") ? "PYTHONUNBUFFERED TOKEN" : "PYTHONUNBUFFERED,TOKEN");
+        expect_part(plan->script,
+                    strstr(text, "apptainer") ? "PYTHONUNBUFFERED TOKEN" : "PYTHONUNBUFFERED,TOKEN");
         cr_expect_null(strstr(both, "hunter2"));
     }
 }
@@ -169,7 +178,8 @@ Test(plans, what_is_valid_but_seldom_meant_is_warned_of)
 
 Test(plans, the_journal_form_loses_nothing)
 {
-    g_autoptr(Plan) plan = compiled("{command: x, sync: ~/p, after: {any: a}, sweep: {A: [1, '']}, secrets: TOKEN}");
+    g_autoptr(Plan) plan =
+        compiled("{command: x, sync: ~/p, after: {any: a}, sweep: {A: [1, '']}, secrets: TOKEN}");
     text_set(&plan->name, "not \xff UTF-8");
     ((After *)plan->after->pdata[0])->job_key = G_MAXINT64;
     g_autoptr(json_t) stored = plan_to_json(plan);
@@ -178,7 +188,8 @@ Test(plans, the_journal_form_loses_nothing)
     cr_expect(json_equal(stored, again));
     cr_expect_str_eq(loaded->name, plan->name);
     const After *after = loaded->after->pdata[0];
-    cr_expect(after->kind == AFTER_ANY && after->job_key == G_MAXINT64 && loaded->sync->max_size == 2ULL << 30);
+    cr_expect(after->kind == AFTER_ANY && after->job_key == G_MAXINT64 &&
+              loaded->sync->max_size == 2ULL << 30);
     g_autofree char *ran = run_plan(loaded, "1");
     expect_part(ran, "project: No such file or directory");
 }
@@ -186,15 +197,28 @@ Test(plans, the_journal_form_loses_nothing)
 Test(plans, set_takes_a_specs_notation_and_cannot_pick_another_job)
 {
     static const char *const cases[][2] = {
-        {"time=2h", "TimeLimit=02:00:00"}, {"time+=30m", "TimeLimit=+00:30:00"}, {"mem=2G", "MinMemoryNode=2048"},
-        {"name=a b", "JobName=a b"}, {"dependency=", "Dependency="}, {"parallel=0", "ArrayTaskThrottle=0"},
-        {"Nice=5", "Nice=5"}, {"JobName=x", "JobName=x"}, {"TimeLimit-=5", "TimeLimit-=5"},
-        {"JobId=7"}, {"job=7"}, {"UserID=x"}, {"time=soon"}, {"command=x"}, {"time"}, {"=1"},
+        {"time=2h", "TimeLimit=02:00:00"},
+        {"time+=30m", "TimeLimit=+00:30:00"},
+        {"mem=2G", "MinMemoryNode=2048"},
+        {"name=a b", "JobName=a b"},
+        {"dependency=", "Dependency="},
+        {"parallel=0", "ArrayTaskThrottle=0"},
+        {"Nice=5", "Nice=5"},
+        {"JobName=x", "JobName=x"},
+        {"TimeLimit-=5", "TimeLimit-=5"},
+        {"JobId=7"},
+        {"job=7"},
+        {"UserID=x"},
+        {"time=soon"},
+        {"command=x"},
+        {"time"},
+        {"=1"},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_autofree char *error = NULL;
         g_autofree char *argument = spec_update_argument(cases[i][0], &error);
-        cr_expect(g_strcmp0(argument, cases[i][1]) == 0 && !argument != !error, "%s gave %s", cases[i][0], argument);
+        cr_expect(g_strcmp0(argument, cases[i][1]) == 0 && !argument != !error, "%s gave %s", cases[i][0],
+                  argument);
     }
 }
 
@@ -204,7 +228,8 @@ Test(plans, the_manual_and_the_schema_have_every_key)
     g_autofree char *schema = spec_schema();
     cr_assert(g_file_get_contents(TESTS_DIR "/../docs/spec.schema.json", &shipped, NULL, NULL));
     cr_assert(g_file_get_contents(TESTS_DIR "/../docs/spec.md", &manual, NULL, NULL));
-    cr_expect(g_str_equal(shipped, schema), "run: build/tests/spec/spec-driver --schema >docs/spec.schema.json");
+    cr_expect(g_str_equal(shipped, schema),
+              "run: build/tests/spec/spec-driver --schema >docs/spec.schema.json");
     g_autoptr(json_t) json = json_loads(schema, 0, NULL);
     json_t *keys = json_object_get(json, "properties");
     cr_assert_gt(json_object_size(keys), 50);

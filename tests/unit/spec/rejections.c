@@ -77,7 +77,8 @@ Test(rejections, what_is_missing_or_in_the_way_is_named)
         {"task: open\nworkdir: /a", "1:7: the template of task `open` has a {command}"},
         {"task: open\ncommand: x", "1:7: this template uses {project}; add"},
         {"task: open\ncommand: x\nsync: ~/a;b", "1:7: this template uses {project}, and the shell"},
-        {"command: x\nsync: ~/other", "~/other/.cluster.yaml:1:9: this project is for the server `elsewhere`"},
+        {"command: x\nsync: ~/other",
+         "~/other/.cluster.yaml:1:9: this project is for the server `elsewhere`"},
         {"task: t\nsync: ~/nosy", "~/nosy/.cluster.yaml:1:12: `tasks` cannot be"},
         {"command: x\nsecrets: [TOKEN, NONE]", "2:18: the secret NONE is not set"},
         {"command: x\noutput: /l/%j/o", "2:9: Slurm 22.05.8 does not make the folder"},
@@ -112,10 +113,11 @@ Test(rejections, limits_refuse_at_once_and_large_specs_below_them_pass, .timeout
     expect_rejection(large, "1:1: this file is over 1 MiB");
     g_autofree char *deep = repeated("command: ", "[", 500000, "");
     expect_rejection(deep, "1:41: this is nested over 32 deep");
-    expect_rejection("a: &a [xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx]\nb: &b [*a,*a,*a,*a,*a,*a,*a,*a,*a,*a,*a,*a,*a,*a,*a,*a]\n"
-                     "c: &c [*b,*b,*b,*b,*b,*b,*b,*b,*b,*b,*b,*b,*b,*b,*b,*b]\nd: &d [*c,*c,*c,*c,*c,*c,*c,*c,*c,*c,*c,*c,*c,*c,*c,*c]\n"
-                     "e: [*d,*d,*d,*d,*d,*d,*d,*d,*d,*d,*d,*d,*d,*d,*d,*d]",
-                     "5:23: with its aliases expanded");
+    expect_rejection(
+        "a: &a [xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx]\nb: &b [*a,*a,*a,*a,*a,*a,*a,*a,*a,*a,*a,*a,*a,*a,*a,*a]\n"
+        "c: &c [*b,*b,*b,*b,*b,*b,*b,*b,*b,*b,*b,*b,*b,*b,*b,*b]\nd: &d [*c,*c,*c,*c,*c,*c,*c,*c,*c,*c,*c,*c,*c,*c,*c,*c]\n"
+        "e: [*d,*d,*d,*d,*d,*d,*d,*d,*d,*d,*d,*d,*d,*d,*d,*d]",
+        "5:23: with its aliases expanded");
     expect_rejection("a: &a [*a]", "1:8: *a names no earlier anchor");
     g_autofree char *wide = repeated("command: x\nsweep: {A: [1, 2], B: [", "%d,", 50001, "]}");
     expect_rejection(wide, "2:20: `sweep` has over 100,000 points");

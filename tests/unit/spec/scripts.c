@@ -26,7 +26,9 @@ Test(scripts, the_programs_end_is_the_scripts)
     g_autofree char *path = g_build_filename(home, ".slurmfs/train-t1", STAGE_MARKS, NULL);
     g_autofree char *marks = NULL;
     cr_assert(g_file_get_contents(path, &marks, NULL, NULL));
-    cr_expect(g_regex_match_simple("^start 3 0 \\d{10} \\S+\nexit 3 0 \\d{10} 137$", marks, G_REGEX_MULTILINE, 0), "%s", marks);
+    cr_expect(
+        g_regex_match_simple("^start 3 0 \\d{10} \\S+\nexit 3 0 \\d{10} 137$", marks, G_REGEX_MULTILINE, 0),
+        "%s", marks);
 }
 
 Test(scripts, the_login_profile_is_read_but_cannot_speak_or_take_over)
@@ -41,7 +43,8 @@ Test(scripts, the_login_profile_is_read_but_cannot_speak_or_take_over)
 Test(scripts, any_text_arrives_exactly)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(7);
-    g_autoptr(json_t) spec = json_pack("{s:[s,s,s], s:{}}", "command", "bash", "-c", "printf %s. \"$0\" \"$@\" \"$V\"", "env");
+    g_autoptr(json_t) spec =
+        json_pack("{s:[s,s,s], s:{}}", "command", "bash", "-c", "printf %s. \"$0\" \"$@\" \"$V\"", "env");
     g_autoptr(GString) expected = g_string_new(NULL);
     for (int i = 0; i <= 200; i++) {
         g_autoptr(GString) word = g_string_new(NULL);
@@ -64,7 +67,8 @@ Test(scripts, any_text_arrives_exactly)
 
 Test(scripts, a_task_gets_its_point_of_the_sweep_and_its_own_folder)
 {
-    expect_run("sweep: {A: [a, '$b'], B: [1, 2, 3], C: x}\ncommand: cd $SLURMFS_OUT; echo $A $B $C $PWD", "4", "$b 2 x @/out/4\n=0");
+    expect_run("sweep: {A: [a, '$b'], B: [1, 2, 3], C: x}\ncommand: cd $SLURMFS_OUT; echo $A $B $C $PWD", "4",
+               "$b 2 x @/out/4\n=0");
 }
 
 Test(scripts, an_existing_script_keeps_its_interpreter_and_shell_options)

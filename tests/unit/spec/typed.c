@@ -3,7 +3,8 @@
 
 TestSuite(typed, .init = fixture_open, .fini = fixture_close);
 
-#define CLEAN "command: |\n  a\n  b\ntime: 12:00:00\nhold: true\nenv: {A: NO, B: 010, C: 1e-3, D: \U0001F600}\n"
+#define CLEAN \
+    "command: |\n  a\n  b\ntime: 12:00:00\nhold: true\nenv: {A: NO, B: 010, C: 1e-3, D: \U0001F600}\n"
 
 static void expect_same(const Plan *clean, const char *text, size_t length)
 {
@@ -68,6 +69,7 @@ Test(typed, a_slip_is_named_with_its_mend)
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++)
         expect_rejection(cases[i][0], cases[i][1]);
-    g_autoptr(Plan) prose = compiled("command: |\n  echo \"\u201ca\u201d \u2013b\" # it's \u2013so\n  cat <<E\n  \u201cc\u201d\n  E");
+    g_autoptr(Plan) prose = compiled(
+        "command: |\n  echo \"\u201ca\u201d \u2013b\" # it's \u2013so\n  cat <<E\n  \u201cc\u201d\n  E");
     expect_part(prose->script, "\u201cc\u201d");
 }
