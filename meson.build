@@ -43,6 +43,16 @@ core = declare_dependency(
   dependencies: libraries,
 )
 
+if import('fs').exists('fs/mount.c')
+  executable('slurmfs', 'fs/main.c', command_sources, dependencies: core, install: true)
+endif
+
+foreach page : ['docs/man/slurmfs.1', 'docs/man/slurmfs.5']
+  if import('fs').exists(page)
+    install_man(page)
+  endif
+endforeach
+
 criterion = dependency('criterion', required: false, include_type: 'system')
 if criterion.found()
   subdir('tests')

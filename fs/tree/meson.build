@@ -1,1 +1,2 @@
-sources += files()
+sources += files('shell.c')
+sources += embed.process('shell.sh', 'tunnel.sh')

@@ -12,6 +12,7 @@ sources += files(
   'slurm.c',
   'staged.c',
   'submit.c',
+  'survey.c',
   'values.c',
 )
-sources += embed.process('claim.sh', 'detach.sh', 'slurm_settings.sh')
+sources += embed.process('claim.sh', 'detach.sh', 'slurm_settings.sh', 'survey.sh')

@@ -1,0 +1,14 @@
+/* Adding a server to the text of ~/.cluster.yaml. Every byte that was there stays, in its order. Pure. */
+#pragma once
+
+#include <glib.h>
+#include <jansson.h>
+
+/*
+ * `settings` is an object of strings and objects. Returns NULL if `file` is laid out in a way that cannot be
+ * added to with certainty.
+ */
+GBytes *amend_add_server(GBytes *file, const char *name, json_t *settings);
+
+/* The server as YAML lines that start in `column`, from 0. */
+char *amend_lines(const char *name, json_t *settings, int column);

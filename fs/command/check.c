@@ -1,0 +1,179 @@
+/* slurmfs --check: a line for each thing that a mount needs (ok or FAIL) or can use (ok or note). */
+#include "fs/command/say.h"
+#include "fs/command/verbs.h"
+#include "fs/command/visit.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+typedef enum {
+    OK,
+    NOTE,
+    FAIL,
+} Verdict;
+
+/* Returns false for FAIL. */
+G_GNUC_PRINTF(3, 4)
+static bool report(Verdict verdict, const char *topic, const char *format, ...)
+{
+    static const char *const words[] = {[OK] = "ok", [NOTE] = "note", [FAIL] = "FAIL"};
+    va_list values;
+
+    va_start(values, format);
+    g_autofree char *text = g_strdup_vprintf(format, values);
+    va_end(values);
+    say("%-4s  %-10s  %s", words[verdict], topic, g_strdelimit(text, "\n", ' '));
+    return verdict != FAIL;
+}
+
+static bool has_program(const char *name)
+{
+    g_autofree char *path = g_find_program_in_path(name);
+    return path != NULL;
+}
+
+static bool check_fuse(void)
+{
+    int fd = open("/dev/fuse", O_RDWR | O_CLOEXEC);
+
+    if (fd < 0)
+        return report(FAIL, "fuse", "/dev/fuse: %s; as root, run: modprobe fuse; chmod 666 /dev/fuse",
+                      g_strerror(errno));
+    close(fd);
+    if (!has_program("fusermount3"))
+        return report(FAIL, "fuse", "there is no fusermount3 on PATH; install the package fuse3");
+    return report(OK, "fuse", "/dev/fuse and fusermount3");
+}
+
+static bool check_version(const char *version)
+{
+    if (strverscmp(version, "22.05") < 0)
+        return report(NOTE, "slurm", "%s; slurmfs is tested with 22.05 and later", version);
+    return report(OK, "slurm", "%s", version);
+}
+
+static bool check_controller(const Survey *survey, const Server *server)
+{
+    if (!survey->controller.ok)
+        return report(FAIL, "controller", "%.300s; try later, or ask the cluster's administrators",
+                      survey->controller.text);
+    return report(OK, "controller", "answers");
+}
+
+static bool check_accounting(const Survey *survey, const Server *server)
+{
+    if (!survey->accounting.ok)
+        return report(NOTE, "accounting", "%.300s; history/ has only the jobs that a mount has seen",
+                      survey->accounting.text);
+    return report(OK, "accounting", "sacct answers");
+}
+
+static bool check_staging(const Survey *survey, const Server *server)
+{
+    if (!survey->staging.ok)
+        return report(FAIL, "staging", "cannot write in %s (%.300s); set stage_dir in ~/.cluster.yaml",
+                      server->stage_dir, survey->staging.text);
+    return report(OK, "staging", "%s is writable", server->stage_dir);
+}
+
+static bool check_partition(const Survey *survey, const Server *server)
+{
+    g_autoptr(GString) all = g_string_new(NULL);
+    const char *wanted = server->partition;
+
+    if (!survey->controller.ok)
+        return true;
+    for (guint i = 0; i < survey->partitions->len; i++) {
+        const SurveyPartition *partition = survey->partitions->pdata[i];
+        g_string_append_printf(all, "%s%s", i ? ", " : "", partition->name);
+        if (!wanted && partition->is_default)
+            wanted = partition->name;
+    }
+    if (!wanted)
+        return report(NOTE, "partition", "there is no default; each spec must name one of: %s", all->str);
+
+    g_auto(GStrv) names = g_strsplit(wanted, ",", -1);
+    for (GStrv name = names; *name; name++) {
+        const SurveyPartition *partition = survey_partition(survey, *name);
+        if (!partition)
+            return report(FAIL, "partition", "the cluster has no partition %s; configure one of: %s", *name,
+                          all->str);
+        if (!partition->is_up)
+            return report(NOTE, "partition", "%s is not up, so it starts no jobs now", *name);
+    }
+    return report(OK, "partition", "%s%s", wanted, server->partition ? "" : ", the cluster's default");
+}
+
+static bool check_account(const Survey *survey, const Server *server)
+{
+    if (!server->account)
+        return report(OK, "account", "none is configured, so Slurm takes your default");
+    if (!survey->accounts.ok || !*survey->accounts.text)
+        return report(NOTE, "account", "Slurm lists no accounts for you; try %s in a spec with dry_run: true",
+                      server->account);
+
+    g_auto(GStrv) accounts = g_strsplit(survey->accounts.text, "\n", -1);
+    g_autoptr(GString) all = g_string_new(NULL);
+    for (GStrv account = accounts; *account; account++) {
+        if (g_ascii_strcasecmp(*account, server->account) == 0)
+            return report(OK, "account", "%s", server->account);
+        if (!g_strv_contains((const char *const *)account + 1, *account))
+            g_string_append_printf(all, "%s%s", all->len ? ", " : "", *account);
+    }
+    return report(FAIL, "account", "you are not in the account %s; configure one of: %s", server->account,
+                  all->str);
+}
+
+static bool check_rsync(const Survey *survey, const Server *server)
+{
+    if (!has_program("rsync"))
+        return report(NOTE, "rsync", "missing on this machine; install it to use sync and fetch");
+    if (!survey->rsync.ok)
+        return report(NOTE, "rsync", "missing on the cluster; put it on PATH there to use sync and fetch");
+    return report(OK, "rsync", "on this machine and on the cluster");
+}
+
+static bool check_optional(const Probe *probe, const char *topic, const char *use)
+{
+    if (!probe->ok)
+        return report(NOTE, topic, "not on the login node; only needed for %s", use);
+    return report(OK, topic, "for %s", use);
+}
+
+static bool check_containers(const Survey *survey, const Server *server)
+{
+    return check_optional(&survey->pyxis, "pyxis", "container") &&
+           check_optional(&survey->enroot, "enroot", "importing images for Pyxis") &&
+           check_optional(&survey->apptainer, "apptainer", "container: {runtime: apptainer}");
+}
+
+static bool check_cluster(const MountOptions *options)
+{
+    static bool (*const checks[])(const Survey *survey, const Server *server) = {
+        check_controller, check_accounting, check_staging,    check_partition,
+        check_account,    check_rsync,      check_containers,
+    };
+    g_autoptr(Visit) visit = visit_cluster(options);
+    bool passed = true;
+
+    if (!visit->login)
+        return report(FAIL, "login", "%s", visit->problem);
+    report(OK, "login", "%s", visit->login);
+    if (!visit->survey)
+        return report(FAIL, "slurm", "%s", visit->problem);
+    check_version(visit->slurm_version);
+    for (size_t i = 0; i < G_N_ELEMENTS(checks); i++)
+        passed &= checks[i](visit->survey, options->server);
+    return passed;
+}
+
+int verb_check(const Arguments *arguments)
+{
+    bool has_fuse = check_fuse();
+    g_autoptr(MountOptions) options =
+        options_new(arguments, arguments->words->len ? arguments->words->pdata[0] : NULL);
+
+    return options && check_cluster(options) && has_fuse ? EXIT_SUCCESS : EXIT_FAILURE;
+}

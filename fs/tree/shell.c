@@ -1,0 +1,132 @@
+#include "fs/tree/shell.h"
+
+#include <string.h>
+
+extern const char shell_sh[], tunnel_sh[];
+
+static void append_words(GString *out, char *const *words, guint count)
+{
+    for (guint i = 0; i < count; i++) {
+        g_string_append_c(out, ' ');
+        text_append_quoted(out, words[i]);
+    }
+}
+
+static void define(GString *out, const char *name, const char *value)
+{
+    g_string_append_printf(out, "%s=", name);
+    text_append_quoted(out, value ? value : "");
+    g_string_append_c(out, '\n');
+}
+
+static void define_connect(GString *out, Link *link)
+{
+    g_auto(GStrv) ssh = link_ssh_command(link);
+
+    g_string_append(out, "connect() {\n  through");
+    if (ssh) {
+        guint count = g_strv_length(ssh);
+        guint options = count - 1 - g_str_equal(ssh[count - 2], "--");
+        append_words(out, ssh, options);
+        g_string_append(out, " -o LogLevel=ERROR \"$1\"");
+        append_words(out, ssh + options, count - options);
+    } else {
+        g_string_append(out, " /bin/sh -c");
+    }
+    g_string_append(out, " \"$2\"\n}\n");
+}
+
+/* After an upgrade the running file is gone, and its successor stands at the same path. */
+static char *own_path(void)
+{
+    static const char gone[] = " (deleted)";
+    char *path = g_file_read_link("/proc/self/exe", NULL);
+
+    if (path && g_str_has_suffix(path, gone))
+        path[strlen(path) - strlen(gone)] = '\0';
+    return path ? path : g_strdup("slurmfs");
+}
+
+static char *job_refusal(const Job *job, int task, const char *name)
+{
+    const Record *record = job_record(job, task);
+    const char *status = job_status(job, task);
+
+    if (task == NO_TASK && record && record->shape == SHAPE_ARRAY)
+        return g_strdup_printf("%s is an array; use the shell of one task, tasks/N/shell", name);
+    if (!record || !g_str_equal(status, "RUNNING"))
+        return g_strdup_printf("%s is not running: its status is %s", name, status);
+    return NULL;
+}
+
+static char *link_refusal(Link *link)
+{
+    const LinkInfo *info = link_info(link);
+
+    if (info->state == LINK_UP)
+        return NULL;
+    g_autofree char *cause = text_printable(info->error ? info->error : "still connecting");
+    return g_strdup_printf("the cluster is offline (%s); see the mount's connection file", cause);
+}
+
+static char *launcher_for(const Job *job, int task)
+{
+    const Record *record = job_record(job, task);
+    const char *workdir = record->workdir ? record->workdir : job_workdir(job);
+    GString *out = g_string_new(NULL);
+
+    g_string_printf(out,
+                    "srun --jobid=%u --overlap --nodes=1 --ntasks=1 --relative=0 --quiet --job-name=shell",
+                    task != NO_TASK && record->raw_id ? record->raw_id : record->id);
+    if (workdir) {
+        g_string_append(out, " --chdir=");
+        text_append_quoted(out, workdir);
+    }
+    return g_string_free(out, FALSE);
+}
+
+static char *name_of(const Job *job, int task)
+{
+    g_autofree char *dir = text_printable(job->dir);
+
+    return task == NO_TASK ? g_strdup_printf("job %s", dir) : g_strdup_printf("task %d of job %s", task, dir);
+}
+
+char *shell_script(Link *link, const Job *job, int task)
+{
+    g_autofree char *name = job ? name_of(job, task) : NULL;
+    g_autofree char *place = job ? g_strconcat("the first node of ", name, NULL) : g_strdup("the login node");
+    g_autofree char *refusal = job ? job_refusal(job, task, name) : NULL;
+    g_autofree char *launcher = job && !refusal ? launcher_for(job, task) : NULL;
+    g_autofree char *program = own_path();
+    GString *out = g_string_new("#!/bin/sh\n# Run this with --help.\n");
+
+    if (!refusal)
+        refusal = link_refusal(link);
+    if (!refusal) {
+        g_autofree char *environment = link_environment(link);
+        g_autofree char *prelude = g_strconcat("cd\n", environment, NULL);
+        define(out, "prelude", prelude);
+        define(out, "launcher", launcher);
+        define(out, "slurmfs", program);
+        define(out, "tunnel", tunnel_sh);
+        define_connect(out, link);
+    }
+    define(out, "place", place);
+    define(out, "refusal", refusal);
+    g_string_append(out, shell_sh);
+    return g_string_free(out, FALSE);
+}
+
+char *shell_login_script(Link *link)
+{
+    g_auto(GStrv) command = link_login_command(link);
+    GString *out = g_string_new("#!/bin/sh\n");
+
+    if (command) {
+        g_string_append(out, "cd / && exec");
+        append_words(out, command, g_strv_length(command));
+        g_string_append_c(out, '\n');
+    }
+    return g_string_free(out, FALSE);
+}

@@ -1,0 +1,136 @@
+#include "remote/slurm/survey.h"
+
+#include "remote/slurm/slurm.h"
+
+#include <string.h>
+
+extern const char survey_sh[];
+
+enum {
+    SLOW_PROBES = 6,
+    MOST_OUTPUT = 2 << 20,
+};
+
+/* In the order of survey.sh. */
+static const size_t probes[] = {
+    offsetof(Survey, controller), offsetof(Survey, accounting), offsetof(Survey, staging),
+    offsetof(Survey, rsync),      offsetof(Survey, pyxis),      offsetof(Survey, enroot),
+    offsetof(Survey, apptainer),  offsetof(Survey, accounts),
+};
+
+typedef struct {
+    void (*done)(Survey *survey, const char *error, void *data);
+    void *data;
+} Asker;
+
+static void partition_free(void *data)
+{
+    SurveyPartition *partition = data;
+
+    g_free(partition->name);
+    g_free(partition->time_limit);
+    g_free(partition->gres);
+    g_free(partition);
+}
+
+void survey_free(Survey *survey)
+{
+    if (!survey)
+        return;
+    for (size_t i = 0; i < G_N_ELEMENTS(probes); i++)
+        g_free(G_STRUCT_MEMBER(Probe, survey, probes[i]).text);
+    g_ptr_array_unref(survey->partitions);
+    g_free(survey);
+}
+
+const SurveyPartition *survey_partition(const Survey *survey, const char *name)
+{
+    for (guint i = 0; i < survey->partitions->len; i++) {
+        const SurveyPartition *partition = survey->partitions->pdata[i];
+        if (g_str_equal(partition->name, name))
+            return partition;
+    }
+    return NULL;
+}
+
+/* A partition has a row for each kind of node. */
+static void add_row(Survey *survey, const char *row)
+{
+    g_auto(GStrv) fields = g_strsplit(row, "|", 4);
+    if (g_strv_length(fields) != 4)
+        return;
+    bool is_default = g_str_has_suffix(fields[0], "*");
+    g_autofree char *name = g_strndup(fields[0], strlen(fields[0]) - is_default);
+    SurveyPartition *partition = (SurveyPartition *)survey_partition(survey, name);
+
+    if (!partition) {
+        partition = g_new0(SurveyPartition, 1);
+        *partition = (SurveyPartition){.name = g_steal_pointer(&name),
+                                       .time_limit = g_strdup(fields[2]),
+                                       .is_default = is_default,
+                                       .is_up = g_str_equal(fields[1], "up")};
+        g_ptr_array_add(survey->partitions, partition);
+    }
+    if (!partition->gres && strstr(fields[3], "gpu:"))
+        partition->gres = g_strdup(fields[3]);
+}
+
+static char *next_field(const char **at, const char *end)
+{
+    const char *start = *at, *stop = start < end ? memchr(start, '\0', (size_t)(end - start)) : NULL;
+
+    if (!stop)
+        return NULL;
+    *at = stop + 1;
+    return g_strdup(start);
+}
+
+static Survey *parse(GBytes *output)
+{
+    gsize size = 0;
+    const char *at = g_bytes_get_data(output, &size);
+    if (!at)
+        return NULL;
+    const char *end = at + size;
+    g_autoptr(Survey) survey = g_new0(Survey, 1);
+
+    survey->partitions = g_ptr_array_new_with_free_func(partition_free);
+    for (size_t i = 0; i < G_N_ELEMENTS(probes); i++) {
+        Probe *probe = G_STRUCT_MEMBER_P(survey, probes[i]);
+        g_autofree char *status = next_field(&at, end);
+        probe->ok = g_strcmp0(status, "0") == 0;
+        probe->text = next_field(&at, end);
+        if (!probe->text)
+            return NULL;
+    }
+    g_auto(GStrv) rows = g_strsplit(survey->controller.ok ? survey->controller.text : "", "\n", -1);
+    for (GStrv row = rows; *row; row++)
+        add_row(survey, *row);
+    return g_steal_pointer(&survey);
+}
+
+static void answered(const LinkReply *reply, void *data)
+{
+    g_autofree Asker *asker = data;
+    Survey *survey = reply->error ? NULL : parse(reply->out);
+    const char *cause = *reply->err ? reply->err : "the answer was cut short";
+
+    asker->done(survey, survey ? NULL : cause, asker->data);
+}
+
+void survey_take(Link *link, const char *stage_dir, unsigned timeout_ms,
+                 void (*done)(Survey *survey, const char *error, void *data), void *data)
+{
+    unsigned seconds = (timeout_ms + 999) / 1000;
+    g_autofree char *limit = g_strdup_printf("%u", seconds);
+    const char *const args[] = {stage_dir, limit, NULL};
+    Asker *asker = g_new(Asker, 1);
+
+    *asker = (Asker){done, data};
+    LinkRequest request = {.lane = LANE_SLURM,
+                           .script = survey_sh,
+                           .args = args,
+                           .timeout_ms = (SLOW_PROBES + 1) * seconds * 1000,
+                           .max_output = MOST_OUTPUT};
+    slurm_request(link, &request, answered, asker);
+}

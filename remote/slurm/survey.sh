@@ -1,0 +1,42 @@
+# survey.sh STAGE_DIR SECONDS: a status and a text for each probe, in the order of survey.c, each ended by NUL.
+# shellcheck shell=sh disable=SC2317
+seconds=$2
+
+probe() {
+  said=$("$@" 2>&1 </dev/null)
+  status=$?
+  [ "$status" != 124 ] || said="no answer within $seconds s"
+  printf '%s\0%.200000s\0' "$status" "$said"
+}
+
+bounded() {
+  timeout "$seconds" "$@"
+}
+
+# A folder that is still to be made needs its nearest existing parent.
+writable() {
+  case $1 in \~ | \~/*) folder=$HOME${1#?} ;; /*) folder=$1 ;; *) folder=$HOME/$1 ;; esac
+  while [ ! -e "$folder" ] && [ ! -L "$folder" ]; do folder=$(dirname "$folder"); done
+  file=$(bounded mktemp "$folder/.slurmfs-check.XXXXXX") || return
+  bounded sh -c 'echo full quotas refuse this | dd of="$0" conv=fsync status=none' "$file"
+  status=$?
+  rm -f "$file"
+  return "$status"
+}
+
+has_pyxis() {
+  bounded srun --help | grep -q -e --container-image
+}
+
+has_apptainer() {
+  command -v apptainer || command -v singularity
+}
+
+probe bounded sinfo --all --noheader --format='%P|%a|%l|%G'
+probe bounded sacct --noheader --allocations --starttime=now-60 --format=jobid
+probe writable "$1"
+probe command -v rsync
+probe has_pyxis
+probe command -v enroot
+probe has_apptainer
+probe bounded sacctmgr --noheader --parsable2 show associations user="$(id -un)" format=account
