@@ -1,7 +1,7 @@
 #!/bin/bash
 # The last part of what a batch script sources: the login profile, without its noise. The profile may neither
 # replace this shell (`exec zsh`) nor end it unnoticed, or a job that ran nothing would count as completed.
-# shellcheck disable=SC1090,SC1091,SC2317
+# shellcheck disable=SC1090,SC1091,SC2119,SC2120,SC2317
 mkdir -p "$SLURMFS_OUT"
 slurmfs_start=$PWD slurmfs_path=$PATH
 exec 8>&2

@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # The generated batch scripts, run by real Slurm. The tests run on the login node.
 # bats file_tags=link:local
-# shellcheck disable=SC2016,SC2030,SC2031
+# shellcheck disable=SC2016,SC2030,SC2031,SC2088
 load ../mount/lib/harness
 
 setup() {
@@ -172,7 +172,7 @@ END
     assert_equal "$(job_field "$ID" TimeLimit) $(job_field "$ID" Comment)" '00:05:00 usual'
   done
 
-  printf '%s\n' '#!/bin/sh' '#SBATCH -c1 -d singleton --mem-per-cpu 5' '#SBATCH hetjob' '#SBATCH -c2' \
+  printf '%s\n' '#!/bin/sh' '#SBATCH -c1 --mem-per-cpu 5' '#SBATCH hetjob' '#SBATCH -c2' \
     'echo $SLURM_HET_SIZE $SLURM_MEM_PER_NODE' >own/het.sh
   for script in '~/own/het.sh' cluster:own/het.sh; do
     submit <<<"{script: '$script', mem: 20M}"
@@ -185,7 +185,7 @@ END
   earlier=$ID
   submit --only-tasks 3,4 <<<"{script: 'cluster:own/array.sh', after: $earlier}"
   assert_equal "$(job_field "$ID" ArrayTaskId)" '3-4%2'
-  assert_matches "$(job_field "$ID" Dependency)" "singleton.*afterok:$earlier"
+  assert_equal "$(job_field "$ID" Dependency | tr , "\n" | cut -d"(" -f1 | sort | xargs)" "afterok:$earlier singleton"
 }
 
 @test "what is missing on the cluster is refused with its place in the spec, and a dry run makes nothing" {
