@@ -33,6 +33,20 @@ int details_need(Details *details, Job *job, int task, Detail detail, gint64 sin
 /* Borrowed; NULL if it was never fetched. The views know each one's form. */
 GBytes *details_peek(Details *details, Job *job, int task, Detail detail);
 
+/*
+ * The forms. DETAIL_HIGHLIGHTS, DETAIL_SCRIPT, DETAIL_PROGRESS and DETAIL_CHECK are the file as it is read.
+ *
+ *     DETAIL_LAST_HIGHLIGHTS  a line "TASK<tab>TEXT" for each task that has one; also an array's `highlights`
+ *     DETAIL_USAGE            JSON: usage_to_json(), or {"accounting": BOOL} if Slurm has no figures
+ *     DETAIL_LOG_END          JSON: {"logs": [{"name", "path", "lines"}]}, `lines` null if the file is not there
+ *
+ * This reads the JSON ones and DETAIL_PROGRESS. Whatever is no JSON object, and NULL, give JSON's null.
+ */
+json_t *details_parse(GBytes *detail);
+
+/* The task whose log stands for an array in DETAIL_LOG_END: the first that failed, else NO_TASK. */
+int details_failed_task(const Job *job);
+
 typedef enum {
     TOPIC_PARTITIONS,
     TOPIC_NODES,

@@ -1,0 +1,143 @@
+#include "fs/views/facts.h"
+
+#include "fs/views/format.h"
+
+#include <string.h>
+
+const Record *facts_record(const Job *job, int task)
+{
+    static const Record unknown = {.task = NO_TASK, .exit_code = -1, .signal = -1, .batch = true};
+    const Record *record = job_record(job, task);
+
+    return record ? record : &unknown;
+}
+
+bool facts_is_summary(const Job *job, int task)
+{
+    return task == NO_TASK && job->tasks;
+}
+
+gint64 facts_elapsed(const Record *record, gint64 as_of)
+{
+    if (!record->started || !record->state)
+        return -1;
+    if (record->ended)
+        return MAX(record->ended - record->started, 0);
+    if (state_is_final(record->state) || g_str_equal(record->state, "UNKNOWN"))
+        return -1;
+    return MAX(as_of - record->started, 0);
+}
+
+gint64 facts_submitted(const Job *job)
+{
+    if (!job->record)
+        return 0;
+    return job->first_submitted ? job->first_submitted : job->record->submitted;
+}
+
+static void count(GTree *counts, const Record *record, guint tasks)
+{
+    char *state = (char *)(record->state ? record->state : "UNKNOWN");
+    g_tree_insert(counts, state, GUINT_TO_POINTER(GPOINTER_TO_UINT(g_tree_lookup(counts, state)) + tasks));
+}
+
+static gboolean export_count(void *state, void *tasks, void *object)
+{
+    g_autofree char *name = text_printable(state);
+    json_object_set_new(object, name, json_integer(GPOINTER_TO_UINT(tasks)));
+    return FALSE;
+}
+
+static int compare_states(const void *a, const void *b)
+{
+    return strcmp(a, b);
+}
+
+json_t *facts_task_counts(const Job *job)
+{
+    if (!job->tasks)
+        return json_null();
+
+    g_autoptr(GTree) counts = g_tree_new(compare_states);
+    GHashTableIter tasks;
+    void *record = NULL;
+    for (g_hash_table_iter_init(&tasks, job->tasks); g_hash_table_iter_next(&tasks, NULL, &record);)
+        count(counts, record, 1);
+    for (guint i = 0; job->groups && i < job->groups->len; i++) {
+        const Record *group = job->groups->pdata[i];
+        count(counts, group, ranges_count(group->group));
+    }
+
+    json_t *object = json_object();
+    g_tree_foreach(counts, export_count, object);
+    return object;
+}
+
+char *facts_describe_counts(const json_t *counts)
+{
+    GString *out = g_string_new(NULL);
+    const char *state = NULL;
+    json_t *tasks = NULL;
+
+    json_object_foreach((json_t *)counts, state, tasks)
+        g_string_append_printf(out, "%s%d %s", out->len ? ", " : "", (int)json_integer_value(tasks), state);
+    return g_string_free(out, FALSE);
+}
+
+char *facts_reason(const Job *job, int task)
+{
+    if (job->record)
+        return g_strdup(facts_record(job, task)->reason);
+    const char *why = job->stage == STAGE_REJECTED ? job->error : job->notice;
+    return why ? g_strndup(why, strcspn(why, "\n")) : NULL;
+}
+
+const char *facts_phase(const JobView *view)
+{
+    const char *phase = state_phase(job_status(view->job, view->task));
+    if (!view->progress || !g_str_equal(phase, "done"))
+        return phase;
+
+    g_autoptr(json_t) last = details_parse(view->progress);
+    return g_strcmp0(json_string_value(json_object_get(last, "status")), "FAILURE") == 0 ? "error" : phase;
+}
+
+bool facts_is_node_local(const char *path)
+{
+    static const char *const folders[] = {"/tmp/",   "/var/tmp/",      "/dev/shm/",       "/run/",
+                                          "/local/", "/localscratch/", "/scratch-local/", "/scratch/local/"};
+
+    for (size_t i = 0; path && i < G_N_ELEMENTS(folders); i++)
+        if (g_str_has_prefix(path, folders[i]))
+            return true;
+    return false;
+}
+
+json_t *facts_time(gint64 epoch)
+{
+    return epoch ? facts_take_text(text_time(epoch)) : json_null();
+}
+
+json_t *facts_number(gint64 number, gint64 least)
+{
+    return number >= least ? json_integer(number) : json_null();
+}
+
+json_t *facts_take_text(char *text)
+{
+    json_t *json = text_json(text);
+    g_free(text);
+    return json;
+}
+
+char *facts_describe_age(const ClusterView *cluster)
+{
+    if (cluster->online)
+        return NULL;
+    if (!cluster->as_of)
+        return g_strdup("offline: Slurm has not answered yet, so this may be old; see connection");
+
+    g_autofree char *age = format_span(cluster->now - cluster->as_of);
+    g_autofree char *time = text_time(cluster->as_of);
+    return g_strdup_printf("offline: this is %s old, as of %s; see connection", age, time);
+}
