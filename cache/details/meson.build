@@ -1,1 +1,2 @@
-sources += files()
+sources += files('check.c', 'details.c', 'excerpts.c', 'scripts.c', 'source.c', 'store.c', 'usage.c')
+sources += embed.process('check.sh')

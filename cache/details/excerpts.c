@@ -1,0 +1,277 @@
+/* The details that are lines of files: a log's end, its highlights, and the status file's last record. */
+#include "cache/details/source.h"
+#include "remote/base/work.h"
+#include "remote/files/excerpt.h"
+
+#include <string.h>
+
+enum {
+    KIB = 1 << 10,
+    MIB = 1 << 20,
+    /* A shared filesystem may show a job's last lines this many seconds late. */
+    SETTLING = 60,
+    MOST_PATHS = 40000,
+};
+
+/* A file that a target's answer is made from. */
+typedef struct {
+    const char *name;
+    int task;
+    char *path;
+    const Excerpt *excerpt; /* once fetched; NULL if there is no such file */
+} Part;
+
+typedef struct {
+    ExcerptOrder order;
+    void (*list)(GArray *parts, const Job *job, int task);
+    GBytes *(*compose)(const GArray *parts);
+} Recipe;
+
+typedef struct {
+    const Recipe *recipe;
+    GPtrArray *parts; /* for each of the first targets, an array of Part */
+} Reading;
+
+static const char *tag_of(const Job *job)
+{
+    return job->plan && job->plan->highlight ? job->plan->highlight : "[LLM]";
+}
+
+static bool same_tag(const Job *a, const Job *b)
+{
+    return g_str_equal(tag_of(a), tag_of(b));
+}
+
+static void part_clear(void *part)
+{
+    g_free(((Part *)part)->path);
+}
+
+static void add_part(GArray *parts, const char *name, int task, char *path)
+{
+    if (path)
+        g_array_append_vals(parts, &(Part){name, task, path}, 1);
+}
+
+static void list_logs(GArray *parts, const Job *job, int task)
+{
+    add_part(parts, "stdout", task, job_log_path(job, task, STREAM_OUT));
+    if (!job_logs_merged(job, task))
+        add_part(parts, "stderr", task, job_log_path(job, task, STREAM_ERR));
+}
+
+static void list_failed_logs(GArray *parts, const Job *job, int task)
+{
+    list_logs(parts, job, task == NO_TASK ? details_failed_task(job) : task);
+}
+
+static void list_task_logs(GArray *parts, const Job *job, int whole)
+{
+    for (int task = -1; (task = ranges_next(job->all_tasks, task)) >= 0;)
+        if (source_has_run(job, task))
+            list_logs(parts, job, task);
+}
+
+static void list_status_file(GArray *parts, const Job *job, int task)
+{
+    add_part(parts, "status", task, g_strdup(job->plan->status_file));
+}
+
+/* Loggers colour their lines; the codes would show as escapes. */
+static char *readable(const char *text)
+{
+    g_autoptr(GString) plain = g_string_new(NULL);
+
+    for (const char *at = text; *at; at++) {
+        size_t code = at[0] == '\033' && at[1] == '[' ? 2 + strspn(at + 2, "0123456789;?") : 0;
+        if (code && g_ascii_isalpha(at[code]))
+            at += code;
+        else
+            g_string_append_c(plain, *at);
+    }
+    return text_printable_lines(plain->str);
+}
+
+static GBytes *compose_log_end(const GArray *parts)
+{
+    json_t *logs = json_array();
+
+    for (guint i = 0; i < parts->len; i++) {
+        const Part *part = &g_array_index(parts, Part, i);
+        g_autofree char *text = part->excerpt ? readable(part->excerpt->text->str) : NULL;
+        json_array_append_new(logs, json_pack("{ss so so}", "name", part->name, "path", text_json(part->path), "text", text_json(text)));
+    }
+    return source_json_bytes(json_pack("{so}", "logs", logs));
+}
+
+static GBytes *compose_highlights(const GArray *parts)
+{
+    GString *out = g_string_new(NULL);
+
+    for (guint i = 0; i < parts->len; i++) {
+        const Part *part = &g_array_index(parts, Part, i);
+        if (!part->excerpt)
+            continue;
+        g_autofree char *text = readable(part->excerpt->text->str);
+        if (part->excerpt->cut)
+            g_string_append_printf(out, "# only the end of %s is covered here; grep it for earlier lines\n", part->name);
+        g_string_append(out, text);
+    }
+    return g_string_free_to_bytes(out);
+}
+
+static GBytes *compose_last_highlights(const GArray *parts)
+{
+    GString *out = g_string_new(NULL);
+    int written = NO_TASK;
+
+    for (guint i = 0; i < parts->len; i++) {
+        const Part *part = &g_array_index(parts, Part, i);
+        if (!part->excerpt || part->task == written || !(part->excerpt->skipped || part->excerpt->text->len))
+            continue;
+        g_autofree char *line = readable(part->excerpt->skipped ? "(not searched in time)\n" : part->excerpt->text->str);
+        g_string_append_printf(out, "%d\t%s", part->task, line);
+        written = part->task;
+    }
+    return g_string_free_to_bytes(out);
+}
+
+static GBytes *compose_progress(const GArray *parts)
+{
+    const Excerpt *excerpt = parts->len ? g_array_index(parts, Part, 0).excerpt : NULL;
+    g_autofree char *record = excerpt ? excerpt_last_record(excerpt->text->str) : NULL;
+
+    return text_to_bytes(record ? g_strconcat(record, "\n", NULL) : g_strdup(""));
+}
+
+static bool has_settled(const Target *target)
+{
+    const Record *record = job_record(target->job, target->task);
+    return record && clock_epoch() - (record->ended ? record->ended : target->job->changed) > SETTLING;
+}
+
+static void answer(Target *target, bool required, const Recipe *recipe, GArray *parts, GHashTable *excerpts)
+{
+    bool found = false, skipped = false;
+
+    for (guint i = 0; i < parts->len; i++) {
+        Part *part = &g_array_index(parts, Part, i);
+        part->excerpt = g_hash_table_lookup(excerpts, part->path);
+        found |= part->excerpt != NULL;
+        skipped |= part->excerpt && part->excerpt->skipped;
+    }
+    if (skipped && !required)
+        return;
+    target->content = recipe->compose(parts);
+    target->final = found && !skipped && has_settled(target);
+}
+
+static void on_excerpts(int error, GHashTable *excerpts, void *data)
+{
+    Batch *batch = data;
+    g_autofree Reading *reading = batch->scratch;
+
+    for (guint i = 0; !error && i < reading->parts->len; i++)
+        answer(batch->targets->pdata[i], i == 0, reading->recipe, reading->parts->pdata[i], excerpts);
+    g_ptr_array_unref(reading->parts);
+    batch_finish(batch, error);
+}
+
+static void read_parts(Batch *batch, const Recipe *recipe, const char *tag)
+{
+    Reading *reading = g_new(Reading, 1);
+    g_autoptr(GPtrArray) paths = g_ptr_array_new();
+    ExcerptOrder order = recipe->order;
+
+    *reading = (Reading){recipe, g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref)};
+    for (guint i = 0; i < batch->targets->len && paths->len < MOST_PATHS; i++) {
+        const Target *target = batch->targets->pdata[i];
+        GArray *parts = g_array_new(FALSE, FALSE, sizeof(Part));
+
+        g_array_set_clear_func(parts, part_clear);
+        recipe->list(parts, target->job, target->task);
+        g_ptr_array_add(reading->parts, parts);
+        for (guint k = 0; k < parts->len; k++)
+            g_ptr_array_add(paths, g_array_index(parts, Part, k).path);
+    }
+    order.tag = tag;
+    order.required = MIN(paths->len, 2);
+    /* An array's thousands of logs share what one log may cost. */
+    if (!order.window)
+        order.window = CLAMP(1024 * MIB / (gint64)MAX(((GArray *)reading->parts->pdata[0])->len, 1), MIB, 64 * MIB);
+    batch->scratch = reading;
+    excerpt_read(batch->link, &order, paths, on_excerpts, batch);
+}
+
+static const char *batch_tag(const Batch *batch)
+{
+    return tag_of(((const Target *)batch->targets->pdata[0])->job);
+}
+
+static void fetch_log_ends(Batch *batch)
+{
+    static const Recipe recipe = {
+        {.lines = 200, .bytes = 16 * KIB, .line_bytes = 600, .window = 256 * KIB, .seconds = 4},
+        list_failed_logs,
+        compose_log_end,
+    };
+    read_parts(batch, &recipe, NULL);
+}
+
+static void fetch_highlights(Batch *batch)
+{
+    static const Recipe recipe = {
+        {.lines = 10000, .bytes = MIB, .line_bytes = 4 * KIB, .window = 1024 * MIB, .seconds = 4},
+        list_logs,
+        compose_highlights,
+    };
+    read_parts(batch, &recipe, batch_tag(batch));
+}
+
+static void fetch_last_highlights(Batch *batch)
+{
+    static const Recipe recipe = {
+        {.lines = 1, .bytes = KIB, .line_bytes = 400, .seconds = 8},
+        list_task_logs,
+        compose_last_highlights,
+    };
+    read_parts(batch, &recipe, batch_tag(batch));
+}
+
+static void fetch_progress(Batch *batch)
+{
+    static const Recipe recipe = {
+        {.lines = 20, .bytes = 96 * KIB, .line_bytes = 64 * KIB, .window = MIB, .seconds = 4},
+        list_status_file,
+        compose_progress,
+    };
+    read_parts(batch, &recipe, "{");
+}
+
+static bool has_failed(const Job *job, int task)
+{
+    if (task == NO_TASK && job->tasks)
+        return details_failed_task(job) != NO_TASK;
+    const char *phase = state_phase(job_status(job, task));
+    return source_has_run(job, task) && (g_str_equal(phase, "error") || g_str_equal(phase, "unknown"));
+}
+
+static bool has_own_log(const Job *job, int task)
+{
+    return !(task == NO_TASK && job->tasks) && source_has_run(job, task);
+}
+
+static bool has_task_logs(const Job *job, int task)
+{
+    return job->tasks && source_has_run(job, NO_TASK);
+}
+
+static bool has_status_file(const Job *job, int task)
+{
+    return job->plan && job->plan->status_file && source_has_run(job, task);
+}
+
+const Source log_end_source = {"log-end", .most_jobs = 4000, .most_targets = 4000, .applies = has_failed, .fetch = fetch_log_ends};
+const Source highlights_source = {"highlights", .most_jobs = 4000, .most_targets = 4000, .applies = has_own_log, .alike = same_tag, .fetch = fetch_highlights};
+const Source last_highlights_source = {"last-highlights", .most_jobs = 1000, .most_targets = 1000, .applies = has_task_logs, .alike = same_tag, .fetch = fetch_last_highlights};
+const Source progress_source = {"progress", .most_jobs = 4000, .most_targets = 4000, .applies = has_status_file, .fetch = fetch_progress};

@@ -1,0 +1,385 @@
+#include "cache/details/store.h"
+
+#include "remote/base/work.h"
+
+#define WALK_PAUSE (10 * G_TIME_SPAN_SECOND)   /* a longer one ends a walk */
+#define AHEAD_AT_MOST (5 * G_TIME_SPAN_MINUTE) /* how long an answer waits for its walk */
+
+enum {
+    WALK_GROWTH = 32,
+    MOST_BYTES = 96 << 20,
+    ENTRY_BYTES = 160,
+    /* All of a job's notes are loaded together, so the tasks of a large array keep only short ones. */
+    TASK_NOTES_BYTES = 8 << 20,
+};
+
+typedef struct {
+    const Source *source;
+    gint64 job_key;
+    int task;
+
+    GBytes *content; /* or NULL */
+    gint64 attempt;  /* what `content` is about */
+    bool ended, final;
+
+    int error; /* of the last fetch, which leaves older content in place */
+    gint64 asked_at, answered_at;
+    bool fetching, unread;
+    GList place; /* in Store.oldest_first */
+} Entry;
+
+typedef struct {
+    const Entry *at; /* only compared */
+    const Entry *last_miss;
+    gint64 started_at, stepped_at;
+    guint batch;
+} Walk;
+
+struct Store {
+    Link *link;
+    Jobs *jobs;
+    gint64 max_age, expired_at;
+    void (*news)(void *data);
+    void *data;
+    GHashTable *entries;
+    GQueue oldest_first;
+    size_t bytes;
+    GHashTable *walks[2]; /* Source -> Walk: over jobs, and over tasks */
+};
+
+static guint entry_hash(const void *data)
+{
+    const Entry *entry = data;
+    return g_direct_hash(entry->source) + (guint)entry->job_key * 1000003U + (guint)entry->task;
+}
+
+static gboolean entry_equal(const void *first, const void *second)
+{
+    const Entry *a = first, *b = second;
+    return a->source == b->source && a->job_key == b->job_key && a->task == b->task;
+}
+
+static void entry_free(void *data)
+{
+    Entry *entry = data;
+    g_bytes_unref(entry->content);
+    g_free(entry);
+}
+
+Store *store_new(Link *link, Jobs *jobs, gint64 max_age, void (*news)(void *data), void *data)
+{
+    Store *store = g_new(Store, 1);
+
+    *store = (Store){.link = link, .jobs = jobs, .max_age = max_age, .news = news, .data = data};
+    store->entries = g_hash_table_new_full(entry_hash, entry_equal, entry_free, NULL);
+    for (size_t i = 0; i < G_N_ELEMENTS(store->walks); i++)
+        store->walks[i] = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    return store;
+}
+
+void store_free(Store *store)
+{
+    if (!store)
+        return;
+    for (size_t i = 0; i < G_N_ELEMENTS(store->walks); i++)
+        g_hash_table_unref(store->walks[i]);
+    g_hash_table_unref(store->entries);
+    g_free(store);
+}
+
+void store_expire(Store *store)
+{
+    store->expired_at = clock_now();
+}
+
+static Entry *find_entry(Store *store, const Source *source, const Job *job, int task)
+{
+    return g_hash_table_lookup(store->entries, &(Entry){source, job->key, task});
+}
+
+static Entry *make_entry(Store *store, const Source *source, const Job *job, int task)
+{
+    Entry *entry = find_entry(store, source, job, task);
+
+    if (!entry) {
+        entry = g_new(Entry, 1);
+        *entry = (Entry){source, job->key, task, .place.data = entry};
+        g_hash_table_add(store->entries, entry);
+        g_queue_push_tail_link(&store->oldest_first, &entry->place);
+        store->bytes += ENTRY_BYTES;
+    }
+    return entry;
+}
+
+static void set_content(Store *store, Entry *entry, GBytes *content)
+{
+    store->bytes -= entry->content ? g_bytes_get_size(entry->content) : 0;
+    g_bytes_unref(entry->content);
+    entry->content = content ? g_bytes_ref(content) : NULL;
+    store->bytes += content ? g_bytes_get_size(content) : 0;
+}
+
+static void make_room(Store *store)
+{
+    for (GList *link = store->oldest_first.head, *next = NULL; link && store->bytes > MOST_BYTES; link = next) {
+        Entry *entry = link->data;
+        next = link->next;
+        if (entry->fetching)
+            continue;
+        set_content(store, entry, NULL);
+        store->bytes -= ENTRY_BYTES;
+        g_queue_unlink(&store->oldest_first, link);
+        g_hash_table_remove(store->entries, entry);
+    }
+}
+
+/* Tells a requeued job's attempts apart. An array's start stays when a task runs again, but its end moves. */
+static gint64 attempt_of(const Source *source, const Job *job, int task)
+{
+    const Record *record = job_record(job, task);
+
+    if (!record || source->timeless)
+        return 0;
+    return task == NO_TASK && job->tasks && job_has_ended(job, task) ? record->ended : record->started;
+}
+
+/* An early note holds what an ended job gave before its answer was final. It serves only when nothing else does. */
+static char *note_name(const Source *source, const Job *job, int task, bool final)
+{
+    return g_strdup_printf("%s/%d/%" G_GINT64_FORMAT "%s", source->note, task, attempt_of(source, job, task),
+                           final ? "" : "/early");
+}
+
+static GBytes *find_note(const Source *source, const Job *job, int task, bool final)
+{
+    if (!source->note || !job->notes || !g_hash_table_size(job->notes) || !(source->timeless || job_has_ended(job, task)))
+        return NULL;
+    g_autofree char *name = note_name(source, job, task, final);
+    return g_hash_table_lookup(job->notes, name);
+}
+
+static bool is_current(const Entry *entry, const Job *job)
+{
+    return entry->attempt == attempt_of(entry->source, job, entry->task) &&
+           (entry->source->timeless || entry->ended == job_has_ended(job, entry->task));
+}
+
+/* Notes are written as they are read, so that one batch is no burst of writes to the journal. */
+static void keep_note(Store *store, const Entry *entry, Job *job)
+{
+    const Source *source = entry->source;
+    bool early = entry->ended && !source->timeless;
+
+    if (!source->note || !entry->content || !is_current(entry, job) || !(entry->final || early))
+        return;
+    if (entry->task != NO_TASK && g_bytes_get_size(entry->content) * ranges_count(job->all_tasks) > TASK_NOTES_BYTES)
+        return;
+    GBytes *kept = find_note(source, job, entry->task, entry->final);
+    if (kept && g_bytes_get_size(kept) >= g_bytes_get_size(entry->content))
+        return;
+    g_autofree char *name = note_name(source, job, entry->task, entry->final);
+    jobs_keep_note(store->jobs, job, name, entry->content);
+}
+
+GBytes *store_peek(Store *store, const Source *source, Job *job, int task)
+{
+    const Entry *entry = find_entry(store, source, job, task);
+    GBytes *note = find_note(source, job, task, true);
+
+    if (note)
+        return note;
+    if (entry && entry->content && (is_current(entry, job) || entry->attempt == attempt_of(source, job, task)))
+        return entry->content;
+    return find_note(source, job, task, false);
+}
+
+static Walk *find_walk(Store *store, const Source *source, int task)
+{
+    GHashTable *walks = store->walks[task != NO_TASK];
+    Walk *walk = g_hash_table_lookup(walks, source);
+
+    if (!walk) {
+        walk = g_new0(Walk, 1);
+        g_hash_table_insert(walks, (void *)source, walk);
+    }
+    return walk;
+}
+
+static void walk_step(Walk *walk, const Entry *entry, gint64 now, gint64 max_age)
+{
+    if (!walk->batch || now - walk->stepped_at > WALK_PAUSE)
+        *walk = (Walk){.started_at = now, .batch = 1};
+    /* Back at something already read: whoever watches a few jobs keeps no answer about the others alive. */
+    else if (entry != walk->at && entry->answered_at && !entry->unread && !entry->fetching)
+        walk->started_at = MAX(walk->started_at, now - max_age);
+    walk->at = entry;
+    walk->stepped_at = now;
+}
+
+/* A failure serves a walk as an answer does, or a walk during an outage would ask for every job. */
+static bool serves(const Store *store, const Entry *entry, const Job *job, gint64 since, gint64 now)
+{
+    const Walk *walk = find_walk((Store *)store, entry->source, entry->task);
+    gint64 age = now - entry->answered_at;
+
+    if (!entry->answered_at)
+        return false;
+    if (entry->answered_at >= since && (entry->error || (entry->content && is_current(entry, job))))
+        return true;
+    if (!entry->error && (!entry->content || !is_current(entry, job)))
+        return false;
+    if (!entry->error && entry->final)
+        return true;
+    if (entry->asked_at <= store->expired_at || entry->source->always_anew)
+        return false;
+    if (entry->unread && entry->asked_at >= walk->started_at && age < AHEAD_AT_MOST)
+        return true;
+    return !entry->error && age < store->max_age;
+}
+
+static bool is_settled(Store *store, const Source *source, const Job *job, int task, gint64 since, gint64 now)
+{
+    const Entry *entry = find_entry(store, source, job, task);
+
+    return (entry && (entry->fetching || serves(store, entry, job, since, now))) ||
+           !source->applies(job, task) || find_note(source, job, task, true);
+}
+
+bool store_is_settled(Store *store, const Source *source, Job *job, int task, gint64 since)
+{
+    return is_settled(store, source, job, task, since, clock_now());
+}
+
+static void target_free(void *data)
+{
+    Target *target = data;
+    job_unref(target->job);
+    g_bytes_unref(target->content);
+    g_free(target);
+}
+
+static void add_target(Batch *batch, Job *job, int task)
+{
+    Target *target = g_new(Target, 1);
+
+    *target = (Target){job_ref(job), task, job_has_ended(job, task), attempt_of(batch->source, job, task)};
+    g_ptr_array_add(batch->targets, target);
+    make_entry(batch->store, batch->source, job, task)->fetching = true;
+}
+
+static void add_if_unsettled(Batch *batch, Job *job, int task)
+{
+    if (!is_settled(batch->store, batch->source, job, task, G_MAXINT64, batch->asked_at))
+        add_target(batch, job, task);
+}
+
+static void add_tasks(Batch *batch, Job *job, int after, guint size)
+{
+    for (int task = after; batch->targets->len < size && (task = ranges_next(job->all_tasks, task)) >= 0;)
+        add_if_unsettled(batch, job, task);
+}
+
+/* What follows the reader's target, and then what precedes it: not every tool walks in the listing's order. */
+static void add_followers(Batch *batch, Job *job, int task, guint size)
+{
+    const Source *source = batch->source;
+    GPtrArray *known = jobs_known(batch->store->jobs);
+    guint place = 0, jobs = 1;
+
+    if (task != NO_TASK) {
+        add_tasks(batch, job, task, size);
+        add_tasks(batch, job, -1, size);
+    }
+    g_ptr_array_find(known, job, &place);
+    for (guint i = 0; i < known->len && batch->targets->len < size && jobs < source->most_jobs; i++) {
+        Job *other = known->pdata[(place + i) % known->len];
+        guint before = batch->targets->len;
+
+        if (other == job || (source->alike && !source->alike(job, other)))
+            continue;
+        if (task == NO_TASK)
+            add_if_unsettled(batch, other, NO_TASK);
+        else
+            add_tasks(batch, other, -1, size);
+        jobs += batch->targets->len > before;
+    }
+}
+
+static void start_batch(Store *store, Walk *walk, const Entry *entry, Job *job, gint64 now)
+{
+    const Source *source = entry->source;
+    Batch *batch = g_new(Batch, 1);
+
+    if (walk->last_miss && walk->last_miss != entry)
+        walk->batch = MIN(walk->batch * WALK_GROWTH, source->most_targets);
+    walk->last_miss = entry;
+    *batch = (Batch){store, store->link, source, g_ptr_array_new_with_free_func(target_free), now};
+    add_target(batch, job, entry->task);
+    if (walk->batch > 1)
+        add_followers(batch, job, entry->task, walk->batch);
+    source->fetch(batch);
+}
+
+static void store_answer(Store *store, const Batch *batch, const Target *target, int error, gint64 now)
+{
+    Entry *entry = make_entry(store, batch->source, target->job, target->task);
+
+    entry->fetching = false;
+    if (!error && !target->content)
+        return;
+    entry->error = error;
+    entry->asked_at = batch->asked_at;
+    entry->answered_at = now;
+    entry->unread = true;
+    g_queue_unlink(&store->oldest_first, &entry->place);
+    g_queue_push_tail_link(&store->oldest_first, &entry->place);
+    if (error)
+        return;
+    set_content(store, entry, target->content);
+    entry->attempt = target->attempt;
+    entry->ended = target->ended;
+    entry->final = target->final && (target->ended || batch->source->timeless);
+}
+
+void batch_finish(Batch *batch, int error)
+{
+    Store *store = batch->store;
+    const Target *first = batch->targets->pdata[0];
+    gint64 now = clock_now();
+
+    if (!error && !first->content)
+        error = -EIO;
+    make_room(store);
+    for (guint i = 0; i < batch->targets->len; i++)
+        store_answer(store, batch, batch->targets->pdata[i], error == -ETIMEDOUT ? -EHOSTUNREACH : error, now);
+    /* Waiting for the cluster is no pause in a walk. */
+    find_walk(store, batch->source, first->task)->stepped_at = now;
+    g_ptr_array_unref(batch->targets);
+    g_free(batch);
+    store->news(store->data);
+}
+
+int store_need(Store *store, const Source *source, Job *job, int task, gint64 since)
+{
+    if (!source->applies(job, task) || find_note(source, job, task, true))
+        return 0;
+
+    Entry *entry = make_entry(store, source, job, task);
+    Walk *walk = find_walk(store, source, task);
+    LinkState link = link_info(store->link)->state;
+    gint64 now = clock_now();
+    int error = -EHOSTUNREACH;
+
+    walk_step(walk, entry, now, store->max_age);
+    if (serves(store, entry, job, since, now)) {
+        error = entry->error;
+        entry->unread = false;
+        keep_note(store, entry, job);
+    } else if (entry->fetching) {
+        return NOT_YET;
+    } else if (link == LINK_UP || link == LINK_CONNECTING) {
+        start_batch(store, walk, entry, job, now);
+        return NOT_YET;
+    }
+    return !source->always_anew && store_peek(store, source, job, task) ? 0 : error;
+}

@@ -1,0 +1,21 @@
+/*
+ * The answers that were fetched, and when to fetch again. Private to this folder.
+ *
+ * A miss fetches for the reader's target alone. Misses on other targets that follow closely are a walk, and each
+ * fetches for 32 times as many of the targets that come next. What was fetched ahead serves until it is read or
+ * the walk stops, so that a slow walk does not ask twice; once read, it ages like any answer.
+ */
+#pragma once
+
+#include "cache/details/source.h"
+
+Store *store_new(Link *link, Jobs *jobs, gint64 max_age, void (*news)(void *data), void *data);
+void store_free(Store *store);
+void store_expire(Store *store);
+
+/* As details_need() and details_peek(). */
+int store_need(Store *store, const Source *source, Job *job, int task, gint64 since);
+GBytes *store_peek(Store *store, const Source *source, Job *job, int task);
+
+/* Whether store_need() would do without a new request. */
+bool store_is_settled(Store *store, const Source *source, Job *job, int task, gint64 since);

@@ -1,0 +1,148 @@
+/* DETAIL_USAGE: one sacct for the batch, and one sstat for those of it that run. */
+#include "remote/slurm/usage.h"
+
+#include "cache/details/source.h"
+
+enum {
+    /* sstat asks the controller and the nodes about each job in turn. */
+    MOST_SAMPLED = 200,
+    /* From here on, asking for whole arrays is cheaper than naming tasks. */
+    MOST_NAMED_TASKS = 32,
+    START_SLACK = 5,
+};
+
+typedef struct {
+    gint64 tasks, unsampled, elapsed, cpu_ms, allocated_ms, peak_memory, peak_task;
+    int cpus;
+    bool final;
+} Sum;
+
+/* The rows of the target that have started. */
+static GPtrArray *started_records(const Target *target)
+{
+    GPtrArray *records = g_ptr_array_new();
+    const Record *record = job_record(target->job, target->task);
+    GHashTableIter tasks;
+    void *task = NULL;
+
+    if (target->task != NO_TASK || !target->job->tasks) {
+        if (record && !record->group)
+            g_ptr_array_add(records, (void *)record);
+        return records;
+    }
+    for (g_hash_table_iter_init(&tasks, target->job->tasks); g_hash_table_iter_next(&tasks, NULL, &task);)
+        if (((const Record *)task)->started)
+            g_ptr_array_add(records, task);
+    return records;
+}
+
+static bool is_running(const Record *record)
+{
+    return g_strcmp0(record->state, "RUNNING") == 0;
+}
+
+/* sacct may still show an earlier attempt, or by now another job with the same id. */
+static bool is_same_run(const Usage *usage, const Record *record)
+{
+    if (!usage->started)
+        return usage->sampled;
+    return usage->started >= record->started - START_SLACK && (!record->ended || usage->started <= record->ended + START_SLACK);
+}
+
+static void sum_add(Sum *sum, const Usage *usage, const Record *record)
+{
+    if (!usage || !is_same_run(usage, record)) {
+        sum->final = false;
+        return;
+    }
+    sum->final &= usage->final;
+    if (is_running(record) && !usage->sampled) {
+        sum->unsampled++;
+        return;
+    }
+    sum->tasks++;
+    sum->elapsed = MAX(sum->elapsed, usage->elapsed);
+    sum->cpus = MAX(sum->cpus, usage->cpus);
+    sum->cpu_ms += MIN(usage->cpu_ms, G_MAXINT64 / 2 - sum->cpu_ms);
+    sum->allocated_ms += MIN(MAX(usage->elapsed, 0) * usage->cpus, (G_MAXINT64 / 2 - sum->allocated_ms) / 1000) * 1000;
+    sum->peak_memory = MAX(sum->peak_memory, usage->peak_memory);
+    sum->peak_task = MAX(sum->peak_task, usage->peak_task);
+}
+
+static void answer(Target *target, GHashTable *by_raw_id, bool accounting)
+{
+    g_autoptr(GPtrArray) records = started_records(target);
+    Sum sum = {.elapsed = -1, .final = true};
+
+    for (guint i = 0; i < records->len; i++) {
+        const Record *record = records->pdata[i];
+        sum_add(&sum, g_hash_table_lookup(by_raw_id, GUINT_TO_POINTER(record->raw_id ? record->raw_id : record->id)), record);
+    }
+    target->final = sum.final && sum.tasks;
+    target->content = source_json_bytes(json_pack(
+        "{sb sb sI sI sI si sI sI sI sI}", "accounting", accounting, "final", target->final, "tasks", (json_int_t)sum.tasks, "unsampled",
+        (json_int_t)sum.unsampled, "elapsed", (json_int_t)sum.elapsed, "cpus", sum.cpus, "cpu_ms", (json_int_t)sum.cpu_ms,
+        "allocated_ms", (json_int_t)sum.allocated_ms, "peak_memory", (json_int_t)sum.peak_memory, "peak_task",
+        (json_int_t)sum.peak_task));
+}
+
+static void on_usage(const UsageReply *reply, void *data)
+{
+    Batch *batch = data;
+    g_autoptr(GHashTable) by_raw_id = g_hash_table_new(NULL, NULL);
+
+    for (guint i = 0; !reply->error && i < reply->usages->len; i++) {
+        Usage *usage = &g_array_index(reply->usages, Usage, i);
+        g_hash_table_insert(by_raw_id, GUINT_TO_POINTER(usage->raw_id), usage);
+    }
+    for (guint i = 0; !reply->error && i < batch->targets->len; i++)
+        answer(batch->targets->pdata[i], by_raw_id, reply->accounting);
+    batch_finish(batch, reply->error);
+}
+
+static char *list_ids(const Batch *batch)
+{
+    const Target *first = batch->targets->pdata[0];
+    bool named = first->task != NO_TASK && batch->targets->len <= MOST_NAMED_TASKS;
+    g_autoptr(GArray) ids = batch_ids(batch);
+    GString *list = g_string_new(NULL);
+
+    for (guint i = 0; i < (named ? batch->targets->len : ids->len); i++) {
+        const Target *target = batch->targets->pdata[i];
+        g_autofree char *id = named ? job_id(target->job, target->task) : g_strdup_printf("%u", g_array_index(ids, guint32, i));
+        g_string_append_printf(list, "%s%s", i ? "," : "", id);
+    }
+    return g_string_free(list, FALSE);
+}
+
+static char *list_running(const Batch *batch)
+{
+    GString *list = g_string_new(NULL);
+    guint count = 0;
+
+    for (guint i = 0; i < batch->targets->len && count < MOST_SAMPLED; i++) {
+        g_autoptr(GPtrArray) records = started_records(batch->targets->pdata[i]);
+        for (guint k = 0; k < records->len && count < MOST_SAMPLED; k++) {
+            const Record *record = records->pdata[k];
+            if (is_running(record))
+                g_string_append_printf(list, "%s%u", count++ ? "," : "", record->raw_id ? record->raw_id : record->id);
+        }
+    }
+    return g_string_free(list, FALSE);
+}
+
+static void fetch(Batch *batch)
+{
+    g_autofree char *ids = list_ids(batch);
+    g_autofree char *running = list_running(batch);
+
+    usage_ask(batch->link, ids, running, on_usage, batch);
+}
+
+static bool applies(const Job *job, int task)
+{
+    const Record *record = job_record(job, task);
+    return record && record->started;
+}
+
+const Source usage_source = {"usage", .most_jobs = 2500, .most_targets = 20000, .applies = applies, .fetch = fetch};

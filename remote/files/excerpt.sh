@@ -1,0 +1,62 @@
+#!/bin/sh
+# excerpt TAG LINES BYTES LINE_BYTES WINDOW SECONDS [REQUIRED_PATH...], with NUL-terminated paths on its input.
+# For each file it prints "W PATH" (whole), "C PATH" (cut) or "S PATH" (skipped), then "|LINE" for each line; at
+# last "E". A newline in a path is \001. Small files cost no process each, so thousands take about a second.
+export LC_ALL=C
+export TAG="$1" KEEP="$2" BYTES="$3" LINE_BYTES="$4" WINDOW="$5" SECONDS_ALLOWED="$6"
+shift 6
+REQUIRED=$(printf '%s\000' "$@" | tr '\n\000' '\001\n')
+export REQUIRED
+
+# The root folder goes first: its line shows that stat works here.
+{ printf '/\000' && cat; } | xargs -0 stat -L --printf '%s %f %n\0' -- 2>/dev/null | tr '\n\000' '\001\n' | awk '
+function now() { srand(); return srand() }
+
+function take(line,   pieces, count, i) {
+  if (tag != "" && !index(line, tag)) return
+  sub(/\r+$/, "", line)
+  if (!index(line, "\r")) { ring[seen++ % keep] = substr(line, 1, line_bytes); return }
+  count = split(line, pieces, "\r")
+  for (i = tag == "" ? count : 1; i <= count; i++) take(pieces[i])
+}
+
+function read_large(path,   command, line) {
+  gsub(/\047/, "\047\"\047\"\047", path)
+  command = "tail -c \"$WINDOW\" <\047" path "\047"
+  if (tag != "") command = command " | tr \"\\r\\000\" \"\\n\\n\" | grep -aF -e \"$TAG\" | tail -n " (keep + 1)
+  while ((command | getline line) > 0) take(line)
+  close(command)
+}
+
+function excerpt(name, size,   path, line, first, total, got) {
+  path = name
+  gsub(/\001/, "\n", path)
+  seen = 0
+  if (size > window || size > 1048576) read_large(path)
+  else {
+    while ((got = (getline line < path)) > 0) take(line)
+    close(path)
+    if (got < 0) return
+  }
+  for (first = seen; first > 0 && seen - first < keep && total < bytes; first--)
+    total += length(ring[(first - 1) % keep]) + 2
+  print (first > 0 || size > window ? "C " : "W ") name
+  for (; first < seen; first++) print "|" ring[first % keep]
+  printed += total
+}
+
+BEGIN {
+  tag = ENVIRON["TAG"]; keep = ENVIRON["KEEP"] + 0; bytes = ENVIRON["BYTES"] + 0
+  line_bytes = ENVIRON["LINE_BYTES"] + 0; window = ENVIRON["WINDOW"] + 0
+  deadline = now() + ENVIRON["SECONDS_ALLOWED"]
+  for (n = split(ENVIRON["REQUIRED"], names, "\n"); n > 0; n--) required[names[n]]
+}
+
+$2 ~ /^8...$/ {
+  name = substr($0, length($1) + length($2) + 3)
+  costly = $1 + 0 > 67108864 && window > 67108864
+  if (!(name in required) && (costly || printed > 8388608 || now() > deadline)) print "S " name
+  else excerpt(name, $1 + 0)
+}
+
+END { if (NR) print "E" }'

@@ -1,0 +1,172 @@
+#include "remote/slurm/topics.h"
+
+#include "remote/slurm/usage.h"
+
+#include <string.h>
+
+extern const char topics_sh[];
+
+enum {
+    TIMEOUT_MS = 60 * 1000
+};
+
+typedef struct {
+    Survey survey;
+    SurveyDone done;
+    void *data;
+} Call;
+
+typedef struct {
+    const char *key;
+    json_t *(*parse)(const char *field);
+} Field;
+
+GPtrArray *topics_split(const char *text, guint count)
+{
+    GPtrArray *rows = g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev);
+
+    for (const char *end = NULL; (end = strchr(text, '\036')); text = end + 1) {
+        text += *text == '\n';
+        g_autofree char *row = g_strndup(text, (gsize)(end - text));
+        g_auto(GStrv) fields = g_strsplit(row, "\037", (int)count);
+        if (g_strv_length(fields) == count)
+            g_ptr_array_add(rows, g_steal_pointer(&fields));
+    }
+    return rows;
+}
+
+json_t *topics_text(const char *field)
+{
+    static const char *const nothing[] = {"", "(null)", "none", "None", "N/A", NULL};
+    return g_strv_contains(nothing, field) ? json_null() : text_json(field);
+}
+
+json_t *topics_seconds(const char *field)
+{
+    gint64 ms = usage_parse_clock(field);
+    return ms < 0 ? json_null() : json_integer(ms / 1000);
+}
+
+static json_t *parse_integer(const char *field)
+{
+    return g_ascii_isdigit(*field) ? json_integer(g_ascii_strtoll(field, NULL, 10)) : json_null();
+}
+
+static json_t *parse_list(const char *field)
+{
+    g_auto(GStrv) items = g_strsplit(field, ",", -1);
+    json_t *list = json_array();
+
+    for (char **item = items; *item; item++)
+        json_array_append_new(list, text_json(*item));
+    return list;
+}
+
+/* "gres/gpu=2" counts every type; without it, the types are added up. */
+static json_t *parse_gpus(const char *field)
+{
+    g_auto(GStrv) items = g_strsplit(field, ",", -1);
+    json_int_t typed = 0;
+
+    for (char **item = items; *item; item++) {
+        const char *count = strrchr(*item, '=');
+        if (g_str_has_prefix(*item, "gres/gpu="))
+            return parse_integer(count + 1);
+        if (count && g_str_has_prefix(*item, "gres/gpu:"))
+            typed += (guint16)g_ascii_strtoll(count + 1, NULL, 10);
+    }
+    return typed ? json_integer(typed) : json_null();
+}
+
+static json_t *parse_row(const Field *fields, size_t count, char **values)
+{
+    json_t *row = json_object();
+
+    for (size_t i = 0; i < count; i++)
+        json_object_set_new(row, fields[i].key, fields[i].parse(values[i]));
+    return row;
+}
+
+static json_t *parse_queue(const char *text)
+{
+    static const Field fields[] = {
+        {"id", text_json},          {"user", topics_text},        {"account", topics_text},
+        {"partition", topics_text}, {"state", topics_text},       {"elapsed", topics_seconds},
+        {"time_limit", topics_seconds}, {"node_count", parse_integer}, {"cpus", parse_integer},
+        {"gpus", parse_gpus},       {"nodes", topics_text},       {"reason", topics_text},
+        {"name", text_json},
+    };
+    g_autoptr(GPtrArray) rows = topics_split(text, G_N_ELEMENTS(fields));
+    json_t *queue = json_array();
+
+    for (guint i = 0; i < rows->len; i++)
+        json_array_append_new(queue, parse_row(fields, G_N_ELEMENTS(fields), rows->pdata[i]));
+    return json_pack("{so}", "queue", queue);
+}
+
+static json_t *parse_accounts(const char *text)
+{
+    static const Field fields[] = {
+        {"account", text_json},       {"partition", topics_text},  {"qos", parse_list},
+        {"default_qos", topics_text}, {"max_jobs", parse_integer}, {"max_submitted", parse_integer},
+        {"time_limit", topics_seconds}, {"job_limits", topics_text}, {"group_limits", topics_text},
+    };
+    g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
+    g_autoptr(json_t) shares = json_object();
+    g_autofree char *usual = NULL;
+    json_t *accounts = json_array();
+
+    for (char **line = lines; *line; line++) {
+        g_auto(GStrv) values = g_strsplit(*line, "|", -1);
+        guint count = g_strv_length(values);
+
+        if (count == 2 && g_str_equal(values[0], "default")) {
+            text_set(&usual, values[1]);
+        } else if (count == 3 && g_str_equal(values[0], "share") && g_ascii_isdigit(*values[2])) {
+            json_object_set_new(shares, values[1], json_real(g_ascii_strtod(values[2], NULL)));
+        } else if (count == 1 + G_N_ELEMENTS(fields) && g_str_equal(values[0], "account")) {
+            json_t *row = parse_row(fields, G_N_ELEMENTS(fields), values + 1);
+            json_t *share = json_object_get(shares, values[1]);
+            json_object_set_new(row, "default", json_boolean(g_strcmp0(usual, values[1]) == 0));
+            json_object_set(row, "fairshare", share ? share : json_null());
+            json_array_append_new(accounts, row);
+        }
+    }
+    return json_pack("{so}", "accounts", accounts);
+}
+
+static const struct {
+    const char *word;
+    json_t *(*parse)(const char *text);
+} surveys[] = {
+    [SURVEY_NODES] = {"nodes", topics_parse_nodes},
+    [SURVEY_ACCOUNTS] = {"accounts", parse_accounts},
+    [SURVEY_QUEUE] = {"queue", parse_queue},
+};
+
+json_t *topics_parse(Survey survey, const char *text)
+{
+    return surveys[survey].parse(text);
+}
+
+static void on_reply(const LinkReply *reply, void *data)
+{
+    g_autofree Call *call = data;
+    int error = slurm_reply_from(reply).error;
+    g_autofree char *text = text_from_bytes(reply->out);
+    g_autoptr(json_t) topics = error ? NULL : topics_parse(call->survey, text);
+
+    call->done(error, topics, call->data);
+}
+
+void topics_ask(Link *link, Survey survey, SurveyDone done, void *data)
+{
+    LinkRequest request = {
+        .lane = LANE_SLURM,
+        .script = topics_sh,
+        .args = (const char *[]){surveys[survey].word, NULL},
+        .timeout_ms = TIMEOUT_MS,
+        .slow = true,
+    };
+    slurm_request(link, &request, on_reply, g_memdup2(&(Call){survey, done, data}, sizeof(Call)));
+}

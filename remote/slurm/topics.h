@@ -1,0 +1,26 @@
+/* The cluster as a whole: its nodes, the user's accounts, and everyone's queue. */
+#pragma once
+
+#include "remote/slurm/slurm.h"
+
+typedef enum {
+    SURVEY_NODES,    /* one sinfo: "partitions", "nodes" and "gpus" */
+    SURVEY_ACCOUNTS, /* "accounts": empty where the cluster keeps no accounting */
+    SURVEY_QUEUE,    /* one squeue: "queue" */
+} Survey;
+
+/* `error` is as SlurmReply's. `topics` maps the names above to lists of objects; it is borrowed. */
+typedef void (*SurveyDone)(int error, json_t *topics, void *data);
+
+void topics_ask(Link *link, Survey survey, SurveyDone done, void *data);
+
+/* Pure. Rows end with \036 and a newline, and their fields with \037; accounts come as lines with bars. */
+json_t *topics_parse(Survey survey, const char *text);
+
+/* For the parsers: the rows that have `count` fields, each a GStrv. */
+GPtrArray *topics_split(const char *text, guint count);
+/* For the parsers: null where Slurm means "nothing", and seconds or null. */
+json_t *topics_text(const char *field);
+json_t *topics_seconds(const char *field);
+
+json_t *topics_parse_nodes(const char *text);
