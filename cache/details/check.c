@@ -1,7 +1,7 @@
 /* DETAIL_CHECK: the user's own command, so it runs only for the job that is read, and at every read. */
 #include "cache/details/source.h"
 
-extern const char check_sh[];
+extern const char custom_check_sh[];
 
 static void on_reply(const LinkReply *reply, void *data)
 {
@@ -19,8 +19,9 @@ static void fetch(Batch *batch)
     g_autofree char *id = job_id(target->job, target->task);
     LinkRequest request = {
         .lane = LANE_FILES,
-        .script = check_sh,
-        .args = (const char *[]){job_workdir(target->job), plan->check, id ? id : "", plan->stage ? plan->stage : "", NULL},
+        .script = custom_check_sh,
+        .args = (const char *[]){job_workdir(target->job), plan->check, id ? id : "",
+                                 plan->stage ? plan->stage : "", NULL},
         .timeout_ms = 60 * 1000,
         .max_output = 2 << 20,
         .slow = true,
@@ -33,4 +34,5 @@ static bool applies(const Job *job, int task)
     return job->record && job->plan && job->plan->check && job_workdir(job);
 }
 
-const Source check_source = {.most_jobs = 1, .most_targets = 1, .always_anew = true, .applies = applies, .fetch = fetch};
+const Source check_source = {
+    .most_jobs = 1, .most_targets = 1, .always_anew = true, .applies = applies, .fetch = fetch};

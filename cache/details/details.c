@@ -34,12 +34,9 @@ struct Details {
 };
 
 static const Source *const sources[] = {
-    [DETAIL_USAGE] = &usage_source,
-    [DETAIL_LOG_END] = &log_end_source,
-    [DETAIL_HIGHLIGHTS] = &highlights_source,
-    [DETAIL_LAST_HIGHLIGHTS] = &last_highlights_source,
-    [DETAIL_SCRIPT] = &stored_script_source,
-    [DETAIL_PROGRESS] = &progress_source,
+    [DETAIL_USAGE] = &usage_source,           [DETAIL_LOG_END] = &log_end_source,
+    [DETAIL_HIGHLIGHTS] = &highlights_source, [DETAIL_LAST_HIGHLIGHTS] = &last_highlights_source,
+    [DETAIL_SCRIPT] = &stored_script_source,  [DETAIL_PROGRESS] = &progress_source,
     [DETAIL_CHECK] = &check_source,
 };
 
@@ -47,8 +44,10 @@ static const struct {
     Survey survey;
     const char *name;
 } topics[] = {
-    [TOPIC_PARTITIONS] = {SURVEY_NODES, "partitions"}, [TOPIC_NODES] = {SURVEY_NODES, "nodes"},
-    [TOPIC_GPUS] = {SURVEY_NODES, "gpus"},             [TOPIC_ACCOUNTS] = {SURVEY_ACCOUNTS, "accounts"},
+    [TOPIC_PARTITIONS] = {SURVEY_NODES, "partitions"},
+    [TOPIC_NODES] = {SURVEY_NODES, "nodes"},
+    [TOPIC_GPUS] = {SURVEY_NODES, "gpus"},
+    [TOPIC_ACCOUNTS] = {SURVEY_ACCOUNTS, "accounts"},
     [TOPIC_QUEUE] = {SURVEY_QUEUE, "queue"},
 };
 
@@ -70,10 +69,12 @@ Details *details_new(Link *link, Jobs *jobs, unsigned max_age_ms, void (*news)(v
         .data = data,
         .script_allowance = SCRIPT_BURST,
         .nothing = static_text(""),
-        .no_script = static_text("# Slurm no longer has this job's script, and this cluster stores none in its accounting.\n"),
+        .no_script = static_text(
+            "# Slurm no longer has this job's script, and this cluster stores none in its accounting.\n"),
         .not_batch = static_text("# This job has no script: srun or salloc made its allocation.\n"),
-        .script_later = static_text("# Not fetched: Slurm gives out this job's script only by a call of its own, and many were\n"
-                                    "# asked for just now. Read this file again in a few seconds.\n"),
+        .script_later = static_text(
+            "# Not fetched: Slurm gives out this job's script only by a call of its own, and many were\n"
+            "# asked for just now. Read this file again in a few seconds.\n"),
     };
     return details;
 }
@@ -107,7 +108,8 @@ static bool is_filled(GBytes *bytes)
 static bool may_ask_for_script(Details *details)
 {
     gint64 now = clock_now();
-    gint64 allowance = MIN(details->script_allowance + (now - details->script_wanted_at) / SCRIPT_PAUSE, SCRIPT_BURST);
+    gint64 allowance =
+        MIN(details->script_allowance + (now - details->script_wanted_at) / SCRIPT_PAUSE, SCRIPT_BURST);
 
     details->script_wanted_at = now;
     details->script_allowance = MAX(allowance - 1, 0);
@@ -146,7 +148,8 @@ static int need_script(Details *details, Job *job, gint64 since)
 /* An array's own highlights are its tasks' last ones. */
 static const Source *source_for(const Job *job, int task, Detail detail)
 {
-    return detail == DETAIL_HIGHLIGHTS && task == NO_TASK && job->tasks ? &last_highlights_source : sources[detail];
+    return detail == DETAIL_HIGHLIGHTS && task == NO_TASK && job->tasks ? &last_highlights_source
+                                                                        : sources[detail];
 }
 
 int details_need(Details *details, Job *job, int task, Detail detail, gint64 since)

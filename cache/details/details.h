@@ -38,7 +38,8 @@ GBytes *details_peek(Details *details, Job *job, int task, Detail detail);
  *
  *     DETAIL_LAST_HIGHLIGHTS  a line "TASK<tab>TEXT" for each task that has one; also an array's `highlights`
  *     DETAIL_USAGE            JSON: sums over the `tasks` that Slurm has figures for (see usage.c)
- *     DETAIL_LOG_END          JSON: {"logs": [{"name", "path", "text"}]}, `text` null if the file is not there
+ *     DETAIL_LOG_END          JSON: {"logs": [{"name", "path", "text"}]}, `text` null if the file is not
+ * there
  *
  * This reads the JSON ones and DETAIL_PROGRESS. Whatever is no JSON object, and NULL, give JSON's null.
  */

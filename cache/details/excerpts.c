@@ -68,7 +68,7 @@ static void list_failed_logs(GArray *parts, const Job *job, int task)
 static void list_task_logs(GArray *parts, const Job *job, int whole)
 {
     for (int task = -1; (task = ranges_next(job->all_tasks, task)) >= 0;)
-        if (source_has_run(job, task))
+        if (job_has_started(job, task))
             list_logs(parts, job, task);
 }
 
@@ -99,7 +99,8 @@ static GBytes *compose_log_end(const GArray *parts)
     for (guint i = 0; i < parts->len; i++) {
         const Part *part = &g_array_index(parts, Part, i);
         g_autofree char *text = part->excerpt ? readable(part->excerpt->text->str) : NULL;
-        json_array_append_new(logs, json_pack("{ss so so}", "name", part->name, "path", text_json(part->path), "text", text_json(text)));
+        json_array_append_new(logs, json_pack("{ss so so}", "name", part->name, "path", text_json(part->path),
+                                              "text", text_json(text)));
     }
     return source_json_bytes(json_pack("{so}", "logs", logs));
 }
@@ -114,7 +115,8 @@ static GBytes *compose_highlights(const GArray *parts)
             continue;
         g_autofree char *text = readable(part->excerpt->text->str);
         if (part->excerpt->cut)
-            g_string_append_printf(out, "# only the end of %s is covered here; grep it for earlier lines\n", part->name);
+            g_string_append_printf(out, "# only the end of %s is covered here; grep it for earlier lines\n",
+                                   part->name);
         g_string_append(out, text);
     }
     return g_string_free_to_bytes(out);
@@ -129,7 +131,8 @@ static GBytes *compose_last_highlights(const GArray *parts)
         const Part *part = &g_array_index(parts, Part, i);
         if (!part->excerpt || part->task == written || !(part->excerpt->skipped || part->excerpt->text->len))
             continue;
-        g_autofree char *line = readable(part->excerpt->skipped ? "(not searched in time)\n" : part->excerpt->text->str);
+        g_autofree char *line =
+            readable(part->excerpt->skipped ? "(not searched in time)\n" : part->excerpt->text->str);
         g_string_append_printf(out, "%d\t%s", part->task, line);
         written = part->task;
     }
@@ -198,7 +201,8 @@ static void read_parts(Batch *batch, const Recipe *recipe, const char *tag)
     order.required = MIN(paths->len, 2);
     /* An array's thousands of logs share what one log may cost. */
     if (!order.window)
-        order.window = CLAMP(1024 * MIB / (gint64)MAX(((GArray *)reading->parts->pdata[0])->len, 1), MIB, 64 * MIB);
+        order.window =
+            CLAMP(1024 * MIB / (gint64)MAX(((GArray *)reading->parts->pdata[0])->len, 1), MIB, 64 * MIB);
     batch->scratch = reading;
     excerpt_read(batch->link, &order, paths, on_excerpts, batch);
 }
@@ -253,25 +257,30 @@ static bool has_failed(const Job *job, int task)
     if (task == NO_TASK && job->tasks)
         return details_failed_task(job) != NO_TASK;
     const char *phase = state_phase(job_status(job, task));
-    return source_has_run(job, task) && (g_str_equal(phase, "error") || g_str_equal(phase, "unknown"));
+    return job_has_started(job, task) && (g_str_equal(phase, "error") || g_str_equal(phase, "unknown"));
 }
 
 static bool has_own_log(const Job *job, int task)
 {
-    return !(task == NO_TASK && job->tasks) && source_has_run(job, task);
+    return !(task == NO_TASK && job->tasks) && job_has_started(job, task);
 }
 
 static bool has_task_logs(const Job *job, int task)
 {
-    return job->tasks && source_has_run(job, NO_TASK);
+    return job->tasks && job_has_started(job, NO_TASK);
 }
 
 static bool has_status_file(const Job *job, int task)
 {
-    return job->plan && job->plan->status_file && source_has_run(job, task);
+    return job->plan && job->plan->status_file && job_has_started(job, task);
 }
 
-const Source log_end_source = {"log-end", .most_jobs = 4000, .most_targets = 4000, .applies = has_failed, .fetch = fetch_log_ends};
-const Source highlights_source = {"highlights", .most_jobs = 4000, .most_targets = 4000, .applies = has_own_log, .alike = same_tag, .fetch = fetch_highlights};
-const Source last_highlights_source = {"last-highlights", .most_jobs = 1000, .most_targets = 1000, .applies = has_task_logs, .alike = same_tag, .fetch = fetch_last_highlights};
-const Source progress_source = {"progress", .most_jobs = 4000, .most_targets = 4000, .applies = has_status_file, .fetch = fetch_progress};
+const Source log_end_source = {"log-end", .most_jobs = 4000, .most_targets = 4000, .applies = has_failed,
+                               .fetch = fetch_log_ends};
+const Source highlights_source = {"highlights",           .most_jobs = 4000, .most_targets = 4000,
+                                  .applies = has_own_log, .alike = same_tag, .fetch = fetch_highlights};
+const Source last_highlights_source = {"last-highlights",    .most_jobs = 1000,
+                                       .most_targets = 1000, .applies = has_task_logs,
+                                       .alike = same_tag,    .fetch = fetch_last_highlights};
+const Source progress_source = {"progress", .most_jobs = 4000, .most_targets = 4000,
+                                .applies = has_status_file, .fetch = fetch_progress};

@@ -15,7 +15,8 @@ static void on_scripts(const SlurmReply *reply, GHashTable *scripts, void *data)
 
     for (guint i = 0; !error && i < batch->targets->len; i++) {
         Target *target = batch->targets->pdata[i];
-        const char *script = scripts ? g_hash_table_lookup(scripts, GUINT_TO_POINTER(target->job->record->id)) : NULL;
+        const char *script =
+            scripts ? g_hash_table_lookup(scripts, GUINT_TO_POINTER(target->job->record->id)) : NULL;
         target->content = text_to_bytes(g_strdup(script ? script : ""));
         target->final = script;
     }
@@ -46,6 +47,8 @@ static bool is_remembered(const Job *job, int task)
     return !job_has_ended(job, task) || clock_epoch() - job->record->ended < REMEMBERED_AT_MOST;
 }
 
-const Source stored_script_source = {"script", .most_jobs = 2000, .most_targets = 2000, .timeless = true, .applies = has_script, .fetch = fetch_stored};
+const Source stored_script_source = {"script",         .most_jobs = 2000,     .most_targets = 2000,
+                                     .timeless = true, .applies = has_script, .fetch = fetch_stored};
 /* It shares the other's notes: a script is the same wherever it came from. */
-const Source live_script_source = {"script", .most_jobs = 1, .most_targets = 1, .timeless = true, .applies = is_remembered, .fetch = fetch_live};
+const Source live_script_source = {"script",         .most_jobs = 1,           .most_targets = 1,
+                                   .timeless = true, .applies = is_remembered, .fetch = fetch_live};

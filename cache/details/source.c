@@ -13,16 +13,6 @@ GArray *batch_ids(const Batch *batch)
     return ids;
 }
 
-bool source_has_run(const Job *job, int task)
-{
-    const Record *record = job_record(job, task);
-
-    if (!record || record->started || record->restarts)
-        return record;
-    /* A short job can come and go between two polls on a cluster that keeps no record of it. */
-    return !record->group && g_strcmp0(record->state, "UNKNOWN") == 0;
-}
-
 GBytes *source_json_bytes(json_t *json)
 {
     char *text = json_dumps(json, JSON_COMPACT);

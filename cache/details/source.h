@@ -27,10 +27,10 @@ typedef struct {
 } Batch;
 
 struct Source {
-    const char *note; /* the start of its notes' names; NULL if nothing is kept */
+    const char *note;              /* the start of its notes' names; NULL if nothing is kept */
     guint most_jobs, most_targets; /* in one batch */
-    bool timeless;     /* the same for every attempt, and final while the job still runs */
-    bool always_anew;  /* only an answer that came after the reader serves it */
+    bool timeless;                 /* the same for every attempt, and final while the job still runs */
+    bool always_anew;              /* only an answer that came after the reader serves it */
     /* Whether the cluster can have anything to say. */
     bool (*applies)(const Job *job, int task);
     /* Whether two jobs can share a request; NULL if all can. */
@@ -44,9 +44,6 @@ void batch_finish(Batch *batch, int error);
 
 /* The ids of the targets' jobs (guint32), each once. */
 GArray *batch_ids(const Batch *batch);
-
-/* Whether the job, or one of its tasks, has ever started. */
-bool source_has_run(const Job *job, int task);
 
 /* Takes `json`. */
 GBytes *source_json_bytes(json_t *json);

@@ -121,7 +121,8 @@ static void set_content(Store *store, Entry *entry, GBytes *content)
 
 static void make_room(Store *store)
 {
-    for (GList *link = store->oldest_first.head, *next = NULL; link && store->bytes > MOST_BYTES; link = next) {
+    for (GList *link = store->oldest_first.head, *next = NULL; link && store->bytes > MOST_BYTES;
+         link = next) {
         Entry *entry = link->data;
         next = link->next;
         if (entry->fetching)
@@ -143,7 +144,8 @@ static gint64 attempt_of(const Source *source, const Job *job, int task)
     return task == NO_TASK && job->tasks && job_has_ended(job, task) ? record->ended : record->started;
 }
 
-/* An early note holds what an ended job gave before its answer was final. It serves only when nothing else does. */
+/* An early note holds what an ended job gave before its answer was final. It serves only when nothing else
+ * does. */
 static char *note_name(const Source *source, const Job *job, int task, bool final)
 {
     return g_strdup_printf("%s/%d/%" G_GINT64_FORMAT "%s", source->note, task, attempt_of(source, job, task),
@@ -152,7 +154,8 @@ static char *note_name(const Source *source, const Job *job, int task, bool fina
 
 static GBytes *find_note(const Source *source, const Job *job, int task, bool final)
 {
-    if (!source->note || !job->notes || !g_hash_table_size(job->notes) || !(source->timeless || job_has_ended(job, task)))
+    if (!source->note || !job->notes || !g_hash_table_size(job->notes) ||
+        !(source->timeless || job_has_ended(job, task)))
         return NULL;
     g_autofree char *name = note_name(source, job, task, final);
     return g_hash_table_lookup(job->notes, name);
@@ -172,7 +175,8 @@ static void keep_note(Store *store, const Entry *entry, Job *job)
 
     if (!source->note || !entry->content || !is_current(entry, job) || !(entry->final || early))
         return;
-    if (entry->task != NO_TASK && g_bytes_get_size(entry->content) * ranges_count(job->all_tasks) > TASK_NOTES_BYTES)
+    if (entry->task != NO_TASK &&
+        g_bytes_get_size(entry->content) * ranges_count(job->all_tasks) > TASK_NOTES_BYTES)
         return;
     GBytes *kept = find_note(source, job, entry->task, entry->final);
     if (kept && g_bytes_get_size(kept) >= g_bytes_get_size(entry->content))
@@ -188,7 +192,8 @@ GBytes *store_peek(Store *store, const Source *source, Job *job, int task)
 
     if (note)
         return note;
-    if (entry && entry->content && (is_current(entry, job) || entry->attempt == attempt_of(source, job, task)))
+    if (entry && entry->content &&
+        (is_current(entry, job) || entry->attempt == attempt_of(source, job, task)))
         return entry->content;
     return find_note(source, job, task, false);
 }
@@ -279,7 +284,8 @@ static void add_tasks(Batch *batch, Job *job, int after, guint size)
         add_if_unsettled(batch, job, task);
 }
 
-/* What follows the reader's target, and then what precedes it: not every tool walks in the listing's order. */
+/* What follows the reader's target, and then what precedes it: not every tool walks in the listing's order.
+ */
 static void add_followers(Batch *batch, Job *job, int task, guint size)
 {
     const Source *source = batch->source;
@@ -351,7 +357,8 @@ void batch_finish(Batch *batch, int error)
         error = -EIO;
     make_room(store);
     for (guint i = 0; i < batch->targets->len; i++)
-        store_answer(store, batch, batch->targets->pdata[i], error == -ETIMEDOUT ? -EHOSTUNREACH : error, now);
+        store_answer(store, batch, batch->targets->pdata[i], error == -ETIMEDOUT ? -EHOSTUNREACH : error,
+                     now);
     /* Waiting for the cluster is no pause in a walk. */
     find_walk(store, batch->source, first->task)->stepped_at = now;
     g_ptr_array_unref(batch->targets);

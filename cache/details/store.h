@@ -1,9 +1,9 @@
 /*
  * The answers that were fetched, and when to fetch again. Private to this folder.
  *
- * A miss fetches for the reader's target alone. Misses on other targets that follow closely are a walk, and each
- * fetches for 32 times as many of the targets that come next. What was fetched ahead serves until it is read or
- * the walk stops, so that a slow walk does not ask twice; once read, it ages like any answer.
+ * A miss fetches for the reader's target alone. Misses on other targets that follow closely are a walk, and
+ * each fetches for 32 times as many of the targets that come next. What was fetched ahead serves until it is
+ * read or the walk stops, so that a slow walk does not ask twice; once read, it ages like any answer.
  */
 #pragma once
 

@@ -46,7 +46,8 @@ static bool is_same_run(const Usage *usage, const Record *record)
 {
     if (!usage->started)
         return usage->sampled;
-    return usage->started >= record->started - START_SLACK && (!record->ended || usage->started <= record->ended + START_SLACK);
+    return usage->started >= record->started - START_SLACK &&
+           (!record->ended || usage->started <= record->ended + START_SLACK);
 }
 
 static void sum_add(Sum *sum, const Usage *usage, const Record *record)
@@ -64,7 +65,8 @@ static void sum_add(Sum *sum, const Usage *usage, const Record *record)
     sum->elapsed = MAX(sum->elapsed, usage->elapsed);
     sum->cpus = MAX(sum->cpus, usage->cpus);
     sum->cpu_ms += MIN(usage->cpu_ms, G_MAXINT64 / 2 - sum->cpu_ms);
-    sum->allocated_ms += MIN(MAX(usage->elapsed, 0) * usage->cpus, (G_MAXINT64 / 2 - sum->allocated_ms) / 1000) * 1000;
+    sum->allocated_ms +=
+        MIN(MAX(usage->elapsed, 0) * usage->cpus, (G_MAXINT64 / 2 - sum->allocated_ms) / 1000) * 1000;
     sum->peak_memory = MAX(sum->peak_memory, usage->peak_memory);
     sum->peak_task = MAX(sum->peak_task, usage->peak_task);
 }
@@ -76,14 +78,17 @@ static void answer(Target *target, GHashTable *by_raw_id, bool accounting)
 
     for (guint i = 0; i < records->len; i++) {
         const Record *record = records->pdata[i];
-        sum_add(&sum, g_hash_table_lookup(by_raw_id, GUINT_TO_POINTER(record->raw_id ? record->raw_id : record->id)), record);
+        sum_add(
+            &sum,
+            g_hash_table_lookup(by_raw_id, GUINT_TO_POINTER(record->raw_id ? record->raw_id : record->id)),
+            record);
     }
     target->final = sum.final && sum.tasks;
     target->content = source_json_bytes(json_pack(
-        "{sb sb sI sI sI si sI sI sI sI}", "accounting", accounting, "final", target->final, "tasks", (json_int_t)sum.tasks, "unsampled",
-        (json_int_t)sum.unsampled, "elapsed", (json_int_t)sum.elapsed, "cpus", sum.cpus, "cpu_ms", (json_int_t)sum.cpu_ms,
-        "allocated_ms", (json_int_t)sum.allocated_ms, "peak_memory", (json_int_t)sum.peak_memory, "peak_task",
-        (json_int_t)sum.peak_task));
+        "{sb sb sI sI sI si sI sI sI sI}", "accounting", accounting, "final", target->final, "tasks",
+        (json_int_t)sum.tasks, "unsampled", (json_int_t)sum.unsampled, "elapsed", (json_int_t)sum.elapsed,
+        "cpus", sum.cpus, "cpu_ms", (json_int_t)sum.cpu_ms, "allocated_ms", (json_int_t)sum.allocated_ms,
+        "peak_memory", (json_int_t)sum.peak_memory, "peak_task", (json_int_t)sum.peak_task));
 }
 
 static void on_usage(const UsageReply *reply, void *data)
@@ -109,7 +114,8 @@ static char *list_ids(const Batch *batch)
 
     for (guint i = 0; i < (named ? batch->targets->len : ids->len); i++) {
         const Target *target = batch->targets->pdata[i];
-        g_autofree char *id = named ? job_id(target->job, target->task) : g_strdup_printf("%u", g_array_index(ids, guint32, i));
+        g_autofree char *id =
+            named ? job_id(target->job, target->task) : g_strdup_printf("%u", g_array_index(ids, guint32, i));
         g_string_append_printf(list, "%s%s", i ? "," : "", id);
     }
     return g_string_free(list, FALSE);
@@ -125,7 +131,8 @@ static char *list_running(const Batch *batch)
         for (guint k = 0; k < records->len && count < MOST_SAMPLED; k++) {
             const Record *record = records->pdata[k];
             if (is_running(record))
-                g_string_append_printf(list, "%s%u", count++ ? "," : "", record->raw_id ? record->raw_id : record->id);
+                g_string_append_printf(list, "%s%u", count++ ? "," : "",
+                                       record->raw_id ? record->raw_id : record->id);
         }
     }
     return g_string_free(list, FALSE);
@@ -145,4 +152,5 @@ static bool applies(const Job *job, int task)
     return record && record->started;
 }
 
-const Source usage_source = {"usage", .most_jobs = 2500, .most_targets = 20000, .applies = applies, .fetch = fetch};
+const Source usage_source = {"usage", .most_jobs = 2500, .most_targets = 20000, .applies = applies,
+                             .fetch = fetch};

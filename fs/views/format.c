@@ -75,7 +75,9 @@ static gint64 round_up(gint64 amount, gint64 step)
 
 char *format_time_request(gint64 seconds)
 {
-    return format_span(round_up(seconds, seconds > 4 * HOUR ? HOUR : seconds > 10 * MINUTE ? 5 * MINUTE : MINUTE));
+    return format_span(round_up(seconds, seconds > 4 * HOUR      ? HOUR
+                                         : seconds > 10 * MINUTE ? 5 * MINUTE
+                                                                 : MINUTE));
 }
 
 char *format_memory_request(gint64 bytes)

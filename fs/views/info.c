@@ -33,7 +33,8 @@ static json_t *list_attempts(const Job *job, int task)
         const Attempt *earlier = job->attempts->pdata[i];
         if (task != NO_TASK && earlier->task != task)
             continue;
-        json_t *entry = attempt_json(earlier->restart, earlier->started, earlier->ended, earlier->nodes, earlier->cause);
+        json_t *entry =
+            attempt_json(earlier->restart, earlier->started, earlier->ended, earlier->nodes, earlier->cause);
         if (earlier->task != task)
             put(entry, "task", json_integer(earlier->task));
         else
@@ -58,16 +59,21 @@ static void warn_of_log(json_t *warnings, const Job *job, int task)
     char *warning = NULL;
 
     if (!record->batch)
-        warning = g_strdup("there is no log: srun or salloc made this allocation, and its output went to that terminal");
+        warning = g_strdup(
+            "there is no log: srun or salloc made this allocation, and its output went to that terminal");
     else if (facts_is_node_local(local))
-        warning = g_strdup_printf("the log %s is in a folder that usually only the compute node can see; set output to a path on a shared filesystem", local);
+        warning = g_strdup_printf(
+            "the log %s is in a folder that usually only the compute node can see; set output to a path on a shared filesystem",
+            local);
     else if (facts_is_summary(job, task))
         return;
     else if (!path && !record->output && !(job->plan && job->plan->output))
-        warning = g_strdup("the log's path is unknown: Slurm no longer has it, and neither a script nor a submit line names it");
+        warning = g_strdup(
+            "the log's path is unknown: Slurm no longer has it, and neither a script nor a submit line names it");
     else if (!path && record->started)
-        warning = g_strdup_printf("the log's path is unknown: Slurm did not report all that its pattern, %s, needs",
-                                  either(record->output, job->plan ? job->plan->output : ""));
+        warning =
+            g_strdup_printf("the log's path is unknown: Slurm did not report all that its pattern, %s, needs",
+                            either(record->output, job->plan ? job->plan->output : ""));
     if (warning)
         json_array_append_new(warnings, facts_take_text(warning));
 }
@@ -83,8 +89,10 @@ static json_t *list_warnings(const Job *job, int task)
         json_array_append_new(warnings, text_json(job->warnings->pdata[i]));
     warn_of_log(warnings, job, task);
     if (g_strcmp0(record->reason, "DependencyNeverSatisfied") == 0)
-        json_array_append_new(warnings, facts_take_text(g_strdup_printf(
-            "its dependency (%s) can never be met, so it will not start; see diagnosis", either(record->dependency, "on another job"))));
+        json_array_append_new(warnings,
+                              facts_take_text(g_strdup_printf(
+                                  "its dependency (%s) can never be met, so it will not start; see diagnosis",
+                                  either(record->dependency, "on another job"))));
     return warnings;
 }
 
@@ -120,8 +128,9 @@ static void put_outcome(json_t *info, const JobView *view, const Record *record)
     put(info, "notice", text_json(job->notice));
     put(info, "transfer", text_json(job->transfer));
     put(info, "task", facts_number(view->task, 0));
-    put(info, "array", summary && job->all_tasks ? facts_take_text(ranges_format(job->all_tasks))
-                       : text_json(job->plan && !job->record ? job->plan->array : NULL));
+    put(info, "array",
+        summary && job->all_tasks ? facts_take_text(ranges_format(job->all_tasks))
+                                  : text_json(job->plan && !job->record ? job->plan->array : NULL));
     put(info, "tasks", summary ? facts_task_counts(job) : json_null());
 }
 
@@ -222,7 +231,8 @@ static void write_pairs(GString *out, const char *key, json_t *object)
     const char *name = NULL;
     json_t *value = NULL;
 
-    json_object_foreach(object, name, value) {
+    json_object_foreach(object, name, value)
+    {
         g_autofree char *text = format_value(value);
         if (!json_is_object(value))
             g_string_append_printf(line, "%s%s=%s", line->len ? " " : "", name, text);
@@ -234,12 +244,14 @@ static void write_attempts(GString *out, const char *key, json_t *attempts)
 {
     static const struct {
         const char *key, *lead;
-    } parts[] = {{"attempt", ""}, {"task", " of task "}, {"nodes", " on "}, {"started", " from "}, {"ended", " to "}, {"cause", ": "}};
+    } parts[] = {{"attempt", ""},       {"task", " of task "}, {"nodes", " on "},
+                 {"started", " from "}, {"ended", " to "},     {"cause", ": "}};
 
     for (size_t i = 0; json_array_size(attempts) > 1 && i < json_array_size(attempts); i++) {
         GString *line = g_string_new(NULL);
         for (size_t part = 0; part < G_N_ELEMENTS(parts); part++) {
-            g_autofree char *text = format_value(json_object_get(json_array_get(attempts, i), parts[part].key));
+            g_autofree char *text =
+                format_value(json_object_get(json_array_get(attempts, i), parts[part].key));
             if (*text)
                 g_string_append_printf(line, "%s%s", parts[part].lead, text);
         }
@@ -279,8 +291,6 @@ char *view_info(const JobView *view)
     const char *key = NULL;
     json_t *value = NULL;
 
-    json_object_foreach(info, key, value)
-        if (!json_is_null(value))
-            write_field(out, key, value);
+    json_object_foreach(info, key, value) if (!json_is_null(value)) write_field(out, key, value);
     return g_string_free(out, FALSE);
 }

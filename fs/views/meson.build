@@ -1,1 +1,13 @@
-sources += files()
+sources += files(
+  'diagnosis.c',
+  'facts.c',
+  'format.c',
+  'info.c',
+  'overview.c',
+  'queue.c',
+  'rules.c',
+  'table.c',
+  'tasks.c',
+  'topic.c',
+  'usage.c',
+)

@@ -79,6 +79,7 @@ char *view_queue_json(const ClusterView *cluster, GPtrArray *jobs)
         json_array_append_new(rows, row_json(jobs->pdata[i], cluster->as_of));
     g_autoptr(json_t) queue =
         json_pack("{so sb so so so}", "cluster", text_json(cluster->name), "online", cluster->online, "as_of",
-                  facts_time(cluster->as_of), "age", facts_number(aged ? MAX(cluster->now - cluster->as_of, 0) : -1, 0), "jobs", rows);
+                  facts_time(cluster->as_of), "age",
+                  facts_number(aged ? MAX(cluster->now - cluster->as_of, 0) : -1, 0), "jobs", rows);
     return format_json(queue);
 }

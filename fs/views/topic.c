@@ -37,8 +37,14 @@ static const Column nodes[] = {
 };
 
 static const Column gpus[] = {
-    {"TYPE", "type"},   {"FREE", "free"},   {"USED", "used"}, {"UNAVAILABLE", "unavailable"},
-    {"TOTAL", "total"}, {"MOST_FREE_ON_A_NODE", "most_free_on_a_node"}, {"PARTITIONS", "partitions"}, {NULL},
+    {"TYPE", "type"},
+    {"FREE", "free"},
+    {"USED", "used"},
+    {"UNAVAILABLE", "unavailable"},
+    {"TOTAL", "total"},
+    {"MOST_FREE_ON_A_NODE", "most_free_on_a_node"},
+    {"PARTITIONS", "partitions"},
+    {NULL},
 };
 
 static const Column accounts[] = {
@@ -56,10 +62,18 @@ static const Column accounts[] = {
 };
 
 static const Column queue[] = {
-    {"ID", "id"},         {"USER", "user"}, {"PARTITION", "partition"},
-    {"STATE", "state"},   {"TIME", "elapsed", format_clock}, {"TIME_LIMIT", "time_limit", format_clock},
-    {"CPUS", "cpus"},     {"GPUS", "gpus"}, {"NODES", "nodes"},
-    {"REASON", "reason"}, {"NAME", "name"}, {NULL},
+    {"ID", "id"},
+    {"USER", "user"},
+    {"PARTITION", "partition"},
+    {"STATE", "state"},
+    {"TIME", "elapsed", format_clock},
+    {"TIME_LIMIT", "time_limit", format_clock},
+    {"CPUS", "cpus"},
+    {"GPUS", "gpus"},
+    {"NODES", "nodes"},
+    {"REASON", "reason"},
+    {"NAME", "name"},
+    {NULL},
 };
 
 static const struct {
@@ -69,7 +83,9 @@ static const struct {
     [TOPIC_PARTITIONS] = {partitions, "Slurm shows you no partition."},
     [TOPIC_NODES] = {nodes, "Slurm shows you no node."},
     [TOPIC_GPUS] = {gpus, "Slurm knows of no GPU on this cluster."},
-    [TOPIC_ACCOUNTS] = {accounts, "You have no account here, or the cluster keeps no accounting: leave `account` out of a spec."},
+    [TOPIC_ACCOUNTS] =
+        {accounts,
+         "You have no account here, or the cluster keeps no accounting: leave `account` out of a spec."},
     [TOPIC_QUEUE] = {queue, "Slurm shows you no waiting or running job."},
 };
 
@@ -79,7 +95,8 @@ static char *format_key(const json_t *row, const Column *column, const char *key
 
     if (json_is_real(value))
         return g_strdup_printf("%.3f", json_real_value(value));
-    return column->format && json_is_integer(value) ? column->format(json_integer_value(value)) : format_value(value);
+    return column->format && json_is_integer(value) ? column->format(json_integer_value(value))
+                                                    : format_value(value);
 }
 
 static char *format_cell(const json_t *row, const Column *column)

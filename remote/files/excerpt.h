@@ -14,8 +14,8 @@ typedef struct {
 } ExcerptOrder;
 
 typedef struct {
-    bool skipped; /* too large or too late for this request: `text` says nothing */
-    bool cut;     /* earlier lines were left out or not searched */
+    bool skipped;  /* too large or too late for this request: `text` says nothing */
+    bool cut;      /* earlier lines were left out or not searched */
     GString *text; /* whole lines, without NUL */
 } Excerpt;
 

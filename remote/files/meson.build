@@ -23,3 +23,5 @@ sources += embed.process(
   'sync-claim.sh',
   'sync-copy.sh',
 )
+sources += files('excerpt.c')
+sources += embed.process('excerpt.sh')

@@ -16,3 +16,5 @@ sources += files(
   'values.c',
 )
 sources += embed.process('claim.sh', 'detach.sh', 'slurm_settings.sh', 'survey.sh')
+sources += files('topics.c', 'topics_nodes.c', 'usage.c')
+sources += embed.process('topics.sh', 'usage.sh')

@@ -90,10 +90,18 @@ static json_t *parse_row(const Field *fields, size_t count, char **values)
 static json_t *parse_queue(const char *text)
 {
     static const Field fields[] = {
-        {"id", text_json},          {"user", topics_text},        {"account", topics_text},
-        {"partition", topics_text}, {"state", topics_text},       {"elapsed", topics_seconds},
-        {"time_limit", topics_seconds}, {"node_count", parse_integer}, {"cpus", parse_integer},
-        {"gpus", parse_gpus},       {"nodes", topics_text},       {"reason", topics_text},
+        {"id", text_json},
+        {"user", topics_text},
+        {"account", topics_text},
+        {"partition", topics_text},
+        {"state", topics_text},
+        {"elapsed", topics_seconds},
+        {"time_limit", topics_seconds},
+        {"node_count", parse_integer},
+        {"cpus", parse_integer},
+        {"gpus", parse_gpus},
+        {"nodes", topics_text},
+        {"reason", topics_text},
         {"name", text_json},
     };
     g_autoptr(GPtrArray) rows = topics_split(text, G_N_ELEMENTS(fields));
@@ -107,8 +115,8 @@ static json_t *parse_queue(const char *text)
 static json_t *parse_accounts(const char *text)
 {
     static const Field fields[] = {
-        {"account", text_json},       {"partition", topics_text},  {"qos", parse_list},
-        {"default_qos", topics_text}, {"max_jobs", parse_integer}, {"max_submitted", parse_integer},
+        {"account", text_json},         {"partition", topics_text},  {"qos", parse_list},
+        {"default_qos", topics_text},   {"max_jobs", parse_integer}, {"max_submitted", parse_integer},
         {"time_limit", topics_seconds}, {"job_limits", topics_text}, {"group_limits", topics_text},
     };
     g_auto(GStrv) lines = g_strsplit(text, "\n", -1);

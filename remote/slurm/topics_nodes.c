@@ -123,7 +123,8 @@ static Node read_node(char **fields)
     }
     if (node.usable)
         node.memory_free = MAX(node.memory - (parse_count(fields[FIELD_MEMORY_USED]) << 20), 0);
-    json_object_foreach(node.gpus_by_type, type, count) {
+    json_object_foreach(node.gpus_by_type, type, count)
+    {
         node.gpus += json_integer_value(count);
         node.gpus_free += gpus_free(&node, type);
     }
@@ -139,8 +140,7 @@ static void add_resources(json_t *row, const Node *node)
     add(row, "cpus_free", node->cpus_free);
     add(row, "gpus", node->gpus);
     add(row, "gpus_free", node->gpus_free);
-    json_object_foreach(node->gpus_by_type, type, count)
-        add_name(row, "gpu_types", type);
+    json_object_foreach(node->gpus_by_type, type, count) add_name(row, "gpu_types", type);
 }
 
 static void add_to_partition(json_t *partitions, const Node *node)
@@ -148,9 +148,9 @@ static void add_to_partition(json_t *partitions, const Node *node)
     json_t *row = json_object_get(partitions, node->partition);
 
     if (!row) {
-        row = json_pack("{so sb so so s[]}", "name", text_json(node->partition), "default", node->usual_partition,
-                        "state", topics_text(node->fields[FIELD_AVAILABLE]), "time_limit",
-                        topics_seconds(node->fields[FIELD_TIME_LIMIT]), "gpu_types");
+        row = json_pack("{so sb so so s[]}", "name", text_json(node->partition), "default",
+                        node->usual_partition, "state", topics_text(node->fields[FIELD_AVAILABLE]),
+                        "time_limit", topics_seconds(node->fields[FIELD_TIME_LIMIT]), "gpu_types");
         json_object_set_new_nocheck(partitions, node->partition, row);
     }
     add(row, "nodes", 1);
@@ -169,9 +169,10 @@ static bool add_to_nodes(json_t *nodes, const Node *node)
 
     if (first) {
         row = json_pack("{so so so s[] so sI sI s[]}", "name", text_json(node->fields[FIELD_NODE]), "state",
-                        topics_text(node->fields[FIELD_STATE]), "reason", topics_text(node->fields[FIELD_REASON]),
-                        "partitions", "features", topics_text(node->fields[FIELD_FEATURES]), "memory", node->memory,
-                        "memory_free", node->memory_free, "gpu_types");
+                        topics_text(node->fields[FIELD_STATE]), "reason",
+                        topics_text(node->fields[FIELD_REASON]), "partitions", "features",
+                        topics_text(node->fields[FIELD_FEATURES]), "memory", node->memory, "memory_free",
+                        node->memory_free, "gpu_types");
         add_resources(row, node);
         json_object_set_new_nocheck(nodes, node->fields[FIELD_NODE], row);
     }
@@ -184,7 +185,8 @@ static void add_to_gpus(json_t *gpus, const Node *node, bool first)
     const char *type = NULL;
     json_t *count = NULL;
 
-    json_object_foreach(node->gpus_by_type, type, count) {
+    json_object_foreach(node->gpus_by_type, type, count)
+    {
         if (!json_object_get(gpus, type))
             json_object_set_new(gpus, type, json_pack("{ss s[]}", "type", type, "partitions"));
         json_t *row = json_object_get(gpus, type);
@@ -204,8 +206,7 @@ static json_t *values_of(json_t *object)
     json_t *list = json_array(), *value = NULL;
     const char *key = NULL;
 
-    json_object_foreach(object, key, value)
-        json_array_append(list, value);
+    json_object_foreach(object, key, value) json_array_append(list, value);
     return list;
 }
 
@@ -224,5 +225,6 @@ json_t *topics_parse_nodes(const char *text)
         json_decref(node.gpus_used);
         g_free(node.partition);
     }
-    return json_pack("{so so so}", "partitions", values_of(partitions), "nodes", values_of(nodes), "gpus", values_of(gpus));
+    return json_pack("{so so so}", "partitions", values_of(partitions), "nodes", values_of(nodes), "gpus",
+                     values_of(gpus));
 }

@@ -31,7 +31,7 @@ typedef struct {
 
 typedef struct {
     GArray *usages;
-    GHashTable *places; /* raw id -> index in `usages`, plus one */
+    GHashTable *places;  /* raw id -> index in `usages`, plus one */
     GHashTable *sampled; /* the steps that sstat reported */
 } Parser;
 

@@ -10,10 +10,10 @@ typedef struct {
     gint64 started; /* 0 if only sstat knows it */
     gint64 elapsed; /* seconds; -1 if only sstat knows it */
     gint64 cpu_ms;
-    gint64 peak_memory;   /* bytes, of the largest step over all its tasks; 0 if never sampled */
-    gint64 peak_task;     /* bytes, of the largest single task */
+    gint64 peak_memory; /* bytes, of the largest step over all its tasks; 0 if never sampled */
+    gint64 peak_task;   /* bytes, of the largest single task */
     int cpus;
-    bool final;  /* accounting has closed it and all its steps */
+    bool final;   /* accounting has closed it and all its steps */
     bool sampled; /* sstat answered for it */
 } Usage;
 
@@ -25,7 +25,8 @@ typedef struct {
 
 typedef void (*UsageDone)(const UsageReply *reply, void *data);
 
-/* One sacct for `ids` ("12", "12_3"), and one sstat if there are `running` raw ids. Both lists have commas. */
+/* One sacct for `ids` ("12", "12_3"), and one sstat if there are `running` raw ids. Both lists have commas.
+ */
 void usage_ask(Link *link, const char *ids, const char *running, UsageDone done, void *data);
 
 /* Of Usage. What cannot be read is passed over. Pure. */

@@ -1,0 +1,199 @@
+/* diagnosis: what Slurm says, the rule that fits, and the lines that show it. */
+#include "fs/views/facts.h"
+#include "fs/views/format.h"
+#include "fs/views/rules.h"
+
+#include <string.h>
+
+enum {
+    EVIDENCE_LINES = 4,
+    LOG_END_LINES = 15,
+    TRACEBACK_LINES = 30,
+};
+
+/* States that need no rule. */
+static const struct {
+    const char *state, *words;
+} plain[] = {
+    {"DRAFT",
+     "It is a draft: nothing has been submitted. Save a spec.yaml here, or run `echo submit > ctl`."},
+    {"REJECTED", "It was rejected, so nothing was submitted. Mend spec.yaml and save it again."},
+    {"SUBMITTING",
+     "It is on its way to Slurm, and will be submitted once. If that takes long, see connection."},
+    {"CONFIGURING", "It has its nodes, and waits for them to boot."},
+    {"RUNNING", "It is running. See stdout for its output and usage for its figures."},
+    {"COMPLETING", "It has stopped, and Slurm is cleaning up its nodes."},
+    {"SUSPENDED", "Slurm or an administrator has suspended it; it keeps its memory until it resumes."},
+    {"STOPPED", "It was stopped by a signal. Run `echo signal CONT > ctl` to resume it."},
+    {"COMPLETED", "It completed."},
+    {"UNKNOWN",
+     "The cluster has no record of how it ended, or of whether it ran. It will not be sent again unless you run `echo resubmit > ctl`."},
+};
+
+static const char *plain_words(const char *state)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(plain); i++)
+        if (g_str_equal(plain[i].state, state))
+            return plain[i].words;
+    return NULL;
+}
+
+static void write_fact(GString *out, const char *label, const char *text)
+{
+    g_autofree char *lines = g_strchomp(text_printable_lines(text));
+    if (*lines)
+        g_string_append_printf(out, "%s: %s\n", label, lines);
+}
+
+static void write_slurm_facts(GString *out, const Record *record)
+{
+    g_autofree char *start =
+        record->expected_start && !record->started ? text_time(record->expected_start) : NULL;
+    g_autofree char *name = record->signal > 0 ? format_signal(record->signal) : NULL;
+    g_autofree char *limit = g_strcmp0(record->state, "TIMEOUT") == 0 && record->time_limit
+                                 ? format_clock(record->time_limit)
+                                 : NULL;
+
+    write_fact(out, "Slurm's reason", record->reason);
+    write_fact(out, "Dependency", record->dependency);
+    write_fact(out, "Slurm's estimate of its start", start);
+    write_fact(out, "Nodes", record->nodes);
+    write_fact(out, "Time limit", limit);
+    if (record->exit_code > 0)
+        g_string_append_printf(out, "Exit status: %d\n", record->exit_code);
+    write_fact(out, "Ended by", name);
+}
+
+/* The last `most` of the lines from `first` to before `end` that match `pattern`, or of all if it is NULL. */
+static void write_lines(GString *out, const char *title, char **first, char **end, const char *pattern,
+                        guint most)
+{
+    g_autoptr(GPtrArray) shown = g_ptr_array_new();
+
+    for (char **line = end; line > first && shown->len < most; line--)
+        if (*line[-1] && (!pattern || g_regex_match(rules_regex(pattern), line[-1], 0, NULL)))
+            g_ptr_array_insert(shown, 0, line[-1]);
+    if (shown->len)
+        g_string_append_printf(out, "\n%s:\n", title);
+    for (guint i = 0; i < shown->len; i++)
+        g_string_append_printf(out, "  | %s\n", (char *)shown->pdata[i]);
+}
+
+/* torchrun adds a traceback of its own after the program's, which says nothing. */
+static bool write_traceback(GString *out, char **lines, char **end)
+{
+    for (char **start = end; start > lines; start--) {
+        const char *head = strstr(start[-1], "Traceback (most recent call last)");
+        if (!head)
+            continue;
+        size_t prefix = (size_t)(head - start[-1]);
+        char **last = start;
+        while (last < end && strlen(*last) > prefix && (*last)[prefix] == ' ')
+            last++;
+        if (last < end && strstr(*last, "ChildFailedError"))
+            continue;
+        write_lines(out, "The last traceback", start - 1, last + (last < end), NULL, TRACEBACK_LINES);
+        return true;
+    }
+    return false;
+}
+
+/* Both logs' ends as one printable text, NULL if neither is there. */
+static char *join_logs(const json_t *logs, When *state)
+{
+    g_autoptr(GString) text = g_string_new(NULL);
+
+    *state = json_array_size(logs) ? WHEN_NO_LOG : WHEN_ALWAYS;
+    for (size_t i = 0; i < json_array_size(logs); i++) {
+        const json_t *log = json_array_get(logs, i);
+        const char *part = json_string_value(json_object_get(log, "text"));
+        if (part) {
+            g_string_append(text, part);
+            *state = WHEN_ALWAYS;
+        } else if (*state == WHEN_NO_LOG &&
+                   facts_is_node_local(json_string_value(json_object_get(log, "path")))) {
+            *state = WHEN_LOCAL_LOG;
+        }
+    }
+    return text->len ? text_printable_lines(text->str) : NULL;
+}
+
+static void explain(GString *out, const Record *record, const char *state, GBytes *log_end)
+{
+    g_autoptr(json_t) found = details_parse(log_end);
+    const json_t *logs = json_object_get(found, "logs");
+    When log_state = WHEN_ALWAYS;
+    g_autofree char *log = join_logs(logs, &log_state);
+    const Rule *rule = rules_match(record, log, log_state);
+    const char *words = plain_words(state);
+
+    if (words)
+        format_append_paragraph(out, "%s", words);
+    if (rule)
+        format_append_paragraph(out, "%s", rule->finding);
+    else if (!words && g_str_equal(state_phase(state), "pending"))
+        format_append_paragraph(out, record->reason ? "It waits, for the reason below."
+                                                    : "It waits; Slurm has given no reason yet.");
+    else if (!words)
+        format_append_paragraph(out, "It is %s, and no known cause fits.", state);
+    if (rule && rule->remedy)
+        format_append_paragraph(out, "%s", rule->remedy);
+    write_slurm_facts(out, record);
+    if (log_state != WHEN_ALWAYS)
+        write_fact(out, "No log at", json_string_value(json_object_get(json_array_get(logs, 0), "path")));
+    if (!log)
+        return;
+
+    g_auto(GStrv) lines = g_strsplit(log, "\n", -1);
+    char **end = lines + g_strv_length(lines);
+    if (rule && rule->log)
+        write_lines(out, "The log shows it", lines, end, rule->log, EVIDENCE_LINES);
+    if (!write_traceback(out, lines, end) && !(rule && rule->log))
+        write_lines(out, "The log ends", lines, end, NULL, LOG_END_LINES);
+}
+
+/* An array is explained by its first task that failed, and by why its other tasks wait. */
+static void explain_tasks(GString *out, const Job *job, GBytes *log_end)
+{
+    g_autoptr(json_t) counts = facts_task_counts(job);
+    g_autofree char *tasks = facts_describe_counts(counts);
+    int failed = details_failed_task(job);
+    const Record *waiting = NULL;
+
+    write_fact(out, "Tasks", tasks);
+    for (guint i = 0; !waiting && i < job->groups->len; i++) {
+        const Record *group = job->groups->pdata[i];
+        waiting = g_strcmp0(group->state, "PENDING") == 0 ? group : NULL;
+    }
+    if (waiting) {
+        g_string_append(out, "\nThe tasks that wait:\n");
+        explain(out, waiting, waiting->state, NULL);
+    }
+    if (failed != NO_TASK) {
+        g_string_append_printf(out, "\nTask %d is the first that failed:\n", failed);
+        explain(out, facts_record(job, failed), job_status(job, failed), log_end);
+        if (job->plan && job_has_ended(job, NO_TASK))
+            g_string_append(out, "\n`echo resubmit failed > ctl` runs only the failed tasks again.\n");
+    }
+    if (!waiting && failed == NO_TASK)
+        explain(out, facts_record(job, NO_TASK), job_status(job, NO_TASK), NULL);
+}
+
+char *view_diagnosis(const JobView *view, GBytes *log_end)
+{
+    const Job *job = view->job;
+    g_autoptr(json_t) progress = details_parse(view->progress);
+    GString *out = g_string_new(NULL);
+
+    if (facts_is_summary(job, view->task))
+        explain_tasks(out, job, log_end);
+    else
+        explain(out, facts_record(job, view->task), job_status(job, view->task), log_end);
+    write_fact(out, "Error", job->stage == STAGE_REJECTED ? job->error : NULL);
+    write_fact(out, "Notice", job->notice);
+    if (g_strcmp0(json_string_value(json_object_get(progress, "status")), "FAILURE") == 0) {
+        const char *message = json_string_value(json_object_get(progress, "message"));
+        write_fact(out, "Its status file reports FAILURE", message && *message ? message : "no message");
+    }
+    return g_string_free(out, FALSE);
+}

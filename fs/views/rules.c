@@ -1,0 +1,177 @@
+#include "fs/views/rules.h"
+
+#define WAITS(why) .state = "^(PENDING|REQUEUE|RESV_DEL_HOLD|SPECIAL_EXIT)", .reason = "^(" why ")"
+#define SHOWS(lines) .state = "^(FAILED|UNKNOWN)$", .log = (lines)
+#define NO_GPU \
+    "No CUDA GPUs are available|no CUDA-capable device|Found no NVIDIA driver|CUDA_ERROR_NO_DEVICE|No devices were found"
+#define MEMORY_KILL "oom[-_]kill|[Ee]xceeded (job |step )?memory limit|Out Of Memory"
+#define MORE_MEMORY "Raise `mem`; the file usage has the peak that Slurm saw."
+
+static const Rule rules[] = {
+    {WAITS("Priority"), .finding = "Jobs of higher priority are ahead of it.",
+     .remedy = "Wait. A shorter `time` lets Slurm fit it into a gap."},
+    {WAITS("Resources"), .finding = "It waits for the nodes, CPUs, memory or GPUs it asked for to come free.",
+     .remedy = "Wait, or ask for less. cluster/partitions and cluster/gpus show what is free."},
+    {WAITS("DependencyNeverSatisfied"),
+     .finding = "Its dependency can never be met: the job it waits for ended the wrong way.",
+     .remedy = "Mend and rerun that job, or remove this one and change `after` or `dependency`."},
+    {WAITS("Dependency"), .finding = "It waits for another job, as `after` or `dependency` says."},
+    {WAITS("JobHeldAdmin"), .finding = "An administrator holds it.",
+     .remedy = "Ask the cluster's support to release it."},
+    {WAITS("JobHeldUser|job.requeued.in.held"), .finding = "It is held.",
+     .remedy = "Run `echo release > ctl`, and leave `hold` out of the spec."},
+    {WAITS("launch.failed|JobHoldMaxRequeue"),
+     .finding = "It was requeued after failing to start, and Slurm now holds it.",
+     .remedy = "Run `echo release > ctl`; if it happens again, put the node in `exclude`."},
+    {WAITS("BeginTime"), .finding = "Its start time has not come: `begin` says so, or it was just requeued."},
+    {WAITS("JobArrayTaskLimit"), .finding = "As many of its tasks run as the array allows at once.",
+     .remedy = "Raise `parallel`, or the number after % in `array`."},
+    {WAITS("Reservation"), .finding = "Its reservation has not begun, is full, or was deleted.",
+     .remedy = "Check `reservation`."},
+    {WAITS("ReqNodeNotAvail|NodeDown|Nodes.required"),
+     .finding = "Nodes that it needs are down, drained or reserved, as before maintenance.",
+     .remedy = "See cluster/nodes. A shorter `time`, or another `nodelist` or `partition`, may help."},
+    {WAITS("PartitionTimeLimit|\\w+MaxWall"),
+     .finding = "It asks for more time than is allowed, and will not start as it is.",
+     .remedy = "Lower `time` (`echo set time=1h > ctl`), or change `partition` or `qos`."},
+    {WAITS("Partition(Down|Inactive)"), .finding = "Its partition is closed for now.",
+     .remedy = "Wait, or choose another `partition`."},
+    {WAITS("Partition|BadConstraints|MaxMemPerLimit"),
+     .finding = "Its partition cannot give what it asks for.",
+     .remedy = "Compare `nodes`, `mem`, `gpus` and `constraint` with cluster/partitions."},
+    {WAITS("Invalid(Account|QOS)|(Account|QOS)NotAllowed"), .finding = "Its account or QOS may not run here.",
+     .remedy = "Choose an `account` and `qos` from cluster/accounts."},
+    {WAITS("QOSMin"), .finding = "It asks for less than its QOS demands, such as no GPU on a GPU partition.",
+     .remedy = "Raise what the reason names (`gpus`, `nodes`), or change `partition` or `qos`."},
+    {WAITS("(QOS|Assoc)Max\\w+Per(Job|Node)"),
+     .finding = "It asks for more than one job may have, and will not start as it is.",
+     .remedy = "Lower what the reason names, or change `qos` or `account`; see cluster/accounts."},
+    {WAITS("(QOS|Assoc)Grp\\w*(?<!Run)(Minutes|Wall)"),
+     .finding = "What is left of its account's or QOS's budget does not cover it.",
+     .remedy = "Lower `time`, choose another `account`, or ask for more budget."},
+    {WAITS("QOS|Assoc|Max\\w+PerAccount"),
+     .finding = "A limit of its QOS or account is used up by jobs that run now.",
+     .remedy = "It starts when some of them end. cluster/accounts has other values for `qos` and `account`."},
+    {WAITS("Licenses"), .finding = "It waits for a software licence."},
+
+    {.state = "^OUT_OF_MEMORY$",
+     .log = MEMORY_KILL,
+     .finding = "It was killed for using more memory than it asked for.",
+     .remedy = MORE_MEMORY},
+    {.state = "^OUT_OF_MEMORY$",
+     .finding = "It was killed for using more memory than it asked for.",
+     .remedy = MORE_MEMORY},
+    {.state = "^TIMEOUT$",
+     .finding = "It reached its time limit.",
+     .remedy = "Raise `time`, or use `checkpoint` to carry on in a new attempt."},
+    {.state = "^DEADLINE$",
+     .finding = "It could not finish before its deadline.",
+     .remedy = "Lower `time`, or move the deadline in `sbatch`."},
+    {.state = "^(NODE|BOOT)_FAIL$",
+     .finding = "A node failed under it. This is not the program's fault.",
+     .remedy = "Run `echo resubmit > ctl`. With `retry`, that happens by itself."},
+    {.state = "^PREEMPTED$",
+     .finding = "A job of higher priority took its nodes.",
+     .remedy = "Set `requeue`, or choose a `qos` or `partition` that is not preempted."},
+    {.state = "^CANCELLED$",
+     .reason = "^Dependency",
+     .finding = "It was cancelled while its dependency was not met.",
+     .remedy = "See the job that `after` or `dependency` names."},
+    {.state = "^CANCELLED$",
+     .finding = "It was cancelled. If that was done through this mount, events says by whom."},
+    {SHOWS(MEMORY_KILL), .finding = "It was killed for using more memory than it asked for.",
+     .remedy = MORE_MEMORY},
+    {SHOWS("CUDA (error: )?out of memory|CUDA_ERROR_OUT_OF_MEMORY|HIP out of memory|OOM when allocating"),
+     .finding = "The GPU ran out of memory. `mem` does not change that.",
+     .remedy = "Use a smaller batch or model, or ask for a larger type in `gpus`; see cluster/gpus."},
+    {SHOWS(NO_GPU), .when = WHEN_NO_GPU_ASKED,
+     .finding = "The program found no GPU, and Slurm shows none in the job's request.",
+     .remedy = "Add `gpus: 1`, with a `partition` from cluster/gpus."},
+    {SHOWS(NO_GPU "|driver version is insufficient|driver on your system is too old"),
+     .finding = "The program could not use the node's GPU.",
+     .remedy =
+         "Check that `modules` or `container` suit the driver, and that `env` leaves CUDA_VISIBLE_DEVICES alone."},
+    {SHOWS("uncorrectable ECC|fallen off the bus|NVRM: Xid|ncclSystemError"),
+     .finding = "The log shows a fault of a GPU or of the network.",
+     .remedy = "Set `retry`, and put the node in `exclude`."},
+    {SHOWS("Disk quota exceeded|No space left on device"), .finding = "A disk or quota is full.",
+     .remedy = "Free some space, or move `workdir` to a larger filesystem."},
+    {SHOWS("module\\(s\\) are unknown|Unable to locate a modulefile|module: (command )?not found"),
+     .finding = "An environment module could not be loaded.",
+     .remedy = "Check `modules` against `shell module avail`."},
+    {SHOWS("^(\\[\\w+\\]: )?(ModuleNotFoundError|ImportError): "),
+     .finding = "Python could not import a module.",
+     .remedy = "Activate the right environment in `setup`, or load it with `modules`."},
+    {SHOWS("error while loading shared libraries"), .finding = "A shared library is missing.",
+     .remedy = "Load what provides it with `modules`."},
+    {SHOWS("not found$|No such file or directory$"), .exit_code = 127, .finding = "A command was not found.",
+     .remedy = "Check its spelling in `command`, and put it on PATH with `modules` or `setup`."},
+    {SHOWS("execve\\(\\): .*: No such file"), .finding = "A command was not found by srun.",
+     .remedy = "Check its spelling in `command`, and put it on PATH with `modules` or `setup`."},
+    {SHOWS("Permission denied$|bad interpreter|cannot execute"), .exit_code = 126,
+     .finding = "A command could not be executed.",
+     .remedy = "Make it executable, or name its interpreter in `command`."},
+    {SHOWS("Unable to create step|Task launch for .* failed"), .finding = "srun could not launch a step.",
+     .remedy = "Check that it asks for no more than `nodes`, `ntasks` and `gpus` give."},
+    {.state = "^FAILED$",
+     .signal = 53,
+     .finding = "Slurm could not launch it. It reports this when it cannot open the log.",
+     .remedy = "Check that the folders of `output` and `error` exist and are writable."},
+    {.state = "^FAILED$",
+     .reason = "^JobLaunchFailure",
+     .when = WHEN_NO_LOG,
+     .finding = "Slurm could not launch it, and there is no log.",
+     .remedy = "Check `output`, `error` and `workdir`."},
+    {.state = "^FAILED$",
+     .signal = 11,
+     .finding = "The program crashed with a segmentation fault (SIGSEGV)."},
+    {.state = "^FAILED$", .signal = 6, .finding = "The program aborted itself (SIGABRT)."},
+    {.state = "^FAILED$",
+     .signal = 4,
+     .finding = "The program used an instruction that this node's CPU lacks (SIGILL).",
+     .remedy = "Build it for these nodes, or choose others with `constraint`."},
+    {.state = "^FAILED$",
+     .signal = 9,
+     .finding = "It was killed (SIGKILL), and nothing says by what.",
+     .remedy = "Compare `mem` with the peak in the file usage."},
+    {.state = "^FAILED$",
+     .when = WHEN_LOCAL_LOG,
+     .finding = "Its log is not there: it went to a folder that usually only the compute node can see.",
+     .remedy = "Set `output` to a path on a shared filesystem, or leave it out."},
+};
+
+const GRegex *rules_regex(const char *pattern)
+{
+    static GHashTable *compiled;
+
+    if (!compiled)
+        compiled = g_hash_table_new(g_str_hash, g_str_equal);
+    if (!g_hash_table_contains(compiled, pattern))
+        g_hash_table_insert(compiled, (char *)pattern,
+                            g_regex_new(pattern, G_REGEX_MULTILINE | G_REGEX_RAW, 0, NULL));
+    return g_hash_table_lookup(compiled, pattern);
+}
+
+static bool matches(const char *pattern, const char *text)
+{
+    return !pattern || (text && g_regex_match(rules_regex(pattern), text, 0, NULL));
+}
+
+static bool holds(When when, const Record *record, When log_state)
+{
+    if (when == WHEN_NO_GPU_ASKED)
+        return !record->gpus;
+    return when == WHEN_ALWAYS || when == log_state || (when == WHEN_NO_LOG && log_state == WHEN_LOCAL_LOG);
+}
+
+const Rule *rules_match(const Record *record, const char *log, When log_state)
+{
+    for (const Rule *rule = rules; rule < rules + G_N_ELEMENTS(rules); rule++)
+        if (matches(rule->state, record->state) && matches(rule->reason, record->reason) &&
+            (!rule->exit_code || rule->exit_code == record->exit_code) &&
+            (!rule->signal || rule->signal == record->signal ||
+             (rule->signal < 32 && 128 + rule->signal == record->exit_code)) &&
+            holds(rule->when, record, log_state) && matches(rule->log, log))
+            return rule;
+    return NULL;
+}
