@@ -148,8 +148,9 @@ static int need_script(Details *details, Job *job, gint64 since)
 /* An array's own highlights are its tasks' last ones. */
 static const Source *source_for(const Job *job, int task, Detail detail)
 {
-    return detail == DETAIL_HIGHLIGHTS && task == NO_TASK && job->tasks ? &last_highlights_source
-                                                                        : sources[detail];
+    return detail == DETAIL_HIGHLIGHTS && task == NO_TASK && job->record && job->record->shape == SHAPE_ARRAY
+               ? &last_highlights_source
+               : sources[detail];
 }
 
 int details_need(Details *details, Job *job, int task, Detail detail, gint64 since)

@@ -262,7 +262,7 @@ static bool has_failed(const Job *job, int task)
 
 static bool has_own_log(const Job *job, int task)
 {
-    return !(task == NO_TASK && job->tasks) && job_has_started(job, task);
+    return job_has_started(job, task) && (task != NO_TASK || job->record->shape != SHAPE_ARRAY);
 }
 
 static bool has_task_logs(const Job *job, int task)

@@ -1,1 +1,1 @@
-unit_sources = files()
+unit_sources = files('excerpt.c', 'parsers.c', 'views.c')

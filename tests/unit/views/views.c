@@ -1,0 +1,115 @@
+#include "fs/views/views.h"
+
+#include "cache/ledger.h"
+
+#include <criterion/criterion.h>
+#include <string.h>
+
+static Job *job_in(const char *state)
+{
+    Job *job = job_new();
+    job->dir = g_strdup("train");
+    job->stage = STAGE_SUBMITTED;
+    job->record = record_new();
+    job->record->id = job->record->raw_id = 7;
+    job->record->submitted = job->record->started = 1000;
+    record_set(&job->record->state, state);
+    return job;
+}
+
+static GBytes *log_end_of(const char *text)
+{
+    g_autoptr(json_t) json = json_pack("{s[{ss so}]}", "logs", "path", "/tmp/log", "text", text_json(text));
+    return text_to_bytes(json_dumps(json, 0));
+}
+
+Test(diagnosis, names_a_cause_only_with_evidence)
+{
+    static const struct {
+        const char *state, *reason;
+        int exit_code;
+        const char *log, *expected;
+    } cases[] = {
+        {"PENDING", "DependencyNeverSatisfied", -1, "", "never be met"},
+        {"PENDING", "QOSMaxGRESPerUser", -1, "", "used up by jobs"},
+        {"PENDING", "SomethingNew", -1, "", "reason: SomethingNew"},
+        {"FAILED", NULL, 0, "error: Exceeded job memory limit\n", "Raise `mem`"},
+        {"FAILED", NULL, 1, "RuntimeError: CUDA out of memory.\n", "GPU ran out"},
+        {"FAILED", NULL, 1, "RuntimeError: No CUDA GPUs are available\n", "gpus: 1"},
+        {"FAILED", NULL, 127, "script: 4: pyhton: not found\n", "| script: 4: pyhton"},
+        {"FAILED", NULL, 1, "profile: x: not found\nbad input\n", "no known cause"},
+        {"FAILED", NULL, 1, "Traceback (most recent call last):\n  File x\nKeyError: 3\n", "| KeyError: 3"},
+        {"FAILED", NULL, 139, "", "segmentation"},
+        {"FAILED", NULL, 1, NULL, "only the compute node"},
+    };
+
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_autoptr(Job) job = job_in(cases[i].state);
+        g_autoptr(GBytes) log = log_end_of(cases[i].log);
+        record_set(&job->record->reason, cases[i].reason);
+        job->record->exit_code = cases[i].exit_code;
+        g_autofree char *text = view_diagnosis(&(JobView){job, NO_TASK, 2000}, log);
+        cr_expect(strstr(text, cases[i].expected), "%s", text);
+    }
+}
+
+/* Takes `text`. */
+static void assert_plain(char *text, int lines)
+{
+    cr_assert(g_utf8_validate(text, -1, NULL));
+    for (const char *at = text; *at; at = g_utf8_next_char(at)) {
+        cr_assert(*at == '\n' || *at == '\t' || !g_unichar_iscntrl(g_utf8_get_char(at)), "%s", text);
+        cr_assert(lines < 0 || *at != '\n' || lines-- > 0, "%s", text);
+    }
+    g_free(text);
+}
+
+Test(views, random_bytes_stay_text)
+{
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+
+    for (int round = 0; round < 200; round++) {
+        char bytes[48] = "=<script>";
+        for (size_t i = strlen(bytes); i + 1 < sizeof bytes; i++)
+            bytes[i] = (char)g_rand_int_range(random, 1, 256);
+        g_autoptr(Job) job = job_in("FAILED");
+        g_autoptr(GPtrArray) jobs = g_ptr_array_new();
+        g_autoptr(GBytes) log = log_end_of(bytes);
+        JobView view = {job, NO_TASK, 2000};
+        ClusterView cluster = {bytes, true, 2000, 2000};
+
+        g_ptr_array_add(jobs, job);
+        text_set(&job->dir, bytes);
+        record_set(&job->record->name, bytes);
+        record_set(&job->record->reason, bytes);
+        record_set(&job->record->nodes, bytes);
+        assert_plain(view_queue(&cluster, jobs), 2);
+        assert_plain(view_info(&view), -1);
+        assert_plain(view_diagnosis(&view, log), -1);
+        assert_plain(view_queue_json(&cluster, jobs), -1);
+
+        g_autofree char *info = view_info_json(&view);
+        g_autoptr(json_t) parsed = json_loads(info, 0, NULL);
+        cr_assert_str_eq(json_string_value(json_object_get(parsed, "id")), "7");
+        char *page = view_overview(&cluster, jobs, NULL);
+        cr_assert_null(strstr(page, "<script"));
+        assert_plain(page, -1);
+
+        job_expect_tasks(job);
+        ranges_add(job->all_tasks, 0);
+        g_autoptr(GBytes) highlights = text_to_bytes(g_strconcat("0\t", bytes, NULL));
+        char *sheet = view_tasks_tsv(&view, highlights);
+        cr_assert(strstr(sheet, "\t'=<script>"));
+        assert_plain(sheet, 2);
+    }
+}
+
+Test(queue, says_its_age_only_when_offline)
+{
+    g_autoptr(GPtrArray) jobs = g_ptr_array_new();
+    g_autofree char *online = view_queue(&(ClusterView){"c", true, 2000, 2300}, jobs);
+    g_autofree char *offline = view_queue(&(ClusterView){"c", false, 2000, 2300}, jobs);
+
+    cr_assert(g_str_has_prefix(online, "DIRECTORY"));
+    cr_assert(strstr(offline, "5m old"));
+}
