@@ -144,7 +144,7 @@ static bool check_optional(const Probe *probe, const char *topic, const char *us
 
 static bool check_containers(const Survey *survey, const Server *server)
 {
-    return check_optional(&survey->pyxis, "pyxis", "container") &&
+    return check_optional(&survey->pyxis, "pyxis", "a spec's container") &&
            check_optional(&survey->enroot, "enroot", "importing images for Pyxis") &&
            check_optional(&survey->apptainer, "apptainer", "container: {runtime: apptainer}");
 }

@@ -10,14 +10,21 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-/* The default partition if it fits, else the first that does. */
+/* 0 if it will not do. */
+static int fitness(const SurveyPartition *partition, bool with_gpus)
+{
+    if (!partition->is_up || (with_gpus && !partition->gres))
+        return 0;
+    return 1 + partition->is_default + (with_gpus && !partition->has_nodes_without_gpus ? 2 : 0);
+}
+
 static const SurveyPartition *pick_partition(const Survey *survey, bool with_gpus)
 {
     const SurveyPartition *picked = NULL;
 
     for (guint i = 0; i < survey->partitions->len; i++) {
         const SurveyPartition *partition = survey->partitions->pdata[i];
-        if (partition->is_up && (partition->gres || !with_gpus) && (!picked || partition->is_default))
+        if (fitness(partition, with_gpus) > (picked ? fitness(picked, with_gpus) : 0))
             picked = partition;
     }
     return picked;

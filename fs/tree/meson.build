@@ -1,2 +1,2 @@
 sources += files('shell.c')
-sources += embed.process('shell.sh', 'tunnel.sh')
+sources += embed.process('first-gpus.sh', 'shell.sh', 'tunnel.sh')

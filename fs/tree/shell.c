@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-extern const char shell_sh[], tunnel_sh[];
+extern const char first_gpus_sh[], shell_sh[], tunnel_sh[];
 
 static void append_words(GString *out, char *const *words, guint count)
 {
@@ -69,15 +69,23 @@ static char *link_refusal(Link *link)
     return g_strdup_printf("the cluster is offline (%s); see the mount's connection file", cause);
 }
 
-static char *launcher_for(const Job *job, int task)
+/* Adds to `prelude` what the launcher needs. */
+static char *launcher_for(const Job *job, int task, GString *prelude)
 {
     const Record *record = job_record(job, task);
     const char *workdir = record->workdir ? record->workdir : job_workdir(job);
-    GString *out = g_string_new(NULL);
+    bool heterogeneous = record->shape == SHAPE_HETEROGENEOUS;
+    guint32 raw_id = task != NO_TASK && record->raw_id ? record->raw_id : record->id;
+    GString *out = g_string_new("srun --overlap --nodes=1 --ntasks=1 --quiet --job-name=shell");
 
-    g_string_printf(out,
-                    "srun --jobid=%u --overlap --nodes=1 --ntasks=1 --relative=0 --quiet --job-name=shell",
-                    task != NO_TASK && record->raw_id ? record->raw_id : record->id);
+    /* srun enters a component only through its leader. */
+    g_string_append_printf(out, " --jobid=%u", heterogeneous ? record->id : raw_id);
+    if (heterogeneous)
+        g_string_append_printf(out, " --het-group=%d", MAX(task, 0));
+    if (record->node_count != 1) {
+        g_string_append_printf(prelude, "job=%u\n%s", raw_id, first_gpus_sh);
+        g_string_append(out, " --relative=0 $gpus");
+    }
     if (workdir) {
         g_string_append(out, " --chdir=");
         text_append_quoted(out, workdir);
@@ -97,7 +105,6 @@ char *shell_script(Link *link, const Job *job, int task)
     g_autofree char *name = job ? name_of(job, task) : NULL;
     g_autofree char *place = job ? g_strconcat("the first node of ", name, NULL) : g_strdup("the login node");
     g_autofree char *refusal = job ? job_refusal(job, task, name) : NULL;
-    g_autofree char *launcher = job && !refusal ? launcher_for(job, task) : NULL;
     g_autofree char *program = own_path();
     GString *out = g_string_new("#!/bin/sh\n# Run this with --help.\n");
 
@@ -105,8 +112,10 @@ char *shell_script(Link *link, const Job *job, int task)
         refusal = link_refusal(link);
     if (!refusal) {
         g_autofree char *environment = link_environment(link);
-        g_autofree char *prelude = g_strconcat("cd\n", environment, NULL);
-        define(out, "prelude", prelude);
+        g_autoptr(GString) prelude = g_string_new(NULL);
+        g_string_printf(prelude, "cd\n%s\n", environment);
+        g_autofree char *launcher = job ? launcher_for(job, task, prelude) : NULL;
+        define(out, "prelude", prelude->str);
         define(out, "launcher", launcher);
         define(out, "slurmfs", program);
         define(out, "tunnel", tunnel_sh);

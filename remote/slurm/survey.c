@@ -71,7 +71,9 @@ static void add_row(Survey *survey, const char *row)
                                        .is_up = g_str_equal(fields[1], "up")};
         g_ptr_array_add(survey->partitions, partition);
     }
-    if (!partition->gres && strstr(fields[3], "gpu:"))
+    if (!strstr(fields[3], "gpu:"))
+        partition->has_nodes_without_gpus = true;
+    else if (!partition->gres)
         partition->gres = g_strdup(fields[3]);
 }
 

@@ -12,7 +12,7 @@ typedef struct {
     char *name;
     char *time_limit; /* as sinfo writes it */
     char *gres;       /* of nodes with GPUs; else NULL */
-    bool is_default, is_up;
+    bool is_default, is_up, has_nodes_without_gpus;
 } SurveyPartition;
 
 typedef struct {

@@ -1,5 +1,5 @@
 # One program for each folder, so that a part's tests can be built and run alone.
-foreach part : ['base', 'link', 'slurm', 'files', 'cache', 'logs', 'config', 'spec', 'views']
+foreach part : ['base', 'link', 'slurm', 'files', 'cache', 'logs', 'config', 'spec', 'views', 'command']
   unit_sources = []
   subdir(part)
   if unit_sources.length() > 0

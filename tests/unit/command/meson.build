@@ -1,0 +1,1 @@
+unit_sources = files('amend.c', 'hook.c')
