@@ -1,0 +1,88 @@
+# shellcheck disable=SC2154
+load lib/harness
+
+passes_through() { # SHELL
+  local words=('a b' "it's" '' $'new\nline\n' '!x\y' '$HOME' '*' $'\xff')
+  assert_equal "$(within "$1" printf '[%s]' "${words[@]}")" "$(printf '[%s]' "${words[@]}")"
+  run -3 --separate-stderr within "$1" 'cat; echo err >&2; exit 3' <<<in
+  assert_equal "$output" in
+  assert_contains "$stderr" err
+}
+
+# bats test_tags=links
+@test "shell passes arguments, streams, the terminal and the exit status, under any login shell" {
+  mount_cluster
+  assert_equal "$(within ./shell 'pwd; sinfo -h -p gpu -o %P')" "$REMOTE_HOME"$'\ngpu'
+  run -5 within script -qec ./shell /dev/null <<<'tty; exit 5'
+  assert_contains "$output" /dev/pts/
+  for shell in /usr/bin/tcsh /usr/bin/fish; do
+    login_shell "$shell"
+    passes_through ./shell
+  done
+}
+
+@test "a job's shell runs in its allocation, and says when there is none" {
+  mount_cluster
+  remote mkdir "it's here"
+  submit two <<<$'command: sleep 600\nworkdir: ~/it\'s here\npartition: gpu\nnodes: 2\ngpus: 2'
+  submit held <<<$'command: sleep 600\nhold: true'
+  submit many <<<$'command: sleep 600\narray: 0-1\nmem: 1G'
+  remote sbatch -J mixed -w n1 --mem 1G : -w n2 --mem 1G --wrap 'sleep 600'
+
+  await_status held PENDING
+  run -1 within jobs/held/shell true
+  assert_equal "$output" 'shell: job held is not running: its status is PENDING'
+
+  await_status two RUNNING
+  assert_equal "$(within jobs/two/shell 'echo "$SLURM_JOB_ID $SLURMD_NODENAME ${CUDA_VISIBLE_DEVICES:+gpu} $PWD"')" \
+    "$(job_id two) n3 gpu $REMOTE_HOME/it's here"
+  passes_through jobs/two/shell
+  run -5 within script -qec 'jobs/two/shell "tty; exit 5"' /dev/null </dev/null
+  assert_contains "$output" /dev/pts/
+
+  for task in 0 1; do
+    await_status "many/tasks/$task" RUNNING
+    assert_equal "$(within "jobs/many/tasks/$task/shell" 'echo $SLURM_JOB_ID')" \
+      "$(remote squeue -h -j "$(job_id many)_$task" -o %A)"
+  done
+  run -1 within jobs/many/shell true
+  assert_contains "$output" tasks/N/shell
+  await_output n2 within sh -c 'jobs/mixed-*/tasks/1/shell printenv SLURMD_NODENAME'
+}
+
+# bats test_tags=links
+@test "shell -L carries many connections to a server on the node's loopback in one step, until Ctrl-C" {
+  mount_cluster
+  port=$((10000 + UID % 10000))
+  submit echo <<<"command: socat TCP-LISTEN:$port,bind=127.0.0.1,fork,backlog=50 EXEC:cat"
+  await_status echo RUNNING
+  await remote grep -qi "0100007F:$(printf %04x "$port") 00000000:0000" /proc/net/tcp
+  run -2 within jobs/echo/shell -L 1:2:3
+
+  env --default-signal jobs/echo/shell -L "0:$port" &>~/said 3>&- &
+  forward=$!
+  await grep -q leads ~/said
+  near=$(sed -n 's|^http://127.0.0.1:\([0-9]*\)/.*|\1|p' ~/said)
+  assert_matches "$(ss -Hltn "sport = :$near")" "^LISTEN[ 0-9]+ 127.0.0.1:$near "
+  run -1 within jobs/echo/shell -L "$near:$port"
+  assert_contains "$output" LOCAL:PORT
+
+  clients=()
+  for client in {1..12}; do
+    (
+      head -c 60000 /dev/urandom >~/"sent$client"
+      exec 4<>"/dev/tcp/127.0.0.1/$near"
+      cat ~/"sent$client" >&4
+      within head -c 60000 <&4 | cmp - ~/"sent$client"
+    ) &
+    clients+=($!)
+  done
+  for client in "${clients[@]}"; do wait "$client"; done
+  assert_equal "$(remote squeue -h -s -j "$(job_id echo)" -o %j | grep -c shell)" 1
+
+  kill -INT "$forward"
+  wait "$forward"
+  assert_equal "$(wc -l <~/said)" 1
+  await_output batch remote squeue -h -s -j "$(job_id echo)" -o %j
+  await_status echo RUNNING
+}
