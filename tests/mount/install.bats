@@ -34,9 +34,8 @@ run_main_job() { # NAME
 }
 
 # The package is unpacked over /usr in this test's own namespace, so the machine stays as it is.
-# bats test_tags=slow
+# bats test_tags=slow,link:openssh
 @test "built from a clone, the package and meson's install run a job for an ordinary user" {
-  [[ $LINK == openssh ]] || skip 'it builds a second time: run ./dev test --all-links tests/mount/install.bats'
   git config --global safe.directory '*'
   git clone -q "file://$TOP" ~/clone
   cd ~/clone
