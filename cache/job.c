@@ -42,7 +42,7 @@ static void ledger_free(JobLedger *ledger)
     g_clear_pointer(&ledger->desk, g_ptr_array_unref);
     g_clear_pointer(&ledger->dirty_tasks, g_hash_table_unref);
     ranges_free(ledger->missing);
-    g_free(ledger->stored_day);
+    g_free(ledger->day);
     g_free(ledger);
 }
 
@@ -146,6 +146,20 @@ char *job_id(const Job *job, int task)
     return g_strdup_printf("%u%c%d", job->record->id, job->record->shape == SHAPE_ARRAY ? '_' : '+', task);
 }
 
+bool job_id_parse(const char *text, guint32 *id, int *task)
+{
+    size_t length = strcspn(text, "_+");
+    g_autofree char *head = g_strndup(text, length);
+    guint64 number = 0, member = 0;
+
+    if (!g_ascii_string_to_unsigned(head, 10, 1, G_MAXUINT32, &number, NULL) ||
+        (text[length] && !g_ascii_string_to_unsigned(text + length + 1, 10, 0, G_MAXINT, &member, NULL)))
+        return false;
+    *id = number;
+    *task = text[length] ? (int)member : NO_TASK;
+    return true;
+}
+
 /* A heterogeneous job's script runs in its first component. */
 static const Record *log_record(const Job *job, int task)
 {
@@ -206,6 +220,8 @@ char *job_history_name(const Job *job)
 
 char *job_day(const Job *job)
 {
+    if (job->ledger->day)
+        return g_strdup(job->ledger->day);
     char *day = text_time(job->first_submitted ? job->first_submitted : job->created);
     day[strlen("2026-12-25")] = '\0';
     return day;

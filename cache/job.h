@@ -80,6 +80,9 @@ bool job_has_ended(const Job *job, int task);
 /* "12", "12_3" or "12+1"; NULL before Slurm has the job. */
 char *job_id(const Job *job, int task);
 
+/* The reverse. */
+bool job_id_parse(const char *text, guint32 *id, int *task);
+
 typedef enum {
     STREAM_OUT,
     STREAM_ERR,

@@ -11,6 +11,12 @@ GPtrArray *jobs_listed(Jobs *jobs);
 /* Every job in memory, those of history/ that were looked at too, in the order of their keys. Borrowed. */
 GPtrArray *jobs_known(Jobs *jobs);
 
+Job *jobs_by_name(Jobs *jobs, const char *dir);
+/* Only among the jobs in memory; see history_find_id(). */
+Job *jobs_by_id(Jobs *jobs, guint32 id);
+/* The highest id in memory. */
+guint32 jobs_last_id(Jobs *jobs);
+
 /* 0 once the job's `files` and `notes` are read from the journal. */
 int jobs_load(Jobs *jobs, Job *job);
 

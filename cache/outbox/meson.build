@@ -1,1 +1,2 @@
 sources += files('plan.c')
+sources += files('after.c', 'chores.c', 'control.c', 'outbox.c', 'submit.c')

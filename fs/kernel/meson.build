@@ -1,1 +1,1 @@
-sources += files()
+sources += files('echo.c', 'node.c', 'operations.c', 'process.c', 'requests.c', 'session.c')

@@ -1,0 +1,200 @@
+#include "cache/cache.h"
+
+#include "cache/events.h"
+#include "cache/history.h"
+#include "cache/outbox/parts.h"
+#include "cache/poller/parts.h"
+
+enum {
+    SWEEP_SECONDS = 60
+};
+
+static gboolean spread_news(void *data)
+{
+    Cache *cache = data;
+    cache->news_source = 0;
+    watch_pump(cache);
+    outbox_pump(cache);
+    cache->hooks.news(cache->hooks.data);
+    return G_SOURCE_REMOVE;
+}
+
+void cache_news(Cache *cache)
+{
+    cache->version++;
+    if (!cache->news_source && !cache->closing)
+        cache->news_source = g_idle_add_full(G_PRIORITY_DEFAULT, spread_news, cache, NULL);
+}
+
+static void on_news(void *cache)
+{
+    cache_news(cache);
+}
+
+static void on_changed(Job *job, void *data)
+{
+    Cache *cache = data;
+    if (cache->closing)
+        return;
+    outbox_notice(cache, job);
+    cache->hooks.changed(job, cache->hooks.data);
+    cache_news(cache);
+}
+
+static void on_status(Job *job, const char *previous, void *data)
+{
+    Cache *cache = data;
+    events_add_status(cache, job);
+    if (!cache->closing)
+        cache->hooks.status(job, previous, cache->hooks.data);
+}
+
+static void on_moved(Job *job, JobPlace from, void *data)
+{
+    Cache *cache = data;
+    if (!cache->closing)
+        cache->hooks.moved(job, from, cache->hooks.data);
+    cache_news(cache);
+}
+
+static void on_log(Log *log, bool rewritten, void *data)
+{
+    Cache *cache = data;
+    if (cache->closing)
+        return;
+    watch_log_changed(cache, log);
+    cache->hooks.log_changed(log, rewritten, cache->hooks.data);
+}
+
+static void on_link(void *data)
+{
+    Cache *cache = data;
+    if (cache->closing)
+        return;
+    const LinkInfo *link = link_info(cache->link);
+    bool was_up = cache->link_state == LINK_UP;
+
+    if (link->state == LINK_UP) {
+        if (link->slurm_version) {
+            journal_set(cache->journal, "home", link->home);
+            journal_set(cache->journal, "user", link->user);
+            journal_set(cache->journal, "slurm_version", link->slurm_version);
+        }
+        cache->no_accounting = false;
+        if (!was_up)
+            events_add(cache, NULL, NULL, "connected to %s", link->host ? link->host : "this machine");
+        poller_link_up(cache);
+        outbox_link_up(cache);
+    } else if (link->state != LINK_CONNECTING && link->state != cache->link_state && cache_home(cache)) {
+        events_add(cache, NULL, NULL, "offline: %s", link->error ? link->error : "the link is down");
+    }
+    cache->link_state = link->state;
+    cache_news(cache);
+}
+
+static gboolean sweep(void *data)
+{
+    Cache *cache = data;
+    history_sweep(cache);
+    jobs_evict(cache->jobs);
+    return G_SOURCE_CONTINUE;
+}
+
+Cache *cache_new(const CacheOptions *options, CacheHooks hooks, char **warning, char **error)
+{
+    Database *database = database_open(options->state_dir, warning, error);
+    if (!database)
+        return NULL;
+
+    Cache *cache = g_new0(Cache, 1);
+    cache->options = *options;
+    cache->hooks = hooks;
+    cache->closing = true;
+    cache->journal = journal_new(database, on_news, cache);
+    cache->jobs = jobs_new(cache->journal, (TableHooks){on_changed, on_status, on_moved, cache});
+    if (!cache->jobs) {
+        *error = g_strconcat("cannot read the journal ", journal_error(cache->journal), NULL);
+        journal_free(cache->journal);
+        g_free(cache);
+        return NULL;
+    }
+    cache->closing = false;
+    cache->events = events_load(cache);
+    cache->link = link_new(&options->link, on_link, cache);
+    cache->logs = logs_new(cache->link,
+                           &(LogsOptions){options->cache_dir, options->cache_size, on_news, on_log, cache});
+    cache->browser = browser_new(cache->link, on_news, cache);
+    cache->details =
+        details_new(cache->link, cache->jobs, MAX(options->poll_ms, options->poll_floor_ms), on_news, cache);
+    cache->poller = poller_new(cache);
+    cache->history = history_new();
+    cache->watch = watch_new();
+    cache->outbox = outbox_new(cache);
+    if (*warning)
+        events_add(cache, NULL, NULL, "%s", *warning);
+    return cache;
+}
+
+void cache_start(Cache *cache)
+{
+    cache->sweep_source = g_timeout_add_seconds(SWEEP_SECONDS, sweep, cache);
+    poller_start(cache);
+    outbox_start(cache);
+    cache_news(cache);
+}
+
+void cache_free(Cache *cache)
+{
+    if (!cache)
+        return;
+    cache->closing = true;
+    g_clear_handle_id(&cache->news_source, g_source_remove);
+    g_clear_handle_id(&cache->sweep_source, g_source_remove);
+
+    /* Requests in flight get their answer here, and may still change jobs. */
+    outbox_stop(cache);
+    watch_free(cache->watch);
+    link_free(cache->link);
+    details_free(cache->details);
+    browser_free(cache->browser);
+    logs_free(cache->logs);
+    poller_free(cache->poller);
+    outbox_free(cache->outbox);
+    journal_free(cache->journal);
+    history_free(cache->history);
+    jobs_free(cache->jobs);
+    g_string_free(cache->events, TRUE);
+    g_free(cache);
+}
+
+const char *cache_home(Cache *cache)
+{
+    return journal_get(cache->journal, "home");
+}
+
+const char *cache_user(Cache *cache)
+{
+    return journal_get(cache->journal, "user");
+}
+
+const char *cache_slurm_version(Cache *cache)
+{
+    return journal_get(cache->journal, "slurm_version");
+}
+
+bool cache_is_connected(Cache *cache)
+{
+    return !cache->closing && link_info(cache->link)->state == LINK_UP;
+}
+
+const char *cache_journal_error(Cache *cache)
+{
+    return journal_error(cache->journal);
+}
+
+int cache_flush(Cache *cache, guint64 *ticket)
+{
+    if (!*ticket)
+        *ticket = journal_commit(cache->journal);
+    return journal_reached(cache->journal, *ticket);
+}

@@ -1,0 +1,30 @@
+/* Jobs that have left jobs/, from the journal and from sacct. See cache/ready.h. */
+#pragma once
+
+#include "cache/cache.h"
+
+/* The days that are known to hold a job, in order. The array is the caller's; it borrows. */
+GPtrArray *history_days(Cache *cache);
+/* Whether `name` is a day, as 2026-12-25, that has begun. */
+bool history_is_day(const char *name);
+
+/* 0 once the day is as whole as can be had. Offline, that is -EHOSTUNREACH if the journal has none of it. */
+int history_need_day(Cache *cache, const char *day, gint64 since);
+/* NAME-ID -> Job, or NULL. Borrowed. */
+GHashTable *history_of_day(Cache *cache, const char *day);
+
+/* The job, wherever it is, borrowed; or -ENOENT. */
+int history_find_name(Cache *cache, const char *day, const char *name, gint64 since, Job **job);
+int history_find_id(Cache *cache, guint32 id, gint64 since, Job **job);
+int history_find_key(Cache *cache, gint64 key, gint64 since, Job **job);
+
+/* The rest is for cache/ alone. */
+struct History *history_new(void);
+void history_free(struct History *history);
+void history_sweep(Cache *cache);
+/* Whether a job from elsewhere has been over for longer than `keep`. */
+bool history_is_due(Cache *cache, const Job *job);
+/* `previous` is when squeue answered before this time, in seconds since 1970. */
+void history_after_poll(Cache *cache, gint64 previous);
+/* Whether jobs that ended while nobody looked are about to appear. */
+bool history_is_catching_up(Cache *cache);

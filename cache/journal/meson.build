@@ -1,0 +1,1 @@
+sources += files('database.c', 'document.c', 'journal.c')

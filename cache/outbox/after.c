@@ -1,0 +1,207 @@
+#include "cache/outbox/parts.h"
+
+#include "cache/events.h"
+#include "cache/history.h"
+#include "cache/poller/parts.h"
+#include "remote/base/work.h"
+
+#include <string.h>
+
+static const char *const slurm_kinds[] = {
+    [AFTER_OK] = "afterok",
+    [AFTER_FAILED] = "afternotok",
+    [AFTER_ANY] = "afterany",
+    [AFTER_STARTED] = "after",
+};
+
+static char *complain(const After *after, const char *what)
+{
+    g_autofree char *name = text_printable(after->name);
+    return g_strdup_printf("spec.yaml:%d:%d: `after` names `%s`, %s", after->line, after->column, name, what);
+}
+
+static const char unknown_name[] = "which is neither a directory in jobs/ nor the id of one of your jobs";
+
+char *outbox_bind_after(Cache *cache, const Job *job, GPtrArray *after, bool drafts_count)
+{
+    for (guint i = 0; i < after->len; i++) {
+        After *entry = after->pdata[i];
+        Job *earlier = jobs_by_name(cache->jobs, entry->name);
+        guint32 id = 0;
+        int task = NO_TASK;
+
+        if (earlier == job)
+            return complain(entry, "which is this job itself");
+        if (!earlier && !job_id_parse(entry->name, &id, &task))
+            return complain(entry, unknown_name);
+        if (earlier && job_is_draft(earlier) && !drafts_count)
+            return complain(entry, "which has not been submitted; submit that first, then save this again");
+        if (!earlier && task == NO_TASK)
+            earlier = jobs_by_id(cache->jobs, id);
+        entry->job_key = earlier ? earlier->key : 0;
+    }
+    return NULL;
+}
+
+static bool is_met(AfterKind kind, const char *status)
+{
+    if (kind == AFTER_OK)
+        return g_str_equal(status, "COMPLETED");
+    return kind != AFTER_FAILED || (state_is_final(status) && !g_str_equal(status, "COMPLETED"));
+}
+
+static void add_term(GString *terms, const char *kind, const char *id)
+{
+    g_string_append_printf(terms, "%s%s%s%s", terms->len ? "," : "", kind, *id ? ":" : "", id);
+}
+
+/* Slurm takes a dependency on a job that it has forgotten for met, so only a job seen just now is passed on. */
+static int await_fresh(Cache *cache, Job *earlier)
+{
+    gint64 now = clock_now();
+    JobLedger *ledger = earlier->ledger;
+    bool fresh = ledger->seen_at && now - ledger->seen_at <= poller_max_age(cache) + 2 * G_TIME_SPAN_SECOND;
+
+    if (!fresh)
+        poller_hurry(cache);
+    return fresh && !(ledger->missing_since && ledger->absent) ? 0 : NOT_YET;
+}
+
+static int resolve(Cache *cache, Job *job, const After *after, GString *terms, char **error)
+{
+    gint64 since = job->ledger->asked_after_at;
+    Job *earlier = NULL;
+    guint32 id = 0;
+    int task = NO_TASK;
+
+    int found = after->job_key ? history_find_key(cache, after->job_key, since, &earlier)
+                : job_id_parse(after->name, &id, &task) ? history_find_id(cache, id, since, &earlier)
+                                                        : -ENOENT;
+    if (found == -EHOSTUNREACH)
+        job->ledger->retry_at = job->ledger->asked_after_at = clock_now() + poller_max_age(cache);
+    if (found && found != -ENOENT)
+        return NOT_YET;
+    if (earlier && earlier->stage == STAGE_SUBMITTING) {
+        job->ledger->behind_sync = outbox_state(cache, earlier) == OUTBOX_SYNCING;
+        return NOT_YET;
+    }
+
+    if (!earlier || (task != NO_TASK && !job_record(earlier, task))) {
+        *error = complain(after, after->job_key ? "which was removed before it was submitted" : unknown_name);
+    } else if (earlier->stage != STAGE_SUBMITTED) {
+        *error = complain(after, "which did not reach Slurm; mend that first, then save this again");
+    } else if (!job_has_ended(earlier, task)) {
+        g_autofree char *target = job_id(earlier, earlier->record->shape == SHAPE_ARRAY ? task : NO_TASK);
+        add_term(terms, slurm_kinds[after->kind], target);
+        return await_fresh(cache, earlier);
+    } else if (!is_met(after->kind, job_status(earlier, task))) {
+        g_autofree char *what = g_strdup_printf("which ended as %s, so this dependency can never be met; run "
+                                                "that again first, or wait for it with `after: {any: ...}`",
+                                                job_status(earlier, task));
+        *error = complain(after, what);
+    }
+    return *error ? -EINVAL : 0;
+}
+
+int after_resolve(Cache *cache, Job *job, GString *terms, char **error)
+{
+    int result = 0;
+    job->ledger->behind_sync = false;
+    if (!job->ledger->asked_after_at)
+        job->ledger->asked_after_at = clock_now();
+    for (guint i = 0; !result && i < job->plan->after->len; i++)
+        result = resolve(cache, job, job->plan->after->pdata[i], terms, error);
+    if (result != NOT_YET)
+        job->ledger->asked_after_at = 0;
+    return result;
+}
+
+static bool is_waiting(const Job *job)
+{
+    if (job->stage != STAGE_SUBMITTED)
+        return job->stage == STAGE_SUBMITTING;
+    return g_str_equal(state_phase(job_status(job, NO_TASK)), "pending");
+}
+
+void after_inherit(Cache *cache, Job *job)
+{
+    GPtrArray *known = jobs_known(cache->jobs);
+    for (guint i = 0; job->ledger->replaces && i < known->len; i++) {
+        Job *dependent = known->pdata[i];
+        for (guint a = 0; dependent != job && dependent->plan && a < dependent->plan->after->len; a++) {
+            After *after = dependent->plan->after->pdata[a];
+            if (after->job_key != job->ledger->replaces || !is_waiting(dependent))
+                continue;
+            after->job_key = job->key;
+            dependent->ledger->retargeted_since = true;
+            dependent->ledger->needs_retarget = dependent->record || submit_may_have_left(dependent);
+            jobs_touch(cache->jobs, dependent);
+        }
+    }
+}
+
+/*
+ * Adds what else the job still waits for in Slurm, where a term reads "afterok:12(unfulfilled)". Returns
+ * false if one of the spec's own `dependency` has failed: a new list would forget that.
+ */
+static bool add_other_terms(Cache *cache, const Job *job, GString *terms)
+{
+    g_auto(GStrv) current = g_strsplit(job->record->dependency ? job->record->dependency : "", ",", -1);
+
+    for (GStrv term = current; *term; term++) {
+        bool failed = strstr(*term, "(failed)");
+        (*term)[strcspn(*term, "(")] = '\0';
+        const char *colon = strchr(*term, ':');
+        guint32 id = colon ? g_ascii_strtoull(colon + 1, NULL, 10) : 0;
+        g_autofree char *digits = g_strdup_printf(":%u", id);
+        Job *other = jobs_by_id(cache->jobs, id);
+
+        if (id && job->plan->dependency && strstr(job->plan->dependency, digits)) {
+            if (failed || (other && job_has_ended(other, NO_TASK)))
+                return false;
+        } else if (failed || (other && job_has_ended(other, NO_TASK))) {
+            continue;
+        }
+        add_term(terms, *term, "");
+    }
+    return true;
+}
+
+static void retargeted(const SlurmReply *reply, void *data)
+{
+    Errand *errand = data;
+    Job *job = errand->job;
+    bool again = reply->error && reply->error != -EPERM;
+
+    job->ledger->needs_retarget = again || job->ledger->retargeted_since;
+    if (reply->error == -EPERM)
+        events_add(errand->cache, job, NULL, "it could not be made to wait for the new run: %s", reply->message);
+    else if (!reply->error)
+        events_add(errand->cache, job, NULL, "now waits for the new run of the job that it is `after`");
+    job->ledger->acted_at = clock_now();
+    job->ledger->seen_at = 0;
+    errand_end(errand, again);
+}
+
+void after_retarget(Cache *cache, Job *job)
+{
+    g_autoptr(GString) terms = g_string_new(NULL);
+    g_autofree char *error = NULL;
+
+    /* Its other dependencies are read from squeue's row. */
+    if (is_waiting(job) && (!job->ledger->seen_at || !job->ledger->earliest)) {
+        poller_hurry(cache);
+        return;
+    }
+    int result = is_waiting(job) ? after_resolve(cache, job, terms, &error) : -EINVAL;
+    if (result == NOT_YET)
+        return;
+    if (result || !add_other_terms(cache, job, terms)) {
+        job->ledger->needs_retarget = false;
+        jobs_touch(cache->jobs, job);
+        return;
+    }
+    g_autofree char *id = job_id(job, NO_TASK), *update = g_strconcat("Dependency=", terms->str, NULL);
+    job->ledger->retargeted_since = false;
+    slurm_act(cache->link, ACTION_UPDATE, id, update, retargeted, errand_begin(cache, job, true));
+}

@@ -1,0 +1,243 @@
+#include "cache/outbox/parts.h"
+
+#include "cache/events.h"
+#include "cache/poller/parts.h"
+#include "remote/base/work.h"
+
+/* Beyond this age an id may have passed to another job, so it is checked before it is acted on. */
+static const gint64 trusted_for = 10 * G_TIME_SPAN_MINUTE;
+/* How long a removal waits for the answer to a submission, to cancel the job in the ordinary way. */
+static const gint64 answer_patience = 2 * G_TIME_SPAN_SECOND;
+
+static const char *const action_names[] = {
+    [ACTION_CANCEL] = "cancel",   [ACTION_HOLD] = "hold",     [ACTION_RELEASE] = "release",
+    [ACTION_REQUEUE] = "requeue", [ACTION_SIGNAL] = "signal", [ACTION_UPDATE] = "set",
+};
+
+typedef struct {
+    Cache *cache;
+    Job *job;
+    int task;
+    Action action;
+    bool removal;
+    char *what, *who;
+    Ticket *ticket;
+} Act;
+
+/* Shows the change at once, and has the next reader ask Slurm. */
+static void assume_done(Cache *cache, Job *job, int task, Action action)
+{
+    JobLedger *ledger = job->ledger;
+    g_autoptr(Ranges) tasks = task == NO_TASK ? NULL : ranges_new();
+    if (tasks)
+        ranges_add(tasks, task);
+
+    const Record *record = job_record(job, task);
+    if (action == ACTION_REQUEUE && record && record->started && !record->group && !(job->tasks && !tasks))
+        text_set(&tracker_attempt(job, task, record->restarts)->cause, "requeued through ctl");
+    if (action == ACTION_CANCEL)
+        tracker_assume(job, tasks, "CANCELLED");
+    if (action == ACTION_REQUEUE)
+        ledger->needs_fetch = job->plan && job->plan->fetch;
+    ledger->shaky |= action == ACTION_REQUEUE || action == ACTION_CANCEL;
+    ledger->acted_at = clock_now();
+    ledger->seen_at = 0;
+    tracker_settle(cache, job);
+    if (!cache->closing)
+        poller_note_live(cache, job);
+}
+
+static void leave_jobs(Cache *cache, Job *job, const char *who)
+{
+    events_add(cache, job, who, "removed");
+    jobs_move(cache->jobs, job, job->record ? PLACE_HISTORY : PLACE_NOWHERE, NULL);
+    journal_commit(cache->journal);
+}
+
+static void acted(const SlurmReply *reply, void *data)
+{
+    Act *act = data;
+    Cache *cache = act->cache;
+    Job *job = act->job;
+
+    if (!reply->error) {
+        events_add(cache, job, act->who, "%s", act->what);
+        assume_done(cache, job, act->task, act->action);
+        if (act->removal && job->place == PLACE_JOBS)
+            leave_jobs(cache, job, act->who);
+    } else if (reply->error == -ETIMEDOUT) {
+        events_add(cache, job, act->who, "%s: no answer came, so the outcome is unknown", act->what);
+        job->ledger->seen_at = 0;
+    } else {
+        events_add(cache, job, act->who, "%s %s: %s", act->what, reply->error == -EPERM ? "was refused" : "failed",
+                   reply->message);
+    }
+    ticket_close(cache, act->ticket, !reply->error || reply->error == -EPERM ? reply->error : -EHOSTUNREACH);
+    job_unref(job);
+    g_free(act->what);
+    g_free(act->who);
+    g_free(act);
+}
+
+static int check_identity(Cache *cache, Job *job, gint64 since)
+{
+    gint64 known_at = MAX(job->ledger->seen_at, job->ledger->acted_at);
+    if (job_has_ended(job, NO_TASK) || (known_at && since - known_at < MAX(trusted_for, poller_max_age(cache))))
+        return 0;
+    return poller_need_job(cache, job, since);
+}
+
+static int start(Act act, const char *argument, Asker asker)
+{
+    Cache *cache = act.cache;
+    g_autofree char *id = job_id(act.job, act.task);
+
+    if (jobs_by_id(cache->jobs, act.job->record->id) != act.job) {
+        events_add(cache, act.job, asker.who, "%s was refused: its id now belongs to another job",
+                   action_names[act.action]);
+        return -EPERM;
+    }
+    act.job = job_ref(act.job);
+    act.what = g_strdup_printf("%s %s%s%s", action_names[act.action], id, argument ? " " : "",
+                               argument ? argument : "");
+    act.who = g_strdup(asker.who);
+    act.ticket = ticket_issue(asker);
+    slurm_act(cache->link, act.action, id, argument, acted, g_memdup2(&act, sizeof act));
+    return NOT_YET;
+}
+
+static int refuse_protected(Cache *cache, Job *job, const char *who)
+{
+    events_add(cache, job, who, "removal was refused: the job is protected; `echo unprotect > ctl` first");
+    return -EPERM;
+}
+
+/* 0 once the job has an id, or may as well be treated as having none. */
+static int await_answer(Cache *cache, Job *job, gint64 since)
+{
+    bool expected = job->stage == STAGE_SUBMITTING && outbox_state(cache, job) == OUTBOX_SENDING;
+    return expected && clock_now() - since < answer_patience ? NOT_YET : 0;
+}
+
+int control_act(Cache *cache, Job *job, int task, Action action, const char *argument, Asker asker)
+{
+    if (*asker.ticket)
+        return (*asker.ticket)->result;
+    int error = await_answer(cache, job, asker.since);
+    if (error)
+        return error;
+    if (job->stage != STAGE_SUBMITTED) {
+        events_add(cache, job, asker.who, "%s was refused: Slurm does not have the job, which is %s%s",
+                   action_names[action], job_status(job, NO_TASK),
+                   job->stage == STAGE_SUBMITTING ? "; removing its directory withdraws it" : "");
+        return -EPERM;
+    }
+    if ((error = check_identity(cache, job, asker.since)))
+        return error;
+    if (action == ACTION_CANCEL && job_has_ended(job, task))
+        return 0;
+    return start((Act){.cache = cache, .job = job, .task = task, .action = action}, argument, asker);
+}
+
+int control_remove_task(Cache *cache, Job *job, int task, Asker asker)
+{
+    if (!*asker.ticket && job->protected)
+        return refuse_protected(cache, job, asker.who);
+    return control_act(cache, job, task, ACTION_CANCEL, NULL, asker);
+}
+
+static int withdraw(Cache *cache, Job *job, Asker asker)
+{
+    bool may_exist = job->stage == STAGE_LOST || (job->stage == STAGE_SUBMITTING && submit_may_have_left(job));
+
+    job->ledger->withdrawn = may_exist;
+    job->ledger->testing = job->ledger->needs_sync = false;
+    job->ledger->retry_at = 0;
+    if (job->stage == STAGE_SUBMITTING)
+        events_add(cache, job, asker.who, may_exist ? "withdrawn; if Slurm has it, it will be cancelled" : "withdrawn");
+    if (job->stage == STAGE_SUBMITTING && !may_exist) {
+        job->stage = STAGE_DRAFT;
+        job->ledger->last_status = g_intern_string("DRAFT");
+    }
+    leave_jobs(cache, job, asker.who);
+    return 0;
+}
+
+int control_remove(Cache *cache, Job *job, Asker asker)
+{
+    if (*asker.ticket)
+        return (*asker.ticket)->result;
+    if (job->protected)
+        return refuse_protected(cache, job, asker.who);
+    int error = await_answer(cache, job, asker.since);
+    if (error)
+        return error;
+    if (job->stage != STAGE_SUBMITTED)
+        return withdraw(cache, job, asker);
+    if ((error = check_identity(cache, job, asker.since)))
+        return error;
+
+    bool already_cancelled = g_str_equal(job_status(job, NO_TASK), "CANCELLED") && !job->tasks;
+    if (!job_has_ended(job, NO_TASK) && !already_cancelled && jobs_by_id(cache->jobs, job->record->id) == job)
+        return start((Act){.cache = cache, .job = job, .task = NO_TASK, .action = ACTION_CANCEL, .removal = true},
+                     NULL, asker);
+    leave_jobs(cache, job, asker.who);
+    return 0;
+}
+
+static void withdrawn_cancelled(const SlurmReply *reply, void *data)
+{
+    Errand *errand = data;
+    Job *job = errand->job;
+
+    job->ledger->withdrawn = reply->error && reply->error != -EPERM;
+    if (!reply->error) {
+        events_add(errand->cache, job, NULL, "cancelled, since it turned up after its removal");
+        assume_done(errand->cache, job, NO_TASK, ACTION_CANCEL);
+    } else if (reply->error == -EPERM) {
+        events_add(errand->cache, job, NULL, "it turned up after its removal, and Slurm refused to cancel it: %s",
+                   reply->message);
+        tracker_relist(errand->cache, job);
+    }
+    errand_end(errand, job->ledger->withdrawn);
+}
+
+void control_cancel_withdrawn(Cache *cache, Job *job)
+{
+    g_autofree char *id = job_id(job, NO_TASK);
+    if (check_identity(cache, job, clock_now()) == NOT_YET)
+        return;
+    if (job_has_ended(job, NO_TASK) || jobs_by_id(cache->jobs, job->record->id) != job) {
+        job->ledger->withdrawn = false;
+        jobs_touch(cache->jobs, job);
+        return;
+    }
+    slurm_act(cache->link, ACTION_CANCEL, id, NULL, withdrawn_cancelled, errand_begin(cache, job, true));
+}
+
+void control_protect(Cache *cache, Job *job, bool protect, const char *who)
+{
+    job->protected = protect;
+    events_add(cache, job, who, protect ? "protect" : "unprotect");
+    jobs_touch(cache->jobs, job);
+}
+
+void control_rename_draft(Cache *cache, Job *job, const char *dir)
+{
+    jobs_move(cache->jobs, job, PLACE_JOBS, dir);
+}
+
+void control_clean(Cache *cache, bool (*keep)(const Job *job, void *data), void *data, const char *who)
+{
+    GPtrArray *listed = jobs_listed(cache->jobs);
+    guint moved = 0;
+
+    for (guint i = 0; i < listed->len; i++) {
+        Job *job = listed->pdata[i];
+        if (job->stage != STAGE_SUBMITTED || !job_has_ended(job, NO_TASK) || job->protected || keep(job, data))
+            continue;
+        jobs_move(cache->jobs, job, PLACE_HISTORY, NULL);
+        moved++;
+    }
+    events_add(cache, NULL, who, "clean: %u ended jobs went to history/", moved);
+}

@@ -1,0 +1,187 @@
+#include "cache/outbox/parts.h"
+
+#include "remote/base/work.h"
+
+enum {
+    /* Enough to fill the pipe, and few enough that a cancel or a poll behind them is not kept long. */
+    MAX_IN_FLIGHT = 12,
+    TICK_MS = 500,
+};
+
+static const gint64 longest_pause = 30 * G_TIME_SPAN_SECOND;
+
+static bool is_owed(const Job *job)
+{
+    const JobLedger *ledger = job->ledger;
+    if (job->stage != STAGE_SUBMITTED)
+        return job->stage == STAGE_SUBMITTING || ledger->testing;
+    return ledger->withdrawn || ledger->needs_retarget ||
+           (job_has_ended(job, NO_TASK) && (ledger->needs_fetch || ledger->holds_secrets));
+}
+
+void outbox_notice(Cache *cache, Job *job)
+{
+    if (job->ledger->queued || !is_owed(job))
+        return;
+    job->ledger->queued = true;
+    g_ptr_array_add(cache->outbox->owed, job_ref(job));
+    cache_news(cache);
+}
+
+static void step(Cache *cache, Job *job)
+{
+    if (job->stage != STAGE_SUBMITTED)
+        submit_step(cache, job);
+    else if (!cache_is_connected(cache) || !outbox_has_room(cache))
+        return;
+    else if (job->ledger->withdrawn)
+        control_cancel_withdrawn(cache, job);
+    else if (job->ledger->needs_retarget)
+        after_retarget(cache, job);
+    else
+        chores_step(cache, job);
+}
+
+bool outbox_has_room(Cache *cache)
+{
+    return cache->outbox->in_flight < MAX_IN_FLIGHT;
+}
+
+static gboolean tick(void *data)
+{
+    Cache *cache = data;
+    cache->outbox->timer = 0;
+    cache_news(cache);
+    return G_SOURCE_REMOVE;
+}
+
+void outbox_pump(Cache *cache)
+{
+    Outbox *outbox = cache->outbox;
+    gint64 now = clock_now();
+    bool pausing = false;
+    guint kept = 0;
+
+    if (!outbox->started)
+        return;
+    for (guint i = 0; i < outbox->owed->len; i++) {
+        Job *job = outbox->owed->pdata[i];
+        pausing |= job->ledger->retry_at > now;
+        if (is_owed(job) && !job->ledger->busy && job->ledger->retry_at <= now)
+            step(cache, job);
+        job->ledger->queued = is_owed(job);
+        if (job->ledger->queued)
+            outbox->owed->pdata[kept++] = job;
+        else
+            job_unref(job);
+    }
+    g_ptr_array_set_size(outbox->owed, (int)kept);
+    if (pausing && !outbox->timer && cache_is_connected(cache))
+        outbox->timer = g_timeout_add(TICK_MS, tick, cache);
+}
+
+Errand *errand_begin(Cache *cache, Job *job, bool on_link)
+{
+    Errand *errand = g_new(Errand, 1);
+    *errand = (Errand){cache, job_ref(job), on_link};
+    job->ledger->busy = true;
+    cache->outbox->in_flight += on_link;
+    return errand;
+}
+
+void errand_end(Errand *errand, bool again)
+{
+    JobLedger *ledger = errand->job->ledger;
+    gint64 pause = (G_TIME_SPAN_SECOND / 2) << MIN(ledger->failures, 8);
+
+    ledger->busy = false;
+    ledger->failures = again ? ledger->failures + 1 : 0;
+    ledger->retry_at = again ? clock_now() + MIN(pause, longest_pause) : 0;
+    errand->cache->outbox->in_flight -= errand->on_link;
+    jobs_touch(errand->cache->jobs, errand->job);
+    cache_news(errand->cache);
+    job_unref(errand->job);
+    g_free(errand);
+}
+
+Ticket *ticket_issue(Asker asker)
+{
+    Ticket *ticket = g_rc_box_new(Ticket);
+    ticket->result = NOT_YET;
+    *asker.ticket = g_rc_box_acquire(ticket);
+    return ticket;
+}
+
+void ticket_close(Cache *cache, Ticket *ticket, int result)
+{
+    ticket->result = result;
+    ticket_release(ticket);
+    cache_news(cache);
+}
+
+void ticket_release(Ticket *ticket)
+{
+    if (ticket)
+        g_rc_box_release(ticket);
+}
+
+OutboxState outbox_state(Cache *cache, const Job *job)
+{
+    const JobLedger *ledger = job->ledger;
+    if (job->stage != STAGE_SUBMITTING && !ledger->testing)
+        return OUTBOX_IDLE;
+    if (ledger->intent)
+        return OUTBOX_SENDING;
+    if (!cache_is_connected(cache) || ledger->failures || !cache->outbox->started)
+        return OUTBOX_OBSTRUCTED;
+    return ledger->needs_sync || ledger->behind_sync ? OUTBOX_SYNCING : OUTBOX_SENDING;
+}
+
+gint64 outbox_saved_at(const Job *job)
+{
+    return job->ledger->saved_at;
+}
+
+gint64 outbox_answered_at(Cache *cache)
+{
+    return cache->outbox->answered_at;
+}
+
+void outbox_link_up(Cache *cache)
+{
+    for (guint i = 0; i < cache->outbox->owed->len; i++) {
+        Job *job = cache->outbox->owed->pdata[i];
+        job->ledger->retry_at = 0;
+        job->ledger->failures = 0;
+    }
+}
+
+Outbox *outbox_new(Cache *cache)
+{
+    Outbox *outbox = g_new0(Outbox, 1);
+    outbox->owed = g_ptr_array_new();
+    outbox->projects = projects_new(cache->link, cache->options.mountpoint, cache->options.link.timeout_ms);
+    return outbox;
+}
+
+void outbox_start(Cache *cache)
+{
+    GPtrArray *known = jobs_known(cache->jobs);
+    cache->outbox->started = !cache->options.read_only;
+    for (guint i = 0; i < known->len; i++)
+        outbox_notice(cache, known->pdata[i]);
+}
+
+void outbox_stop(Cache *cache)
+{
+    cache->outbox->started = false;
+    g_clear_pointer(&cache->outbox->projects, projects_free);
+}
+
+void outbox_free(Outbox *outbox)
+{
+    g_clear_handle_id(&outbox->timer, g_source_remove);
+    g_ptr_array_set_free_func(outbox->owed, (GDestroyNotify)job_unref);
+    g_ptr_array_unref(outbox->owed);
+    g_free(outbox);
+}

@@ -1,0 +1,1 @@
+sources += files('account.c', 'missing.c', 'poller.c', 'tasks.c', 'tracker.c', 'watch.c')

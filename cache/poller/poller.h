@@ -1,0 +1,28 @@
+/* Keeps the job table fresh with one squeue for all, asked for by readers. See cache/ready.h. */
+#pragma once
+
+#include "cache/cache.h"
+
+/*
+ * 0 once the job, or the whole table, is no older than `poll`, or cannot be made so: while the cluster does
+ * not answer, what is known serves.
+ */
+int poller_need_job(Cache *cache, Job *job, gint64 since);
+int poller_need_all(Cache *cache, gint64 since);
+/* For `refresh`: 0 once an squeue begun after `since` has answered, or -EHOSTUNREACH. */
+int poller_refresh(Cache *cache, gint64 since);
+
+/* A directory was listed, so a file browser may be watching it. */
+void poller_note_listing(Cache *cache);
+
+/* Somebody waits for news of `job`, or with NULL of any job, until the matching call. */
+void watch_begin(Cache *cache, Job *job);
+void watch_end(Cache *cache, Job *job);
+
+typedef struct {
+    gint64 as_of;      /* when squeue last answered, in seconds since 1970; 0 for never */
+    const char *error; /* why it has not since; or NULL */
+    guint64 calls;
+} PollerInfo;
+
+PollerInfo poller_info(Cache *cache);

@@ -1,0 +1,209 @@
+#include "cache/poller/parts.h"
+
+static Ranges *intersection(const Ranges *a, const Ranges *b)
+{
+    g_autoptr(Ranges) only_a = ranges_copy(a);
+    Ranges *both = ranges_copy(a);
+    ranges_subtract(only_a, b);
+    ranges_subtract(both, only_a);
+    return both;
+}
+
+static int compare_ints(const void *a, const void *b)
+{
+    return (*(const int *)a > *(const int *)b) - (*(const int *)a < *(const int *)b);
+}
+
+/* The tasks with a row of their own, all or only those that are not final. */
+static Ranges *own_tasks(const Job *job, bool only_unfinished)
+{
+    g_autoptr(GArray) numbers = g_array_new(FALSE, FALSE, sizeof(int));
+    Ranges *ranges = ranges_new();
+    GHashTableIter iter;
+    Record *row;
+
+    for (g_hash_table_iter_init(&iter, job->tasks); g_hash_table_iter_next(&iter, NULL, (void **)&row);)
+        if (!only_unfinished || !state_is_final(row->state))
+            g_array_append_val(numbers, row->task);
+    g_array_sort(numbers, compare_ints);
+    for (guint i = 0; i < numbers->len; i++)
+        ranges_add(ranges, g_array_index(numbers, int, i));
+    return ranges;
+}
+
+Ranges *tasks_unfinished(const Job *job)
+{
+    Ranges *ranges = own_tasks(job, true);
+    for (guint i = 0; i < job->groups->len; i++) {
+        const Record *group = job->groups->pdata[i];
+        if (!state_is_final(group->state))
+            ranges_unite(ranges, group->group);
+    }
+    return ranges;
+}
+
+Ranges *tasks_of_rows(Record *const *rows, guint count)
+{
+    Ranges *ranges = ranges_new();
+    for (guint i = 0; i < count; i++)
+        if (rows[i]->task != NO_TASK)
+            ranges_add(ranges, rows[i]->task);
+    for (guint i = 0; i < count; i++)
+        if (rows[i]->group)
+            ranges_unite(ranges, rows[i]->group);
+    return ranges;
+}
+
+static void leave_groups(Job *job, const Ranges *tasks)
+{
+    for (guint left = job->groups->len; left > 0; left--) {
+        Record *group = job->groups->pdata[left - 1];
+        ranges_subtract(group->group, tasks);
+        if (ranges_count(group->group) == 0)
+            g_ptr_array_remove_index(job->groups, left - 1);
+    }
+}
+
+/* Takes `group`. One that differs from another only in its tasks joins it, so that groups stay few. */
+static void add_group(Job *job, Record *group)
+{
+    for (guint i = 0; i < job->groups->len; i++) {
+        Record *other = job->groups->pdata[i], twin = *group;
+        twin.group = other->group;
+        if (record_equal(other, &twin)) {
+            ranges_unite(other->group, group->group);
+            record_free(group);
+            return;
+        }
+    }
+    g_ptr_array_add(job->groups, group);
+}
+
+static bool put_group(Job *job, const Record *row)
+{
+    g_autoptr(Record) group = record_copy(row);
+    g_autoptr(Ranges) own = own_tasks(job, false);
+
+    ranges_subtract(group->group, own);
+    if (ranges_count(group->group) == 0)
+        return false;
+    for (guint i = 0; i < job->groups->len; i++)
+        if (record_equal(job->groups->pdata[i], group))
+            return false;
+    leave_groups(job, group->group);
+    ranges_unite(job->all_tasks, group->group);
+    add_group(job, g_steal_pointer(&group));
+    return true;
+}
+
+bool tasks_put(Job *job, Record *const *rows, guint count)
+{
+    g_autoptr(Ranges) added = ranges_new();
+    bool changed = false;
+
+    for (guint i = 0; i < count; i++) {
+        int task = rows[i]->task;
+        const Record *old = g_hash_table_lookup(job->tasks, GINT_TO_POINTER(task));
+        if (task == NO_TASK || (old && record_equal(old, rows[i])))
+            continue;
+        if (!old)
+            ranges_add(added, task);
+        g_hash_table_insert(job->tasks, GINT_TO_POINTER(task), record_copy(rows[i]));
+        jobs_touch_task(job, task);
+        changed = true;
+    }
+    if (ranges_count(added)) {
+        leave_groups(job, added);
+        ranges_unite(job->all_tasks, added);
+    }
+    for (guint i = 0; i < count; i++)
+        if (rows[i]->group)
+            changed |= put_group(job, rows[i]);
+    return changed;
+}
+
+void tasks_assume(Job *job, const Ranges *which, const char *state)
+{
+    g_autoptr(GPtrArray) parts = g_ptr_array_new();
+    GHashTableIter iter;
+    Record *row;
+
+    for (g_hash_table_iter_init(&iter, job->tasks); g_hash_table_iter_next(&iter, NULL, (void **)&row);) {
+        if (state_is_final(row->state) || !ranges_has(which, row->task))
+            continue;
+        record_set(&row->state, state);
+        record_set(&row->reason, NULL);
+        jobs_touch_task(job, row->task);
+    }
+    for (guint i = 0; i < job->groups->len; i++) {
+        Record part = *(Record *)job->groups->pdata[i];
+        g_autoptr(Ranges) both = intersection(part.group, which);
+        part.group = both;
+        if (!state_is_final(part.state) && ranges_count(both))
+            g_ptr_array_add(parts, record_copy(&part));
+    }
+    for (guint i = 0; i < parts->len; i++) {
+        Record *part = parts->pdata[i];
+        record_set(&part->state, state);
+        record_set(&part->reason, NULL);
+        leave_groups(job, part->group);
+        add_group(job, part);
+    }
+}
+
+/* The array is in the first of these states that one of its tasks is in. */
+static const struct {
+    const char *phase, *state;
+} precedence[] = {
+    {"running", "RUNNING"}, {"paused", "RUNNING"},     {"pending", "PENDING"}, {"error", "FAILED"},
+    {"unknown", "UNKNOWN"}, {"canceled", "CANCELLED"}, {"done", "COMPLETED"},
+};
+
+typedef struct {
+    const Record *leader; /* the lowest task of the first state */
+    size_t rank;
+    gint64 started, ended;
+    bool all_final;
+} Summary;
+
+static void summary_add(Summary *summary, const Record *row)
+{
+    const char *phase = state_phase(row->state);
+    size_t rank = 0;
+    while (rank + 1 < G_N_ELEMENTS(precedence) && !g_str_equal(precedence[rank].phase, phase))
+        rank++;
+
+    if (!summary->leader || rank < summary->rank ||
+        (rank == summary->rank && (guint)row->task < (guint)summary->leader->task)) {
+        summary->leader = row;
+        summary->rank = rank;
+    }
+    if (row->started && (!summary->started || row->started < summary->started))
+        summary->started = row->started;
+    summary->ended = MAX(summary->ended, row->ended);
+    summary->all_final &= state_is_final(row->state);
+}
+
+void tasks_summarise(Job *job)
+{
+    Summary summary = {.all_final = true};
+    GHashTableIter iter;
+    void *row;
+
+    for (g_hash_table_iter_init(&iter, job->tasks); g_hash_table_iter_next(&iter, NULL, &row);)
+        summary_add(&summary, row);
+    for (guint i = 0; i < job->groups->len; i++)
+        summary_add(&summary, job->groups->pdata[i]);
+    if (!summary.leader)
+        return;
+
+    Record *record = record_copy(summary.leader);
+    g_clear_pointer(&record->group, ranges_free);
+    record->task = NO_TASK;
+    record->raw_id = record->id;
+    record->started = summary.started;
+    record->ended = summary.all_final ? summary.ended : 0;
+    record_set(&record->state, precedence[summary.rank].state);
+    record_free(job->record);
+    job->record = record;
+}

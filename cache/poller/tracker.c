@@ -1,0 +1,311 @@
+#include "cache/poller/parts.h"
+
+#include "cache/events.h"
+#include "cache/history.h"
+#include "cache/outbox/parts.h"
+#include "remote/base/work.h"
+#include "remote/slurm/submit.h"
+
+#include <string.h>
+
+enum {
+    MAX_NAME = 200,
+};
+
+/* The rows of one id. */
+typedef struct {
+    Record **rows;
+    guint count;
+    Source source;
+    gint64 asked_at;
+} Report;
+
+static bool is_leader(const Record *row)
+{
+    return row->shape != SHAPE_HETEROGENEOUS || row->task == 0;
+}
+
+bool tracker_is_same_job(const Job *job, const Record *row)
+{
+    const char *origin = row->command ? row->command : row->submit_line;
+    if (job->plan && origin && is_leader(row))
+        return strstr(origin, strrchr(job->plan->stage, '/'));
+
+    /* Ids are recycled. A requeue moves the submission time on, but counts as a restart. */
+    const Record *known = job->record;
+    if (row->shape != SHAPE_SINGLE && row->shape == known->shape && g_strcmp0(row->name, known->name) == 0)
+        return true;
+    if (!row->submitted || !job->ledger->earliest)
+        return true;
+    if (row->submitted < job->ledger->earliest)
+        return false;
+    return row->submitted <= known->submitted || row->restarts > 0 || g_strcmp0(row->name, known->name) == 0;
+}
+
+Attempt *tracker_attempt(Job *job, int task, int restart)
+{
+    guint place = job->attempts->len;
+    for (guint i = job->attempts->len; i > 0; i--) {
+        Attempt *other = job->attempts->pdata[i - 1];
+        if (other->task == task && other->restart == restart)
+            return other;
+        if (other->task == task && other->restart > restart)
+            place = i - 1;
+    }
+    Attempt *attempt = g_new0(Attempt, 1);
+    attempt->task = task;
+    attempt->restart = restart;
+    g_ptr_array_insert(job->attempts, (int)place, attempt);
+    return attempt;
+}
+
+static void note_restarts(Cache *cache, Job *job, const Record *old, const Record *row)
+{
+    for (int restart = old ? old->restarts : 0; restart < row->restarts && job->attempts->len < MAX_ATTEMPTS;
+         restart++) {
+        Attempt *attempt = tracker_attempt(job, row->task, restart);
+        if (old && restart == old->restarts && !attempt->started) {
+            attempt->started = old->started;
+            attempt->ended = old->ended;
+            text_set(&attempt->nodes, old->nodes);
+        }
+        if (old && restart == old->restarts && state_is_final(old->state) && !attempt->cause)
+            attempt->cause = g_strdup(old->state);
+        if (job->plan && job->plan->marks)
+            watch_read_marks(cache, job);
+    }
+}
+
+/* Slurm reports these a moment before it requeues the job. */
+static bool may_be_requeued(const char *state)
+{
+    return g_str_equal(state, "NODE_FAIL") || g_str_equal(state, "PREEMPTED") || g_str_equal(state, "BOOT_FAIL");
+}
+
+/* Brings `row` into line with what is known. Returns whether it may yet be taken back. */
+static bool reconcile(Cache *cache, Job *job, Record *row, Source source)
+{
+    const Record *old = row->task == NO_TASK && !row->group ? job->record : job_record(job, row->task);
+    if (old || row->shape == SHAPE_ARRAY)
+        record_inherit(row, old ? old : job->record);
+    if (row->submitted && (!job->ledger->earliest || row->submitted < job->ledger->earliest))
+        job->ledger->earliest = row->submitted;
+    if (!row->group)
+        note_restarts(cache, job, old, row);
+
+    if (old && g_str_equal(row->state, "COMPLETING") && g_str_equal(old->state, "CANCELLED")) {
+        record_set(&row->state, "CANCELLED");
+        return true;
+    }
+    return source == SOURCE_QUEUE && may_be_requeued(row->state) && !(old && g_str_equal(old->state, row->state));
+}
+
+/* sacct lags, so it speaks only of the end of what squeue has forgotten. */
+static bool is_news_from_account(const Job *job, const Record *row)
+{
+    if (!state_is_final(row->state))
+        return false;
+    if (row->shape == SHAPE_SINGLE || !job->tasks)
+        return job->ledger->missing_since || (job_has_ended(job, NO_TASK) && !state_is_final(job->record->state));
+    int task = row->group ? ranges_next(row->group, -1) : row->task;
+    return !ranges_has(job->all_tasks, task) || ranges_has(job->ledger->missing, task) ||
+           g_str_equal(job_status(job, task), "UNKNOWN");
+}
+
+static bool put_rows(Job *job, Record **rows, guint count)
+{
+    if (rows[0]->shape != SHAPE_SINGLE) {
+        job_expect_tasks(job);
+        return tasks_put(job, rows, count);
+    }
+    if (job->tasks || record_equal(job->record, rows[count - 1]))
+        return false;
+    record_free(job->record);
+    job->record = record_copy(rows[count - 1]);
+    return true;
+}
+
+/* Returns whether anything changed. */
+static bool apply(Cache *cache, Job *job, const Report *report, bool is_new)
+{
+    g_autoptr(GPtrArray) rows = g_ptr_array_sized_new(report->count);
+    JobLedger *ledger = job->ledger;
+    bool shaky = false;
+
+    for (guint i = 0; i < report->count; i++) {
+        Record *row = report->rows[i];
+        if (report->source == SOURCE_ACCOUNT && !is_new && !is_news_from_account(job, row))
+            continue;
+        shaky |= reconcile(cache, job, row, report->source);
+        g_ptr_array_add(rows, row);
+    }
+    if (!rows->len)
+        return false;
+
+    bool changed = put_rows(job, (Record **)rows->pdata, rows->len);
+    g_autoptr(Ranges) told = job->tasks ? tasks_of_rows((Record **)rows->pdata, rows->len) : NULL;
+    changed |= ledger->missing_since != 0;
+    missing_forget(job, told);
+    if (report->source == SOURCE_QUEUE) {
+        changed |= shaky != ledger->shaky || (ledger->unconfirmed && !shaky);
+        ledger->shaky = shaky;
+        ledger->seen_at = report->asked_at;
+        changed |= told && missing_note(job, told);
+    }
+    return changed;
+}
+
+static char *free_name(Cache *cache, const char *name, guint32 id)
+{
+    g_autofree char *component = text_component(name, MAX_NAME);
+    char *dir = g_strdup_printf("%s-%u", component, id);
+
+    for (int copy = 2; jobs_by_name(cache->jobs, dir); copy++) {
+        g_free(dir);
+        dir = g_strdup_printf("%s.%d-%u", component, copy, id);
+    }
+    return dir;
+}
+
+void tracker_relist(Cache *cache, Job *job)
+{
+    g_autofree char *dir = free_name(cache, job->record->name ? job->record->name : job->dir, job->record->id);
+    g_clear_pointer(&job->successor, job_unref);
+    jobs_move(cache->jobs, job, PLACE_JOBS, dir);
+}
+
+static void sum_up(Job *job)
+{
+    JobLedger *ledger = job->ledger;
+    if (job->tasks)
+        tasks_summarise(job);
+    ledger->unconfirmed = ledger->shaky || (ledger->missing_since && !ledger->given_up);
+}
+
+void tracker_settle(Cache *cache, Job *job)
+{
+    sum_up(job);
+    jobs_touch(cache->jobs, job);
+}
+
+void tracker_assume(Job *job, const Ranges *tasks, const char *state)
+{
+    if (job->tasks) {
+        tasks_assume(job, tasks ? tasks : job->all_tasks, state);
+    } else if (!state_is_final(job->record->state)) {
+        record_set(&job->record->state, state);
+        record_set(&job->record->reason, NULL);
+    }
+}
+
+static void update(Cache *cache, Job *job, const Report *report)
+{
+    bool had_ended = job_has_ended(job, NO_TASK);
+    if (job->ledger->acted_at > report->asked_at || !apply(cache, job, report, false))
+        return;
+    tracker_settle(cache, job);
+
+    if (had_ended && !job_has_ended(job, NO_TASK) && !state_is_final(job->record->state)) {
+        job->ledger->needs_fetch = job->plan && job->plan->fetch;
+        if (job->place == PLACE_HISTORY)
+            tracker_relist(cache, job);
+    }
+}
+
+static void adopt(Cache *cache, const Report *report)
+{
+    const Record *first = report->rows[0];
+    gint64 archived = (gint64)GPOINTER_TO_SIZE(g_hash_table_lookup(cache->jobs->archived, GUINT_TO_POINTER(first->id)));
+    bool all_final = true;
+    gint64 submitted = G_MAXINT64;
+
+    for (guint i = 0; i < report->count; i++) {
+        all_final &= state_is_final(report->rows[i]->state);
+        submitted = MIN(submitted, report->rows[i]->submitted);
+    }
+    /* What sacct takes for live is squeue's to report; what history/ has stays there. */
+    if (!all_final && report->source == SOURCE_ACCOUNT)
+        return;
+    if (all_final && archived && submitted <= archived)
+        return;
+
+    Job *job = job_new();
+    job->stage = STAGE_SUBMITTED;
+    job->foreign = true;
+    job->record = record_copy(first);
+    job->record->restarts = 0;
+    job->first_submitted = submitted;
+    job->dir = free_name(cache, first->name, first->id);
+    apply(cache, job, report, true);
+    sum_up(job);
+    job->ledger->wants_account = job->tasks && report->source == SOURCE_QUEUE;
+    job->changed = MAX(submitted, MAX(job->record->started, job->record->ended));
+    job->place = history_is_due(cache, job) ? PLACE_HISTORY : PLACE_JOBS;
+    jobs_add(cache->jobs, job);
+    if (job->place == PLACE_JOBS)
+        events_add(cache, job, NULL, "%s, submitted elsewhere", job_status(job, NO_TASK));
+}
+
+/* The submission of ours that a row shows to have gone through, though its answer never came. */
+static Job *claimant(Cache *cache, const Record *row)
+{
+    if (!g_hash_table_size(cache->jobs->by_stage))
+        return NULL;
+    g_autofree char *stage = submit_stage_of(row->command, row->submit_line);
+    return stage ? g_hash_table_lookup(cache->jobs->by_stage, strrchr(stage, '/') + 1) : NULL;
+}
+
+static void take_report(Cache *cache, const Report *report)
+{
+    const Record *first = report->rows[0];
+    g_autoptr(Job) ours = claimant(cache, first);
+    if (ours) {
+        outbox_accept(cache, job_ref(ours), first->id);
+        ours->ledger->acted_at = 0;
+    }
+
+    Job *job = ours ? ours : jobs_by_id(cache->jobs, first->id);
+    if (job && tracker_is_same_job(job, first))
+        update(cache, job, report);
+    else if (!job || first->submitted > (job->ledger->earliest ? job->ledger->earliest : job->first_submitted))
+        adopt(cache, report);
+}
+
+static int compare_rows(const void *a, const void *b)
+{
+    const Record *left = *(Record *const *)a, *right = *(Record *const *)b;
+    if (left->id != right->id)
+        return left->id < right->id ? -1 : 1;
+    return ((guint)left->task > (guint)right->task) - ((guint)left->task < (guint)right->task);
+}
+
+static void note_absent(Cache *cache, gint64 asked_at)
+{
+    GPtrArray *known = jobs_known(cache->jobs);
+    for (guint i = 0; i < known->len; i++) {
+        Job *job = known->pdata[i];
+        JobLedger *ledger = job->ledger;
+        if (job->stage != STAGE_SUBMITTED || ledger->seen_at >= asked_at || ledger->acted_at > asked_at ||
+            job_has_ended(job, NO_TASK))
+            continue;
+        bool was_shaky = ledger->shaky;
+        ledger->seen_at = asked_at;
+        ledger->shaky = false;
+        if (missing_note(job, NULL) || was_shaky || !ledger->missing_since)
+            tracker_settle(cache, job);
+    }
+}
+
+void tracker_take(Cache *cache, GPtrArray *records, Source source, gint64 asked_at)
+{
+    Record **rows = (Record **)records->pdata;
+
+    g_ptr_array_sort(records, compare_rows);
+    for (guint start = 0, end = 0; start < records->len; start = end) {
+        while (end < records->len && rows[end]->id == rows[start]->id)
+            end++;
+        take_report(cache, &(Report){rows + start, end - start, source, asked_at});
+    }
+    if (source == SOURCE_QUEUE)
+        note_absent(cache, asked_at);
+}

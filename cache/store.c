@@ -1,0 +1,161 @@
+/* Moves jobs and their tasks between the table and the journal. */
+#include "cache/table.h"
+
+#include "cache/journal/document.h"
+#include "remote/base/work.h"
+
+#include <stdlib.h>
+
+/* Each job's row, then its tasks' rows: key, task or -1, document. */
+#define JOBS_WHERE(condition)                                                                                \
+    "SELECT key, -1, doc FROM jobs WHERE " condition " UNION ALL "                                           \
+    "SELECT job, task, doc FROM tasks WHERE job IN (SELECT key FROM jobs WHERE " condition ")"
+
+static void note_archived(Jobs *jobs, gint64 id, gint64 submitted)
+{
+    void *key = GUINT_TO_POINTER(id);
+    gsize known = GPOINTER_TO_SIZE(g_hash_table_lookup(jobs->archived, key));
+    g_hash_table_insert(jobs->archived, key, GSIZE_TO_POINTER(MAX(known, (gsize)submitted)));
+}
+
+static void store_tasks(Jobs *jobs, Job *job)
+{
+    g_autoptr(GHashTable) dirty = g_steal_pointer(&job->ledger->dirty_tasks);
+    GHashTableIter iter;
+    void *task;
+
+    if (!dirty)
+        return;
+    for (g_hash_table_iter_init(&iter, dirty); g_hash_table_iter_next(&iter, &task, NULL);) {
+        gint64 number = GPOINTER_TO_INT(task);
+        g_autofree char *slot = g_strdup_printf("task %" G_GINT64_FORMAT " %d", job->key, (int)number);
+        char *text = document_write_task(g_hash_table_lookup(job->tasks, task));
+        journal_write(jobs->journal, slot, "REPLACE INTO tasks VALUES(?, ?, ?)", "iit", job->key, number, text);
+        free(text);
+    }
+}
+
+static void store_job(Jobs *jobs, Job *job)
+{
+    g_autofree char *slot = g_strdup_printf("job %" G_GINT64_FORMAT, job->key);
+    if (job->place == PLACE_NOWHERE && !job_is_open(job)) {
+        journal_write(jobs->journal, slot, "DELETE FROM jobs WHERE key = ?", "i", job->key);
+        return;
+    }
+    gint64 active = job->place == PLACE_JOBS || job_is_open(job);
+    gint64 id = job->record ? job->record->id : 0, submitted = job->record ? job->record->submitted : 0;
+    const char *day = job->place == PLACE_HISTORY ? job->ledger->day : NULL;
+    char *text = document_write(job);
+
+    journal_write(jobs->journal, slot, "REPLACE INTO jobs VALUES(?, ?, ?, ?, ?, ?)", "iitiit", job->key, active,
+                  day, id, submitted, text);
+    free(text);
+    store_tasks(jobs, job);
+    if (day && id)
+        note_archived(jobs, id, submitted);
+}
+
+void table_store(void *data)
+{
+    Jobs *jobs = data;
+    GHashTableIter iter;
+    void *job;
+
+    for (g_hash_table_iter_init(&iter, jobs->dirty); g_hash_table_iter_next(&iter, &job, NULL);)
+        store_job(jobs, job);
+    g_hash_table_remove_all(jobs->dirty);
+    journal_set_number(jobs->journal, "last_key", jobs->last_key);
+}
+
+typedef struct {
+    Jobs *jobs;
+    GHashTable *loaded; /* the keys that this reading brought in */
+    Day *day;
+    void (*done)(void *data);
+    void *data;
+} Reading;
+
+static void load_row(Row *row, void *data)
+{
+    Reading *reading = data;
+    gint64 key = row->cells[0].number, task = row->cells[1].number;
+    Job *job = jobs_by_key(reading->jobs, key);
+
+    if (task < 0 && !job && (job = document_read(row->cells[2].bytes))) {
+        job->key = key;
+        job->ledger->recovered = true;
+        table_index(reading->jobs, job);
+        g_hash_table_add(reading->loaded, job);
+    } else if (task >= 0 && job && job->tasks && g_hash_table_contains(reading->loaded, job)) {
+        Record *record = document_read_task(row->cells[2].bytes);
+        if (record)
+            g_hash_table_insert(job->tasks, GINT_TO_POINTER(task), record);
+    }
+}
+
+static void load_archived(Row *row, void *jobs)
+{
+    note_archived(jobs, row->cells[0].number, row->cells[1].number);
+}
+
+static void load_day(Row *row, void *jobs)
+{
+    g_autofree char *day = text_from_bytes(row->cells[0].bytes);
+    table_day(jobs, day);
+}
+
+bool table_load(Jobs *jobs)
+{
+    g_autoptr(GHashTable) loaded = g_hash_table_new(NULL, NULL);
+    Reading reading = {.jobs = jobs, .loaded = loaded};
+    Journal *journal = jobs->journal;
+
+    jobs->last_key = journal_get_number(journal, "last_key");
+    return !journal_error(journal) && journal_read_now(journal, JOBS_WHERE("active"), load_row, &reading) &&
+           journal_read_now(journal, "SELECT DISTINCT day FROM jobs WHERE day IS NOT NULL", load_day, jobs) &&
+           journal_read_now(journal, "SELECT id, submitted FROM jobs WHERE id > 0 AND +day IS NOT NULL",
+                            load_archived, jobs);
+}
+
+static void recalled(GArray *rows, void *data)
+{
+    g_autofree Reading *reading = data;
+    g_autoptr(GHashTable) loaded = g_hash_table_new(NULL, NULL);
+
+    reading->loaded = loaded;
+    for (guint i = 0; rows && i < rows->len; i++)
+        load_row(&g_array_index(rows, Row, i), reading);
+    if (reading->day) {
+        reading->day->loading = false;
+        reading->day->whole = true;
+    }
+    if (reading->done)
+        reading->done(reading->data);
+}
+
+int jobs_recall_day(Jobs *jobs, const char *name)
+{
+    Day *day = g_hash_table_lookup(jobs->days, name);
+    if (!day || day->whole)
+        return 0;
+    if (!day->loading) {
+        Reading reading = {.jobs = jobs, .day = day};
+        day->loading = true;
+        journal_read(jobs->journal, recalled, g_memdup2(&reading, sizeof reading), JOBS_WHERE("day = ?1"), "t",
+                     name);
+    }
+    return NOT_YET;
+}
+
+void jobs_recall_id(Jobs *jobs, guint32 id, void (*done)(void *data), void *data)
+{
+    Reading reading = {.jobs = jobs, .done = done, .data = data};
+    journal_read(jobs->journal, recalled, g_memdup2(&reading, sizeof reading), JOBS_WHERE("id = ?1"), "i",
+                 (gint64)id);
+}
+
+void jobs_recall_key(Jobs *jobs, gint64 key, void (*done)(void *data), void *data)
+{
+    Reading reading = {.jobs = jobs, .done = done, .data = data};
+    journal_read(jobs->journal, recalled, g_memdup2(&reading, sizeof reading), JOBS_WHERE("key = ?1"), "i", key);
+}

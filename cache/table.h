@@ -1,0 +1,70 @@
+/* The side of the job table that only cache/ uses: its fields, and the calls that change it. */
+#pragma once
+
+#include "cache/jobs.h"
+#include "cache/journal/journal.h"
+#include "cache/ledger.h"
+
+typedef struct {
+    void (*changed)(Job *job, void *data);
+    void (*status)(Job *job, const char *previous, void *data);
+    void (*moved)(Job *job, JobPlace from, void *data);
+    void *data;
+} TableHooks;
+
+struct Jobs {
+    Journal *journal;
+    TableHooks hooks;
+    GTree *by_key;        /* holds a reference to every job in memory */
+    GHashTable *by_name;  /* of jobs/ */
+    GHashTable *by_id;    /* the latest job of each id */
+    GHashTable *by_stage; /* submissions without an id, by the staging directory's own name */
+    GHashTable *days;     /* day -> Day, for every day of history/ */
+    GHashTable *archived; /* id -> its latest submission time, for every job in the journal's history */
+    GHashTable *dirty;    /* the jobs to write at the next commit */
+    GPtrArray *listed, *known; /* made on demand */
+    gint64 last_key;
+    guint32 last_id;
+};
+
+typedef struct {
+    GHashTable *by_name; /* its jobs that are in memory */
+    bool whole, loading;
+} Day;
+
+/* Reads the jobs that are listed or still owed something. NULL if the journal cannot be read. */
+Jobs *jobs_new(Journal *journal, TableHooks hooks);
+/* After journal_free(). */
+void jobs_free(Jobs *jobs);
+
+/* Takes a new job, with its `dir` and `place` set. */
+void jobs_add(Jobs *jobs, Job *job);
+/* To be called after any change to a job: it is indexed, stored and announced. */
+void jobs_touch(Jobs *jobs, Job *job);
+/* Only stores it. */
+void jobs_store(Jobs *jobs, Job *job);
+void jobs_touch_task(Job *job, int task);
+/* `dir` is NULL to keep the name. A job that is nowhere and owed nothing leaves the journal. */
+void jobs_move(Jobs *jobs, Job *job, JobPlace place, const char *dir);
+/* Gives an ended job's directory to a new draft with the same files, and moves the job to history/. */
+Job *jobs_succeed(Jobs *jobs, Job *job);
+
+Job *jobs_by_key(Jobs *jobs, gint64 key);
+/* Whether the mount must go on polling it or acting for it. */
+bool job_is_open(const Job *job);
+
+/* Brings jobs of history/ back into memory: 0 once they are. */
+int jobs_recall_day(Jobs *jobs, const char *day);
+void jobs_recall_id(Jobs *jobs, guint32 id, void (*done)(void *data), void *data);
+void jobs_recall_key(Jobs *jobs, gint64 key, void (*done)(void *data), void *data);
+/* Drops from memory what history/ holds and nobody has used for a while. */
+void jobs_evict(Jobs *jobs);
+
+/* Between the table's own files. */
+void table_index(Jobs *jobs, Job *job);
+void table_unindex(Jobs *jobs, Job *job);
+Day *table_day(Jobs *jobs, const char *day);
+void table_store(void *jobs);
+bool table_load(Jobs *jobs);
+void table_erase_files(Jobs *jobs, Job *job);
+void table_pass_files(Jobs *jobs, Job *from, Job *to);
