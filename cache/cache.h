@@ -35,6 +35,7 @@ typedef struct {
     Browser *browser;
     Details *details;
     GString *events;
+    gint64 last_event_at;
     guint64 version; /* grows whenever anything may have changed */
 
     /* Private to cache/. */

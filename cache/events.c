@@ -47,6 +47,7 @@ void events_add(Cache *cache, Job *job, const char *who, const char *format, ...
         jobs_store(cache->jobs, job);
     }
     cache->version++;
+    cache->last_event_at = clock_epoch();
     if (!cache->closing)
         cache->hooks.event(job, cache->hooks.data);
 }
@@ -75,6 +76,7 @@ static void load_line(Row *row, void *events)
 GString *events_load(Cache *cache)
 {
     GString *events = g_string_new(NULL);
+    cache->last_event_at = clock_epoch();
     journal_read_now(cache->journal, "SELECT line FROM events ORDER BY number", load_line, events);
     return events;
 }

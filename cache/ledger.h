@@ -57,6 +57,7 @@ typedef struct JobLedger {
     bool behind_sync; /* it waits for the id of a job that is being synced */
     bool retargeted_since; /* its `after` changed while Slurm was being told of an earlier change */
     gint64 asked_after_at;
+    bool captured; /* its sync has read the project */
     bool queued;    /* among what the outbox looks at */
 } JobLedger;
 

@@ -82,7 +82,7 @@ static int resolve(Cache *cache, Job *job, const After *after, GString *terms, c
     if (found && found != -ENOENT)
         return NOT_YET;
     if (earlier && earlier->stage == STAGE_SUBMITTING) {
-        job->ledger->behind_sync = outbox_state(cache, earlier) == OUTBOX_SYNCING;
+        job->ledger->behind_sync = earlier->ledger->needs_sync || earlier->ledger->behind_sync;
         return NOT_YET;
     }
 

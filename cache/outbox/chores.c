@@ -101,7 +101,7 @@ static void fetch(Cache *cache, Job *job, const char *to, const Asker *asker)
         .logs = (const char *const *)logs->pdata,
     };
     chore->errand = asker ? NULL : errand_begin(cache, job, false);
-    projects_fetch(cache->outbox->projects, &order, (TransferWatch){fetch_progressed, transferred, chore});
+    projects_fetch(cache->outbox->projects, &order, (TransferWatch){.progress = fetch_progressed, .done = transferred, .data = chore});
 }
 
 int chores_fetch(Cache *cache, Job *job, const char *to, Asker asker)
@@ -123,7 +123,7 @@ int chores_sync(Cache *cache, const SyncOrder *order, Asker asker)
     if (*asker.ticket)
         return (*asker.ticket)->result;
     Chore *chore = chore_new(cache, NULL, g_strconcat("sync of ", order->from, NULL), &asker);
-    projects_sync(cache->outbox->projects, order, (TransferWatch){NULL, transferred, chore});
+    projects_sync(cache->outbox->projects, order, (TransferWatch){.done = transferred, .data = chore});
     return NOT_YET;
 }
 

@@ -130,11 +130,18 @@ OutboxState outbox_state(Cache *cache, const Job *job)
     const JobLedger *ledger = job->ledger;
     if (job->stage != STAGE_SUBMITTING && !ledger->testing)
         return OUTBOX_IDLE;
+    if (ledger->needs_sync && !ledger->captured && !ledger->recovered)
+        return OUTBOX_CAPTURING;
     if (ledger->intent)
         return OUTBOX_SENDING;
     if (!cache_is_connected(cache) || ledger->failures || !cache->outbox->started)
         return OUTBOX_OBSTRUCTED;
     return ledger->needs_sync || ledger->behind_sync ? OUTBOX_SYNCING : OUTBOX_SENDING;
+}
+
+bool outbox_is_fetching(Cache *cache, const Job *job)
+{
+    return job->ledger->needs_fetch && !job->ledger->failures && cache->outbox->started && cache_is_connected(cache);
 }
 
 gint64 outbox_saved_at(const Job *job)

@@ -21,11 +21,14 @@ char *outbox_bind_after(Cache *cache, const Job *job, GPtrArray *after, bool dra
 typedef enum {
     OUTBOX_IDLE,       /* nothing of the job is on its way to sbatch */
     OUTBOX_SENDING,    /* its first answer is expected any moment */
+    OUTBOX_CAPTURING, /* its project is being read, and an edit now would still reach it */
     OUTBOX_SYNCING,    /* that waits for a transfer, which has a deadline of its own */
     OUTBOX_OBSTRUCTED, /* it waits for the link or for Slurm */
 } OutboxState;
 
 OutboxState outbox_state(Cache *cache, const Job *job);
+/* Whether the results of an ended job are on their way here, and nothing has held them up. */
+bool outbox_is_fetching(Cache *cache, const Job *job);
 /* The clock_now() of the job's save, and of the last answer to any submission. */
 gint64 outbox_saved_at(const Job *job);
 gint64 outbox_answered_at(Cache *cache);

@@ -72,6 +72,7 @@ void outbox_submit(Cache *cache, Job *job, Plan *plan, GPtrArray *files, const c
         job->protected |= plan->protect;
         job->created = clock_epoch();
         job->ledger->needs_sync = plan->sync != NULL;
+        job->ledger->captured = false;
         job->ledger->intent = journal_commit(cache->journal);
     }
     jobs_touch(cache->jobs, job);
@@ -116,6 +117,8 @@ void outbox_accept(Cache *cache, Job *job, guint32 id)
     ledger->intent = 0;
     ledger->giving_up = ledger->needs_sync = false;
     ledger->needs_fetch = job->plan->fetch;
+    g_ptr_array_set_size(job->plan->files, 0);
+    text_set(&job->plan->prepare, NULL);
     ledger->holds_secrets = job->plan->secrets[0] != NULL;
     ledger->acted_at = clock_now();
     /* PENDING is true of a job that sbatch has just taken, not of one that a receipt tells of. */
@@ -286,6 +289,7 @@ static void send_to_sbatch(Cache *cache, Job *job)
         .dependency = dependency->len ? dependency->str : NULL,
         .test_only = ledger->testing,
         .return_script = !plan->script,
+        .first_sent = !ledger->testing && submit_may_have_left(job) ? job->created : 0,
     };
     ledger->tested_save = ledger->saves;
     ledger->sends += !ledger->testing;
@@ -298,6 +302,13 @@ static void sync_progressed(const char *text, void *data)
     g_free(errand->job->transfer);
     errand->job->transfer = g_strconcat("syncing: ", text, NULL);
     jobs_touch(errand->cache->jobs, errand->job);
+}
+
+static void sync_captured(void *data)
+{
+    Errand *errand = data;
+    errand->job->ledger->captured = true;
+    cache_news(errand->cache);
 }
 
 static void synced(const TransferReply *reply, void *data)
@@ -344,7 +355,7 @@ void submit_step(Cache *cache, Job *job)
         give_up(cache, job, "the mount ended during the sync, and the code may have moved on since; save again");
     } else if (ledger->needs_sync && !leaving) {
         projects_sync(cache->outbox->projects, job->plan->sync,
-                      (TransferWatch){sync_progressed, synced, errand_begin(cache, job, false)});
+                      (TransferWatch){.progress = sync_progressed, .captured = sync_captured, .done = synced, .data = errand_begin(cache, job, false)});
     } else if (!outbox_has_room(cache) || (!cache_is_connected(cache) && !ledger->testing)) {
         return;
     } else if (leaving) {

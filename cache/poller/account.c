@@ -1,4 +1,4 @@
-/* A question to sacct takes up to three calls, each for all of its jobs, before the table gets the rows. */
+/* A question to sacct ends in the table. Where sacct has no log paths, a second call brings the scripts. */
 #include "cache/poller/parts.h"
 
 #include "remote/base/work.h"
@@ -8,7 +8,7 @@ typedef struct {
     Cache *cache;
     gint64 asked_at;
     GPtrArray *records;
-    GHashTable *ids; /* those that the call under way is about */
+    GHashTable *ids; /* those whose log paths must be worked out */
     AccountDone done;
     void *data;
 } Query;
@@ -32,16 +32,15 @@ static Job *known_job(Query *query, const Record *row)
     return job && tracker_is_same_job(job, row) ? job : NULL;
 }
 
-/* Sets `ids` to those of the rows that are `wanted` and that the table has yet to adopt. */
-static GArray *select_ids(Query *query, bool (*wanted)(const Record *row))
+/* Sets `ids` to the ended jobs without a log path that the table has yet to adopt. */
+static GArray *select_pathless(Query *query)
 {
     GArray *ids = g_array_new(FALSE, FALSE, sizeof(guint32));
-    g_hash_table_remove_all(query->ids);
     for (guint i = 0; i < query->records->len; i++) {
         const Record *row = query->records->pdata[i];
         void *key = GUINT_TO_POINTER(row->id);
         gsize archived = GPOINTER_TO_SIZE(g_hash_table_lookup(query->cache->jobs->archived, key));
-        if (wanted(row) && (gsize)row->submitted > archived && !known_job(query, row) &&
+        if (row->batch && !row->output && state_is_final(row->state) && (gsize)row->submitted > archived && !known_job(query, row) &&
             g_hash_table_add(query->ids, key))
             g_array_append_val(ids, row->id);
     }
@@ -78,57 +77,20 @@ static void got_scripts(const SlurmReply *reply, GHashTable *scripts, void *data
         deliver(query, reply->error ? NULL : scripts);
 }
 
-static bool lacks_log_path(const Record *row)
+static void got_jobs(const SlurmReply *reply, void *data)
 {
-    return row->batch && !row->output && state_is_final(row->state);
-}
-
-static void find_log_paths(Query *query)
-{
-    g_autoptr(GArray) ids = select_ids(query, lacks_log_path);
+    Query *query = data;
+    if (query->cache->closing || reply->error) {
+        finish(query, reply->error ? reply->error : -EHOSTUNREACH);
+        return;
+    }
+    while (reply->records->len)
+        g_ptr_array_add(query->records, g_ptr_array_steal_index_fast(reply->records, reply->records->len - 1));
+    g_autoptr(GArray) ids = select_pathless(query);
     if (ids->len)
         slurm_stored_scripts(query->cache->link, ids, got_scripts, query);
     else
         deliver(query, NULL);
-}
-
-/* Takes the reply's rows in place of those of `ids`. Returns false if the query is over. */
-static bool take_rows(Query *query, const SlurmReply *reply)
-{
-    if (query->cache->closing || reply->error) {
-        finish(query, reply->error ? reply->error : -EHOSTUNREACH);
-        return false;
-    }
-    for (guint left = query->records->len; left > 0; left--)
-        if (g_hash_table_contains(query->ids, GUINT_TO_POINTER(((Record *)query->records->pdata[left - 1])->id)))
-            g_ptr_array_remove_index_fast(query->records, left - 1);
-    while (reply->records->len)
-        g_ptr_array_add(query->records, g_ptr_array_steal_index_fast(reply->records, reply->records->len - 1));
-    return true;
-}
-
-static void got_jobs(const SlurmReply *reply, void *query)
-{
-    if (take_rows(query, reply))
-        find_log_paths(query);
-}
-
-static bool has_tasks(const Record *row)
-{
-    return row->shape != SHAPE_SINGLE;
-}
-
-/* A window holds only those tasks of an array that ran in it. */
-static void got_window(const SlurmReply *reply, void *data)
-{
-    Query *query = data;
-    if (!take_rows(query, reply))
-        return;
-    g_autoptr(GArray) ids = select_ids(query, has_tasks);
-    if (ids->len)
-        slurm_account_ids(query->cache->link, ids, got_jobs, query);
-    else
-        find_log_paths(query);
 }
 
 /* NULL if there is no sacct to ask, and `done` has been told. */
@@ -155,5 +117,5 @@ void account_window(Cache *cache, gint64 from, gint64 to, AccountDone done, void
 {
     Query *query = query_new(cache, done, data);
     if (query)
-        slurm_account_window(cache->link, from, to, got_window, query);
+        slurm_account_window(cache->link, from, to, got_jobs, query);
 }

@@ -102,31 +102,31 @@ static void listed_clear(void *entry)
     g_free(((Listed *)entry)->name);
 }
 
-Listing *listing_new(const Node *folder)
+Roster *roster_new(const Node *folder)
 {
-    Listing *listing = g_new(Listing, 1);
+    Roster *roster = g_new(Roster, 1);
     Listed dots[DOT_ENTRIES] = {
         {g_strdup("."), S_IFDIR, folder->ino},
         {g_strdup(".."), S_IFDIR, folder->parent ? folder->parent->ino : folder->ino},
     };
-    listing->folder_ino = folder->ino;
-    listing->entries = g_array_append_vals(g_array_new(FALSE, FALSE, sizeof(Listed)), dots, DOT_ENTRIES);
-    g_array_set_clear_func(listing->entries, listed_clear);
-    return listing;
+    roster->folder_ino = folder->ino;
+    roster->entries = g_array_append_vals(g_array_new(FALSE, FALSE, sizeof(Listed)), dots, DOT_ENTRIES);
+    g_array_set_clear_func(roster->entries, listed_clear);
+    return roster;
 }
 
-void listing_free(Listing *listing)
+void roster_free(Roster *roster)
 {
-    if (!listing)
+    if (!roster)
         return;
-    g_array_unref(listing->entries);
-    g_free(listing);
+    g_array_unref(roster->entries);
+    g_free(roster);
 }
 
-void listing_add(Listing *listing, const char *name, guint32 mode, bool users_own)
+void roster_add(Roster *roster, const char *name, guint32 mode, bool users_own)
 {
-    Listed entry = {g_strdup(name), mode & S_IFMT, ino_of(listing->folder_ino, name, users_own)};
-    g_array_append_val(listing->entries, entry);
+    Listed entry = {g_strdup(name), mode & S_IFMT, ino_of(roster->folder_ino, name, users_own)};
+    g_array_append_val(roster->entries, entry);
 }
 
 static int compare_names(const void *a, const void *b)
@@ -134,8 +134,8 @@ static int compare_names(const void *a, const void *b)
     return strcmp(((const Listed *)a)->name, ((const Listed *)b)->name);
 }
 
-void listing_sort(Listing *listing)
+void roster_sort(Roster *roster)
 {
-    qsort(&g_array_index(listing->entries, Listed, DOT_ENTRIES), listing->entries->len - DOT_ENTRIES,
+    qsort(&g_array_index(roster->entries, Listed, DOT_ENTRIES), roster->entries->len - DOT_ENTRIES,
           sizeof(Listed), compare_names);
 }

@@ -65,11 +65,11 @@ struct Handle {
     void *data;
 };
 
-typedef struct Listing Listing;
+typedef struct Roster Roster;
 /* `mode` needs only the type. */
-void listing_add(Listing *listing, const char *name, guint32 mode, bool users_own);
+void roster_add(Roster *roster, const char *name, guint32 mode, bool users_own);
 /* Puts what has been added in the order in which a shell would walk it. */
-void listing_sort(Listing *listing);
+void roster_sort(Roster *roster);
 
 /* Nodes that an operation returns are new references. A missing operation fails with the usual errno. */
 typedef struct {
@@ -82,7 +82,7 @@ typedef struct {
     HandleType handle;
 
     int (*lookup)(Request *request, Node *folder, const char *name, Node **out);
-    int (*list)(Request *request, Node *folder, Listing *listing);
+    int (*list)(Request *request, Node *folder, Roster *roster);
     bool list_attributes; /* looking a child up is cheap, so a listing brings the attributes too */
     int (*make)(Request *request, Node *folder, const char *name, guint32 mode, const char *target, Node **out);
     int (*remove)(Request *request, Node *folder, const char *name, bool is_folder);
@@ -128,10 +128,10 @@ typedef struct {
     guint64 ino;
 } Listed;
 
-struct Listing {
+struct Roster {
     guint64 folder_ino;
     GArray *entries; /* of Listed */
 };
 
-Listing *listing_new(const Node *folder);
-void listing_free(Listing *listing);
+Roster *roster_new(const Node *folder);
+void roster_free(Roster *roster);

@@ -4,6 +4,7 @@
 #include "remote/base/work.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -217,10 +218,10 @@ static void close_handle(void *data)
     g_free(handle);
 }
 
-static void close_listing(void *data)
+static void close_roster(void *data)
 {
     Handle *handle = data;
-    listing_free(handle->data);
+    roster_free(handle->data);
     close_handle(handle);
 }
 
@@ -329,14 +330,14 @@ int run_opendir(Operation *op)
 
     if (!folder->type->list || is_stale(folder))
         return folder->type->list ? -ESTALE : -ENOTDIR;
-    Handle handle = {.node = folder, .type = &no_operations, .data = listing_new(folder)};
+    Handle handle = {.node = folder, .type = &no_operations, .data = roster_new(folder)};
     int error = folder->type->list(&op->request, folder, handle.data);
     if (error) {
-        listing_free(handle.data);
+        roster_free(handle.data);
         return error;
     }
     folder->listed_at = op->request.since;
-    op->handle = keep_handle(op, &handle, close_listing, &info);
+    op->handle = keep_handle(op, &handle, close_roster, &info);
     if (fuse_reply_open(op->fuse, &info) != 0)
         operation_release(op->kernel, op->handle);
     return 0;
@@ -361,7 +362,7 @@ static size_t add_listed(Operation *op, char *buffer, size_t room, const Listed 
 
 int run_readdir(Operation *op)
 {
-    GArray *entries = ((Listing *)op->handle->data)->entries;
+    GArray *entries = ((Roster *)op->handle->data)->entries;
     g_autofree char *buffer = g_malloc(op->size);
     size_t used = 0;
 

@@ -19,7 +19,7 @@ struct Kernel {
     guint source, ticker, announcer;
     GQueue waiting;      /* of Operation */
     GHashTable *known;   /* the nodes that the kernel remembers */
-    GHashTable *handles; /* Handle or Listing -> the function that closes it */
+    GHashTable *handles; /* Handle or Roster -> the function that closes it */
     GArray *stale_opens, *stale_stats; /* of Repeat */
     bool closing;
 };

@@ -1,0 +1,305 @@
+#include "fs/tree/item.h"
+
+#include "cache/desk.h"
+#include "cache/events.h"
+#include "cache/poller/poller.h"
+#include "fs/spec/spec.h"
+#include "fs/tree/local.h"
+#include "fs/tree/save.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+enum {
+    MAX_LINE = 4096
+};
+
+typedef struct Verb Verb;
+
+/* One line of a write. */
+typedef struct {
+    Request *request;
+    Item *item;
+    Cache *cache;
+    Asker asker;
+    const Verb *verb;
+    const char *argument; /* the rest of the line */
+} Order;
+
+struct Verb {
+    const char *name;
+    const char *argument; /* as the help shows it: NULL for none, in brackets if it may be left out */
+    int (*run)(const Order *order);
+    int variant;
+    bool of_tasks;  /* a task has it too */
+    bool harmless; /* allowed on a read-only mount */
+};
+
+static int refuse(const Order *order, int error, const char *why)
+{
+    events_add(order->cache, order->item->job, order->asker.who, "%s was refused: %s", order->verb->name, why);
+    return error;
+}
+
+static int act(const Order *order)
+{
+    g_autofree char *error = NULL;
+    g_autofree char *argument = *order->argument ? g_strdup(order->argument) : NULL;
+
+    if (order->verb->variant == ACTION_UPDATE) {
+        g_free(argument);
+        if (!(argument = spec_update_argument(order->argument, &error)))
+            return refuse(order, -EINVAL, error);
+    }
+    return control_act(order->cache, order->item->job, order->item->task, order->verb->variant, argument,
+                       order->asker);
+}
+
+static int protect(const Order *order)
+{
+    control_protect(order->cache, order->item->job, order->verb->variant, order->asker.who);
+    return 0;
+}
+
+static char *failed_tasks(const Job *job)
+{
+    g_autoptr(Ranges) failed = ranges_new();
+    for (int task = -1; (task = ranges_next(job->all_tasks, task)) >= 0;)
+        if (g_str_equal(state_phase(job_status(job, task)), "error"))
+            ranges_add(failed, task);
+    return ranges_count(failed) ? ranges_format(failed) : NULL;
+}
+
+static const char *obstacle_to_submit(const Order *order, const Job *job, char **tasks)
+{
+    bool again = order->verb->variant, array = job->record && job->record->shape == SHAPE_ARRAY;
+
+    if (job->place != PLACE_JOBS)
+        return "the job is in history/; copy its directory into jobs/ and submit that";
+    if (!desk_find(job, SPEC_NAME))
+        return "there is no spec.yaml";
+    if (!again && !job_is_draft(job))
+        return "the job has been submitted; `resubmit` runs an ended one again";
+    if (!job_is_draft(job) && !job_has_ended(job, NO_TASK))
+        return "the job has not ended; `cancel` it first";
+    if (*order->argument && array && !(*tasks = failed_tasks(job)))
+        return "no task has failed";
+    if (*order->argument && !array && !g_str_equal(state_phase(job_status(job, NO_TASK)), "error"))
+        return "the job has not failed";
+    return NULL;
+}
+
+static int submit(const Order *order)
+{
+    Request *request = order->request;
+    Tree *tree = order->item->tree;
+    Call *call = call_of(request);
+    Job *job = item_of(order->item->node.parent)->job;
+
+    if (*order->argument && !g_str_equal(order->argument, "failed"))
+        return refuse(order, -EINVAL, "write `resubmit` or `resubmit failed`");
+    if (!call->begun) {
+        g_autofree char *tasks = NULL;
+        int error = jobs_load(order->cache->jobs, job);
+        if (error || (error = poller_need_job(order->cache, job, request->since)))
+            return error;
+        const char *obstacle = obstacle_to_submit(order, job, &tasks);
+        if (obstacle)
+            return refuse(order, -EPERM, obstacle);
+        call->begun = true;
+        save_order(tree, job, inspection_result(call->inspection), tasks);
+    }
+    /* Once it is SUBMITTING the order has been carried out, even if the cluster is slow to answer. */
+    int error = save_await(request, tree, job, AWAIT_ID);
+    if (error == NOT_YET && (!request->late || request->patient || job_is_draft(job)))
+        return NOT_YET;
+    return job->stage == STAGE_REJECTED ? -EINVAL : 0;
+}
+
+static int fetch(const Order *order)
+{
+    g_autofree char *to = *order->argument ? local_path(order->argument) : NULL;
+    if (*order->argument && !to)
+        return refuse(order, -EINVAL, "the folder must be an absolute or ~ path");
+    order->request->patient = true;
+    return chores_fetch(order->cache, order->item->job, to, order->asker);
+}
+
+static int refresh(const Order *order)
+{
+    Call *call = call_of(order->request);
+    if (!call->begun)
+        details_expire(order->cache->details);
+    call->begun = true;
+    return poller_refresh(order->cache, order->request->since);
+}
+
+static int reconnect(const Order *order)
+{
+    Call *call = call_of(order->request);
+    if (!call->begun) {
+        events_add(order->cache, NULL, order->asker.who, "reconnect");
+        link_reconnect(order->cache->link);
+    }
+    call->begun = true;
+    LinkState state = link_info(order->cache->link)->state;
+    return state == LINK_CONNECTING ? NOT_YET : state == LINK_UP ? 0 : -EHOSTUNREACH;
+}
+
+static bool is_being_saved(const Job *job, void *tree)
+{
+    return save_is_under_way(tree, job);
+}
+
+static int clean(const Order *order)
+{
+    int error = unless_late(order->request, poller_need_all(order->cache, order->request->since));
+    if (!error)
+        control_clean(order->cache, is_being_saved, order->item->tree, order->asker.who);
+    return error;
+}
+
+static int sync_folder(const Order *order)
+{
+    Call *call = call_of(order->request);
+    if (!call->extra) {
+        call->extra = compilation_start_sync(order->item->tree, order->argument);
+        call->extra_free = (GDestroyNotify)compilation_release;
+    }
+    const Compiled *result = compilation_result(call->extra);
+    order->request->patient = true;
+    if (!result)
+        return NOT_YET;
+    return result->sync ? chores_sync(order->cache, result->sync, order->asker) : refuse(order, -EINVAL, result->error);
+}
+
+static int registry_login(const Order *order)
+{
+    g_auto(GStrv) words = g_regex_split_simple("[ \t]+", order->argument, G_REGEX_RAW, 0);
+    if (g_strv_length(words) != 3)
+        return refuse(order, -EINVAL, "write `registry-login HOST USER VARIABLE`");
+    /* The word is not repeated, in case it is the password itself. */
+    if (!g_getenv(words[2]))
+        return refuse(order, -EINVAL, "its last word must name a variable that was exported before mounting");
+    return chores_registry_login(order->cache, words[0], words[1], g_getenv(words[2]), order->asker);
+}
+
+static const Verb job_verbs[] = {
+    {"cancel", NULL, act, ACTION_CANCEL, .of_tasks = true},
+    {"hold", NULL, act, ACTION_HOLD, .of_tasks = true},
+    {"release", NULL, act, ACTION_RELEASE, .of_tasks = true},
+    {"requeue", NULL, act, ACTION_REQUEUE, .of_tasks = true},
+    {"signal", "SIG", act, ACTION_SIGNAL, .of_tasks = true},
+    {"set", "KEY=VALUE", act, ACTION_UPDATE, .of_tasks = true},
+    {"submit", NULL, submit, false},
+    {"resubmit", "[failed]", submit, true},
+    {"fetch", "[DIR]", fetch, .harmless = true},
+    {"protect", NULL, protect, true},
+    {"unprotect", NULL, protect, false},
+    {NULL},
+};
+
+static const Verb mount_verbs[] = {
+    {"refresh", NULL, refresh, .harmless = true},
+    {"reconnect", NULL, reconnect, .harmless = true},
+    {"clean", NULL, clean},
+    {"sync", "DIR", sync_folder},
+    {"registry-login", "HOST USER VARIABLE", registry_login},
+    {NULL},
+};
+
+static bool offers(const Item *item, const Verb *verb)
+{
+    return item->task == NO_TASK || verb->of_tasks;
+}
+
+static int refuse_unknown(Item *item, const Verb *verbs, const char *word, const char *who)
+{
+    g_autoptr(GString) known = g_string_new(NULL);
+    for (const Verb *verb = verbs; verb->name; verb++)
+        if (offers(item, verb))
+            g_string_append_printf(known, "%s%s%s%s", known->len ? ", " : "", verb->name, verb->argument ? " " : "",
+                                   verb->argument ? verb->argument : "");
+    events_add(item->tree->cache, item->job, who, "ctl: `%.40s` is not one of: %s", word, known->str);
+    return -EINVAL;
+}
+
+static int run_line(Request *request, Item *item, char *line, Asker asker)
+{
+    const Verb *verbs = item->job ? job_verbs : mount_verbs, *verb = verbs;
+    if (strlen(line) > MAX_LINE) {
+        events_add(item->tree->cache, item->job, asker.who, "ctl: a line may have %d bytes at most", MAX_LINE);
+        return -E2BIG;
+    }
+    char *argument = g_strstrip(line) + strcspn(line, " \t");
+    if (*argument)
+        *argument++ = '\0';
+    if (!*line)
+        return 0;
+
+    while (verb->name && !(g_str_equal(verb->name, line) && offers(item, verb)))
+        verb++;
+    if (!verb->name)
+        return refuse_unknown(item, verbs, line, asker.who);
+    Order order = {request, item, item->tree->cache, asker, verb, g_strchug(argument)};
+    if (*argument ? !verb->argument : verb->argument && verb->argument[0] != '[') {
+        g_autofree char *usage = g_strdup_printf("write `%s%s%s`", verb->name, verb->argument ? " " : "",
+                                                 verb->argument ? verb->argument : "");
+        return refuse(&order, -EINVAL, usage);
+    }
+    if (item->tree->options->read_only && !verb->harmless)
+        return refuse(&order, -EROFS, "the mount is read-only");
+    return verb->run(&order);
+}
+
+static void next_line(Call *call)
+{
+    call->step++;
+    call->begun = false;
+    g_clear_pointer(&call->ticket, ticket_release);
+    if (call->extra)
+        call->extra_free(g_steal_pointer(&call->extra));
+}
+
+/* A write holds whole lines, and the first that fails ends it. */
+static int ctl_write(Request *request, Handle *handle, guint64 offset, GBytes *data)
+{
+    Item *item = item_of(handle->node);
+    g_autofree char *text = text_from_bytes(data);
+    g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
+    Call *call = call_of(request);
+    Asker asker;
+
+    int error = strlen(text) == g_bytes_get_size(data) ? call_asker(request, item->tree, &asker) : -EINVAL;
+    while (!error && call->step < g_strv_length(lines))
+        if (!(error = run_line(request, item, lines[call->step], asker)))
+            next_line(call);
+    return error;
+}
+
+static int ctl_open(Request *request, Handle *handle)
+{
+    Item *item = item_of(handle->node);
+    handle->direct = true;
+    if (!item->job)
+        return 0;
+    if ((handle->flags & O_ACCMODE) == O_RDONLY)
+        return clone_open(request, handle);
+    int error = save_await(request, item->tree, item->job, AWAIT_SAVE);
+    if (!error)
+        error = save_await(request, item->tree, item->job, AWAIT_ANSWER);
+    return error ? error : !request->again && item_is_stale(handle->node) ? -ESTALE : 0;
+}
+
+static int ctl_change(Request *request, Node *node, const Change *change)
+{
+    return 0;
+}
+
+const NodeType ctl_type = {
+    .stat = empty_stat,
+    .is_stale = item_is_stale,
+    .change = ctl_change,
+    .open = ctl_open,
+    .handle = {.write = ctl_write},
+};

@@ -1,0 +1,160 @@
+#include "fs/tree/local.h"
+
+#include "cache/desk.h"
+#include "fs/spec/spec.h"
+#include "remote/base/work.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+struct Compilation {
+    SpecInput input;
+    GStringChunk *strings;
+    char *folder;
+    Compiled made;     /* the worker's */
+    Compiled too_late; /* the loop's */
+    Compiled *result;
+    void (*done)(void *data);
+    void *data;
+};
+
+char *local_path(const char *path)
+{
+    if (path[0] == '~' && (!path[1] || path[1] == '/'))
+        return g_build_filename(g_get_home_dir(), path + 1, NULL);
+    return g_path_is_absolute(path) ? g_strdup(path) : NULL;
+}
+
+static int read_all(int fd, size_t max, GByteArray *content)
+{
+    struct stat file;
+    guint8 block[65536];
+
+    if (fstat(fd, &file) != 0)
+        return -errno;
+    if (!S_ISREG(file.st_mode))
+        return S_ISDIR(file.st_mode) ? -EISDIR : -EINVAL;
+    while (content->len <= max) {
+        ssize_t size = read(fd, block, sizeof block);
+        if (size <= 0)
+            return size ? -errno : 0;
+        g_byte_array_append(content, block, size);
+    }
+    return -EFBIG;
+}
+
+static int read_file(const char *path, size_t max, GBytes **out, void *data)
+{
+    g_autoptr(GByteArray) content = g_byte_array_new();
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    if (fd < 0)
+        return -errno;
+    int error = read_all(fd, max, content);
+    close(fd);
+    if (!error)
+        *out = g_byte_array_free_to_bytes(g_steal_pointer(&content));
+    return error;
+}
+
+static void compile(void *data)
+{
+    Compilation *compilation = data;
+    Compiled *made = &compilation->made;
+
+    if (compilation->folder)
+        made->sync = spec_sync_order(&compilation->input, compilation->folder, &made->error);
+    else
+        made->plan = spec_compile(&compilation->input, &made->error);
+}
+
+static void compiled(void *data, bool late)
+{
+    Compilation *compilation = data;
+    compilation->too_late.error = "a file that the spec names on this machine could not be read in time; see that "
+                                  "its disk answers, and save again";
+    compilation->result = late ? &compilation->too_late : &compilation->made;
+    if (compilation->done)
+        compilation->done(compilation->data);
+}
+
+static void compilation_clear(void *data)
+{
+    Compilation *compilation = data;
+    plan_free(compilation->made.plan);
+    sync_order_free(compilation->made.sync);
+    g_free(compilation->made.error);
+    g_clear_pointer(&compilation->made.files, g_ptr_array_unref);
+    g_bytes_unref(compilation->input.text);
+    g_strfreev(compilation->input.environment);
+    g_string_chunk_free(compilation->strings);
+}
+
+static void compilation_unref(void *compilation)
+{
+    g_rc_box_release_full(compilation, compilation_clear);
+}
+
+static char *keep(Compilation *compilation, const char *text)
+{
+    return text ? g_string_chunk_insert(compilation->strings, text) : NULL;
+}
+
+static Compilation *compilation_new(Tree *tree, void (*done)(void *data), void *data)
+{
+    Compilation *compilation = g_rc_box_new0(Compilation);
+    compilation->strings = g_string_chunk_new(256);
+    compilation->done = done;
+    compilation->data = data;
+    compilation->input = (SpecInput){
+        .server = tree->options->server,
+        .cluster_home = keep(compilation, cache_home(tree->cache)),
+        .cluster_user = keep(compilation, cache_user(tree->cache)),
+        .slurm_version = keep(compilation, cache_slurm_version(tree->cache)),
+        .local_home = g_get_home_dir(),
+        .environment = g_get_environ(),
+        .read_file = read_file,
+    };
+    return compilation;
+}
+
+static Compilation *launch(Tree *tree, Compilation *compilation)
+{
+    work_start(compile, compiled, compilation_unref, g_rc_box_acquire(compilation), tree->options->timeout_ms);
+    return compilation;
+}
+
+Compilation *compilation_start(Tree *tree, const Job *job, const char *only_tasks, void (*done)(void *data),
+                               void *data)
+{
+    Compilation *compilation = compilation_new(tree, done, data);
+    g_autoptr(GDateTime) now = g_date_time_new_now_local();
+    g_autofree char *time = g_date_time_format(now, "%Y%m%d-%H%M%S");
+    g_autofree char *token = g_strdup_printf("%s-%08x%04x", time, g_random_int(), g_random_int() & 0xffff);
+
+    compilation->input.text = g_bytes_ref(desk_find(job, SPEC_NAME)->data);
+    compilation->input.files = compilation->made.files = desk_collect(job);
+    compilation->input.directory = keep(compilation, job->dir);
+    compilation->input.token = keep(compilation, token);
+    compilation->input.only_tasks = keep(compilation, only_tasks);
+    return launch(tree, compilation);
+}
+
+Compilation *compilation_start_sync(Tree *tree, const char *folder)
+{
+    Compilation *compilation = compilation_new(tree, tree_wake, tree);
+    compilation->folder = keep(compilation, folder);
+    return launch(tree, compilation);
+}
+
+Compiled *compilation_result(Compilation *compilation)
+{
+    return compilation->result;
+}
+
+void compilation_release(Compilation *compilation)
+{
+    if (!compilation)
+        return;
+    compilation->done = NULL;
+    compilation_unref(compilation);
+}

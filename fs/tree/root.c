@@ -1,0 +1,183 @@
+#include "fs/tree/item.h"
+
+#include "cache/poller/poller.h"
+#include "fs/tree/shell.h"
+#include "fs/views/views.h"
+#include "remote/base/work.h"
+
+static char *render_readme(const Item *item)
+{
+    g_autofree char *name = text_printable(item->tree->options->server->name);
+    return g_strdup_printf("Your Slurm jobs on %s, as directories.\n"
+                           "\n"
+                           "    mkdir jobs/train\n"
+                           "    cat > jobs/train/spec.yaml <<'END'     # saving submits\n"
+                           "command: echo training on $(hostname); sleep 60\n"
+                           "cpus_per_task: 1\n"
+                           "time: 10m\n"
+                           "END\n"
+                           "    cat jobs/train/status                  # if REJECTED: cat jobs/train/error\n"
+                           "    tail -f jobs/train/stdout\n"
+                           "    cat jobs/train/wait                    # returns when it has ended\n"
+                           "    rm -r jobs/train                       # cancels; deletes nothing on the cluster\n"
+                           "\n"
+                           "More keys: workdir, script, partition, account, gpus, mem, env, modules, array, after, sync.\n"
+                           "In a job:  info, diagnosis (why it waits or failed), usage, stderr, work/, tasks/, shell,\n"
+                           "           ctl (echo cancel, hold, release, requeue or resubmit into it).\n"
+                           "Here:      queue, overview.html, events, connection, history/, by-state/, cluster/, shell.\n"
+                           "\n"
+                           "Unmount with fusermount3 -u; jobs keep running. The manual: man 5 slurmfs\n",
+                           name);
+}
+
+static ClusterView cluster_view(const Item *item)
+{
+    Cache *cache = item->tree->cache;
+    PollerInfo poller = poller_info(cache);
+    return (ClusterView){item->tree->options->server->name, cache_is_connected(cache) && !poller.error,
+                         poller.as_of, clock_epoch()};
+}
+
+static int prepare_queue(Request *request, Item *item)
+{
+    return unless_late(request, poller_need_all(item->tree->cache, request->since));
+}
+
+static char *render_queue(const Item *item)
+{
+    ClusterView view = cluster_view(item);
+    return (item->member->variant ? view_queue_json : view_queue)(&view, jobs_listed(item->tree->cache->jobs));
+}
+
+static int prepare_overview(Request *request, Item *item)
+{
+    int gpus = details_need_topic(item->tree->cache->details, TOPIC_GPUS, request->since);
+    int queue = prepare_queue(request, item);
+    return queue || gpus != NOT_YET ? queue : unless_late(request, gpus);
+}
+
+static char *render_overview(const Item *item)
+{
+    Cache *cache = item->tree->cache;
+    ClusterView view = cluster_view(item);
+    return view_overview(&view, jobs_listed(cache->jobs), details_peek_topic(cache->details, TOPIC_GPUS));
+}
+
+static void add_line(GString *text, const char *key, const char *value)
+{
+    g_autofree char *printable = text_printable(value);
+    if (value)
+        g_string_append_printf(text, "%s: %s\n", key, printable);
+}
+
+static char *render_connection(const Item *item)
+{
+    Cache *cache = item->tree->cache;
+    const LinkInfo *link = link_info(cache->link);
+    PollerInfo poller = poller_info(cache);
+    bool up = cache_is_connected(cache);
+    GString *text = g_string_new(NULL);
+
+    add_line(text, "state", up ? "connected" : "offline");
+    add_line(text, "cluster", item->tree->options->server->name);
+    add_line(text, "host", link->host);
+    add_line(text, "user", cache_user(cache));
+    add_line(text, "link", link->kind);
+    add_line(text, "why", link->why);
+    add_line(text, "slurm", cache_slurm_version(cache));
+    if (poller.as_of)
+        g_string_append_printf(text, "age: %" G_GINT64_FORMAT " s\n", MAX(clock_epoch() - poller.as_of, 0));
+    else
+        add_line(text, "age", "no data yet");
+    add_line(text, up && !poller.error ? "last_error" : "error", up && poller.error ? poller.error : link->error);
+    if (!up)
+        add_line(text, "remedy", link->remedy);
+    else if (poller.error)
+        add_line(text, "remedy", "Slurm does not answer; it is asked again by itself");
+    add_line(text, "journal_error", cache_journal_error(cache));
+    g_string_append_printf(text,
+                           "requests: %" G_GUINT64_FORMAT "\nsqueue_calls: %" G_GUINT64_FORMAT
+                           "\nbytes_sent: %" G_GUINT64_FORMAT "\nbytes_received: %" G_GUINT64_FORMAT "\n",
+                           link->requests, poller.calls, link->bytes_sent, link->bytes_received);
+    return g_string_free(text, FALSE);
+}
+
+static char *render_shell(const Item *item)
+{
+    return shell_script(item->tree->cache->link, NULL, NO_TASK);
+}
+
+static char *render_login(const Item *item)
+{
+    return shell_login_script(item->tree->cache->link);
+}
+
+static int prepare_topic(Request *request, Item *item)
+{
+    Details *details = item->tree->cache->details;
+    int error = details_need_topic(details, item->member->variant, request->since);
+    return details_peek_topic(details, item->member->variant) ? unless_late(request, error) : error;
+}
+
+static char *render_topic(const Item *item)
+{
+    const json_t *content = details_peek_topic(item->tree->cache->details, item->member->variant);
+    return content ? view_topic(item->member->variant, content) : NULL;
+}
+
+static char *render_topic_json(const Item *item)
+{
+    const json_t *content = details_peek_topic(item->tree->cache->details, item->member->variant);
+    char *text = content ? json_dumps(content, JSON_INDENT(2)) : NULL;
+    char *whole = text ? g_strconcat(text, "\n", NULL) : NULL;
+    free(text);
+    return whole;
+}
+
+#define TOPIC(name, topic)                                                                                   \
+    {name, &generated_type, FILE_MODE, .prepare = prepare_topic, .render = render_topic, .variant = (topic)}, \
+    {                                                                                                        \
+        name ".json", &generated_type, FILE_MODE, .prepare = prepare_topic, .render = render_topic_json,     \
+                                                  .variant = (topic)                                         \
+    }
+
+/* clang-format off */
+static const Member cluster_members[] = {
+    TOPIC("accounts", TOPIC_ACCOUNTS),
+    TOPIC("gpus", TOPIC_GPUS),
+    TOPIC("nodes", TOPIC_NODES),
+    TOPIC("partitions", TOPIC_PARTITIONS),
+    TOPIC("queue", TOPIC_QUEUE),
+    {NULL},
+};
+
+static const Member state_members[] = {
+    {"cancelled", &by_state_type, S_IFDIR},
+    {"completed", &by_state_type, S_IFDIR},
+    {"draft",     &by_state_type, S_IFDIR},
+    {"failed",    &by_state_type, S_IFDIR},
+    {"pending",   &by_state_type, S_IFDIR},
+    {"running",   &by_state_type, S_IFDIR},
+    {NULL},
+};
+
+static const Member root_members[] = {
+    {"README",        &generated_type,    FILE_MODE,    .render = render_readme},
+    {"queue",         &generated_type,    FILE_MODE,    .prepare = prepare_queue, .render = render_queue, .costly = true},
+    {"queue.json",    &generated_type,    FILE_MODE,    .prepare = prepare_queue, .render = render_queue, .costly = true, .variant = 1},
+    {"overview.html", &generated_type,    FILE_MODE,    .prepare = prepare_overview, .render = render_overview, .costly = true},
+    {"connection",    &generated_type,    FILE_MODE,    .render = render_connection},
+    {"shell",         &generated_type,    PROGRAM_MODE, .render = render_shell},
+    {".login",        &generated_type,    PROGRAM_MODE, .render = render_login, .unlisted = true},
+    {"events",        &events_type,       FILE_MODE},
+    {"ctl",           &ctl_type,          FILE_MODE},
+    {"jobs",          &jobs_type,         S_IFDIR},
+    {"history",       &history_type,      S_IFDIR},
+    {"by-id",         &by_id_type,        S_IFDIR},
+    {"by-state",      &table_folder_type, S_IFDIR,      .members = state_members},
+    {"cluster",       &table_folder_type, S_IFDIR,      .members = cluster_members},
+    {NULL},
+};
+/* clang-format on */
+
+const Member root_member = {"", &table_folder_type, S_IFDIR, .members = root_members};

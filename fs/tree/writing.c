@@ -1,0 +1,294 @@
+/*
+ * No call both proves a file complete and can report an error. So the release of a handle saves, and each flush
+ * before it only looks: at whether its process is dying, and, if it is the last, at whether the spec is valid.
+ */
+#include "fs/tree/item.h"
+
+#include "cache/desk.h"
+#include "cache/events.h"
+#include "fs/spec/spec.h"
+#include "fs/tree/save.h"
+#include "remote/base/work.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/wait.h>
+
+typedef struct {
+    Process opener; /* known for a spec only */
+    pid_t thread;
+    guint64 room;     /* the size that the file may reach */
+    bool counted;     /* a waiting save waits for this file too */
+    bool changed;     /* since the last save from this handle */
+    bool aborted;     /* its writer died */
+    char *error;      /* why it will be rejected */
+    bool write_failed;
+} Writing;
+
+static bool is_spec(const char *path)
+{
+    return g_strcmp0(path, SPEC_NAME) == 0;
+}
+
+GBytes *writing_content(Item *item, const char *path)
+{
+    const StagedFile *file = path ? desk_find(item_job(item), path) : NULL;
+    if (item->buffer)
+        return g_bytes_new(item->buffer->data, item->buffer->len);
+    return file && file->data ? g_bytes_ref(file->data) : g_bytes_new(NULL, 0);
+}
+
+static void store(Item *item, const char *path)
+{
+    const StagedFile *file = path ? desk_find(item_job(item), path) : NULL;
+    if (!file)
+        return;
+    g_autoptr(GBytes) content = writing_content(item, path);
+    desk_put(item->tree->cache->jobs, item_job(item), staged_file_new(path, file->mode, item->mtime, content));
+}
+
+static void hold_buffer(Item *item, const char *path)
+{
+    if (item->writers++ > 0)
+        return;
+    const StagedFile *file = desk_find(item_job(item), path);
+    item->buffer = g_bytes_unref_to_array(writing_content(item, path));
+    item->mtime = file ? file->mtime : clock_epoch();
+}
+
+static void drop_buffer(Item *item)
+{
+    if (--item->writers == 0)
+        g_clear_pointer(&item->buffer, g_byte_array_unref);
+}
+
+static void resize(Item *item, const char *path, guint64 size)
+{
+    guint old = item->buffer->len;
+    if (is_spec(path))
+        save_note_spec_change(item->tree, item_job(item));
+    g_byte_array_set_size(item->buffer, size);
+    if (size > old)
+        memset(item->buffer->data + old, 0, size - old);
+    item->mtime = clock_epoch();
+}
+
+static guint64 room_for(Item *item, const char *path)
+{
+    const StagedFile *file = desk_find(item_job(item), path);
+    guint64 others = desk_size(item_job(item)) - (file && file->data ? g_bytes_get_size(file->data) : 0);
+    return MIN(DRAFT_MAX_SIZE - MIN(others, DRAFT_MAX_SIZE), is_spec(path) ? SPEC_MAX_SIZE : DRAFT_MAX_SIZE);
+}
+
+int writing_truncate(Item *item, const char *path, guint64 size)
+{
+    if (item->node.type != &desk_file_type)
+        return -EINVAL;
+    if (size > room_for(item, path))
+        return -EFBIG;
+    hold_buffer(item, path);
+    resize(item, path, size);
+    if (item->writers == 1)
+        store(item, path);
+    drop_buffer(item);
+    return 0;
+}
+
+static const HandleType writing_handle;
+
+static int file_open(Request *request, Handle *handle)
+{
+    Item *item = item_of(handle->node);
+    g_autofree char *path = desk_path(item);
+    const Process *opener = NULL;
+
+    if ((handle->flags & O_ACCMODE) == O_RDONLY)
+        return 0;
+    int error = request->again ? 0 : desk_await_writable(request, item, path);
+    if (error || !path)
+        return error ? error : -ENOENT;
+    if (is_spec(path) && (error = call_inspect(request, item->tree, NULL, &opener)))
+        return error;
+
+    Writing *writing = g_new0(Writing, 1);
+    writing->opener = opener ? *opener : (Process){.pid = request->pid};
+    writing->thread = request->pid;
+    writing->room = room_for(item, path);
+    writing->counted = !desk_is_litter(path) && !is_spec(path);
+    handle->data = writing;
+    handle->type = &writing_handle;
+    item->open_writings = g_slist_prepend(item->open_writings, writing);
+    hold_buffer(item, path);
+    if (handle->flags & O_TRUNC) {
+        resize(item, path, 0);
+        writing->changed = true;
+    }
+    save_note_activity(item->tree, item_job(item), writing->counted);
+    return 0;
+}
+
+void writing_became_spec(Item *item, const Process *process)
+{
+    for (GSList *link = item->open_writings; link; link = link->next) {
+        Writing *writing = link->data;
+        writing->opener = *process;
+        writing->changed = true;
+    }
+}
+
+static int file_read(Request *request, Handle *handle, guint64 offset, size_t size, GBytes **out)
+{
+    Item *item = item_of(handle->node);
+    g_autofree char *path = desk_path(item);
+    const StagedFile *file = path ? desk_find(item_job(item), path) : NULL;
+    gsize length = item->buffer ? item->buffer->len : 0;
+    const void *data = item->buffer ? item->buffer->data : file && file->data ? g_bytes_get_data(file->data, &length) : NULL;
+
+    *out = slice(data, length, offset, size);
+    return 0;
+}
+
+static int file_write(Request *request, Handle *handle, guint64 offset, GBytes *data)
+{
+    Item *item = item_of(handle->node);
+    Writing *writing = handle->data;
+    g_autofree char *path = desk_path(item);
+    gsize size = 0;
+    const void *bytes = g_bytes_get_data(data, &size);
+
+    if (offset > writing->room || size > writing->room - offset) {
+        text_set(&writing->error, is_spec(path) ? "spec.yaml:1:1: a spec may have 1 MiB at most; put long text in a "
+                                                  "file beside it"
+                                                : "a job's directory may hold 256 MiB at most; keep the project in a "
+                                                  "folder of its own and name it with `sync`");
+        writing->write_failed = writing->changed = true;
+        save_note_loss(item->tree, item_job(item), request->pid, writing->error);
+        return -EFBIG;
+    }
+    resize(item, path, MAX(offset + size, item->buffer->len));
+    if (size)
+        memcpy(item->buffer->data + offset, bytes, size);
+    writing->changed = true;
+    if (!writing->write_failed)
+        text_set(&writing->error, NULL);
+    return 0;
+}
+
+static void save(Item *item, Writing *writing, const char *path)
+{
+    Job *job = item_job(item);
+    bool empty = item->buffer->len == 0 && !writing->write_failed;
+
+    if (!writing->changed || !path)
+        return;
+    writing->changed = false;
+    if (job->place != PLACE_JOBS)
+        return;
+    store(item, path);
+    if (is_spec(path) && writing->aborted) {
+        g_autofree char *who = process_describe(&writing->opener);
+        events_add(item->tree->cache, job, who, "not submitted: the writer of spec.yaml failed or was killed");
+        if (desk_is_frozen(job, path))
+            desk_drop(item->tree->cache->jobs, job, path);
+    } else if (is_spec(path) && !empty) {
+        save_request(item->tree, job, &writing->opener, writing->thread, writing->error);
+    }
+}
+
+static bool has_failed(const Writing *writing, const Process *process)
+{
+    if (!process->exiting)
+        return false;
+    if (WIFSIGNALED(process->wait_status) && WTERMSIG(process->wait_status) != SIGPIPE)
+        return true;
+    return process->wait_status != 0 && process->pid == writing->opener.pid;
+}
+
+static bool may_sync(const GByteArray *text)
+{
+    g_autofree char *lower = g_ascii_strdown((const char *)text->data, text->len);
+    return strstr(lower, "sync");
+}
+
+static int flush_spec(Request *request, Item *item, Writing *writing, const Process *process)
+{
+    if (process->pid != writing->opener.pid || process->holds || writing->aborted || !writing->changed)
+        return 0;
+    if (writing->write_failed || !item->buffer->len)
+        return writing->write_failed ? -EFBIG : 0;
+
+    g_autoptr(GBytes) text = writing_content(item, SPEC_NAME);
+    g_free(writing->error);
+    if ((writing->error = save_check(item->tree, item_job(item), text, &writing->opener)))
+        return -EINVAL;
+    if (process_is_copier(&writing->opener) || !may_sync(item->buffer))
+        return 0;
+
+    /* The next command may edit the project, so close() returns only once that has been read. */
+    call_of(request)->begun = true;
+    save(item, writing, SPEC_NAME);
+    save_hurry(item->tree, item_job(item));
+    return save_await(request, item->tree, item_job(item), AWAIT_CAPTURE);
+}
+
+static int file_flush(Request *request, Handle *handle)
+{
+    Item *item = item_of(handle->node);
+    Writing *writing = handle->data;
+    g_autofree char *path = desk_path(item);
+    const Process *process = NULL;
+
+    if (call_of(request)->begun)
+        return save_await(request, item->tree, item_job(item), AWAIT_CAPTURE);
+    if (!writing->changed || (!is_spec(path) && !(writing->counted && save_is_under_way(item->tree, item_job(item)))))
+        return 0;
+    int error = call_inspect(request, item->tree, &item->node, &process);
+    if (error)
+        return error;
+
+    writing->aborted |= has_failed(writing, process);
+    if (is_spec(path))
+        return flush_spec(request, item, writing, process);
+    if (writing->aborted)
+        save_note_loss(item->tree, item_job(item), writing->thread,
+                       "the copy into this directory was cut short; copy again, or save spec.yaml again");
+    return 0;
+}
+
+static int file_fsync(Request *request, Handle *handle)
+{
+    Item *item = item_of(handle->node);
+    Call *call = call_of(request);
+    g_autofree char *path = desk_path(item);
+
+    /* A half-written spec must not pass for the one that stood before it. */
+    if (!call->flush && !is_spec(path))
+        store(item, path);
+    return cache_flush(item->tree->cache, &call->flush);
+}
+
+static void file_release(Handle *handle)
+{
+    Item *item = item_of(handle->node);
+    Writing *writing = handle->data;
+    g_autofree char *path = desk_path(item);
+
+    /* An unmount closes what its writer has not. */
+    writing->aborted |= !item->tree->kernel;
+    save(item, writing, path);
+    item->open_writings = g_slist_remove(item->open_writings, writing);
+    drop_buffer(item);
+    save_note_activity(item->tree, item_job(item), -(int)writing->counted);
+    g_free(writing->error);
+    g_free(writing);
+}
+
+static const HandleType writing_handle = {file_read, file_write, file_flush, file_fsync, file_release};
+
+const NodeType desk_file_type = {
+    .stat = desk_stat,
+    .change = desk_change,
+    .open = file_open,
+    .handle = {.read = file_read},
+};
