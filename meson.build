@@ -43,9 +43,7 @@ core = declare_dependency(
   dependencies: libraries,
 )
 
-if import('fs').exists('fs/mount.c')
-  executable('slurmfs', 'fs/main.c', command_sources, dependencies: core, install: true)
-endif
+executable('slurmfs', 'fs/main.c', command_sources, dependencies: core, install: true)
 
 foreach page : ['docs/man/slurmfs.1', 'docs/man/slurmfs.5']
   if import('fs').exists(page)

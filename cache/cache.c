@@ -121,8 +121,12 @@ Cache *cache_new(const CacheOptions *options, CacheHooks hooks, char **warning, 
     cache->closing = false;
     cache->events = events_load(cache);
     cache->link = link_new(&options->link, on_link, cache);
-    cache->logs = logs_new(cache->link,
-                           &(LogsOptions){.cache_dir = options->cache_dir, .cache_size = options->cache_size, .timeout_ms = options->link.timeout_ms, .news = on_news, .changed = on_log, .data = cache});
+    cache->logs = logs_new(cache->link, &(LogsOptions){.cache_dir = options->cache_dir,
+                                                       .cache_size = options->cache_size,
+                                                       .timeout_ms = options->link.timeout_ms,
+                                                       .news = on_news,
+                                                       .changed = on_log,
+                                                       .data = cache});
     cache->browser = browser_new(cache->link, on_news, cache);
     cache->details =
         details_new(cache->link, cache->jobs, MAX(options->poll_ms, options->poll_floor_ms), on_news, cache);

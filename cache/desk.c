@@ -144,8 +144,8 @@ int jobs_load(Jobs *jobs, Job *job)
     if (!job->ledger->loading) {
         job->ledger->loading = true;
         journal_read(jobs->journal, loaded, job_ref(job),
-                     "SELECT layer, path, mode, mtime, data FROM files WHERE job = ? ORDER BY layer, path", "i",
-                     job->key);
+                     "SELECT layer, path, mode, mtime, data FROM files WHERE job = ? ORDER BY layer, path",
+                     "i", job->key);
     }
     return NOT_YET;
 }

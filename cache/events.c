@@ -33,15 +33,15 @@ void events_add(Cache *cache, Job *job, const char *who, const char *format, ...
         text[MAX_TEXT] = '\0';
 
     g_autofree char *time = text_time(clock_epoch()), *id = job ? job_id(job, NO_TASK) : NULL;
-    g_autofree char *raw = g_strdup_printf("%s %s %s %s%s%s%s", time, job ? job->dir : "-", id ? id : "-", text,
-                                           who ? " (by " : "", who ? who : "", who ? ")" : "");
+    g_autofree char *raw = g_strdup_printf("%s %s %s %s%s%s%s", time, job ? job->dir : "-", id ? id : "-",
+                                           text, who ? " (by " : "", who ? who : "", who ? ")" : "");
     g_autofree char *printable = text_printable(raw), *line = g_strconcat(printable, "\n", NULL);
 
     append(cache->events, line, MAX_MOUNT_BYTES);
     journal_write(cache->journal, NULL, "INSERT INTO events(line) VALUES(?)", "t", line);
-    journal_write(cache->journal, "trim events",
-                  "DELETE FROM events WHERE number <= (SELECT max(number) FROM events) - " G_STRINGIFY(KEPT_LINES),
-                  "");
+    journal_write(
+        cache->journal, "trim events",
+        "DELETE FROM events WHERE number <= (SELECT max(number) FROM events) - " G_STRINGIFY(KEPT_LINES), "");
     if (job) {
         append(job->events, line, MAX_JOB_BYTES);
         jobs_store(cache->jobs, job);

@@ -70,7 +70,11 @@ static GDateTime *day_start(const char *name)
 {
     g_autoptr(GTimeZone) zone = g_time_zone_new_local();
     g_autofree char *text = g_strconcat(name, "T00:00:00", NULL);
-    bool shaped = g_pattern_match_simple("2??" "?-?" "?-??", name) && name[5] != 'W';
+    bool shaped = g_pattern_match_simple("2??"
+                                         "?-?"
+                                         "?-??",
+                                         name) &&
+                  name[5] != 'W';
     return shaped ? g_date_time_new_from_iso8601(text, zone) : NULL;
 }
 

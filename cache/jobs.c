@@ -121,7 +121,8 @@ bool job_is_open(const Job *job)
 {
     const JobLedger *ledger = job->ledger;
     if (job->stage == STAGE_SUBMITTED)
-        return !job_has_ended(job, NO_TASK) || ledger->needs_fetch || ledger->holds_secrets || ledger->withdrawn;
+        return !job_has_ended(job, NO_TASK) || ledger->needs_fetch || ledger->holds_secrets ||
+               ledger->withdrawn;
     return job->stage == STAGE_SUBMITTING || job->stage == STAGE_LOST;
 }
 

@@ -23,16 +23,16 @@ typedef struct JobLedger {
     gint64 used_at;
 
     /* The poller's. Times are clock_now(). */
-    gint64 seen_at;       /* when the query began that last told its state */
-    gint64 acted_at;      /* when we last changed it: an earlier query knows nothing of that */
-    gint64 missing_since; /* when squeue first lacked it, or some of its tasks; else 0 */
-    Ranges *missing;      /* those tasks */
-    bool resolving;       /* it has just gone missing, and readers wait for the verdict */
-    bool absent;          /* the last squeue had no row of it at all */
+    gint64 seen_at;                     /* when the query began that last told its state */
+    gint64 acted_at;                    /* when we last changed it: an earlier query knows nothing of that */
+    gint64 missing_since;               /* when squeue first lacked it, or some of its tasks; else 0 */
+    Ranges *missing;                    /* those tasks */
+    bool resolving;                     /* it has just gone missing, and readers wait for the verdict */
+    bool absent;                        /* the last squeue had no row of it at all */
     bool account_failed, account_knows; /* what came of the last sacct about it */
-    bool given_up;        /* it has been missing for so long that no record will come */
-    bool shaky;           /* the last word on it may yet be taken back */
-    bool wants_account;   /* sacct may know tasks that squeue has forgotten */
+    bool given_up;                      /* it has been missing for so long that no record will come */
+    bool shaky;                         /* the last word on it may yet be taken back */
+    bool wants_account;                 /* sacct may know tasks that squeue has forgotten */
 
     /* The marks'. */
     int watchers;
@@ -45,20 +45,20 @@ typedef struct JobLedger {
     int hurries;     /* how many early polls that may still cause */
 
     /* The outbox's. */
-    guint64 intent;  /* the journal's ticket for a submission that is not yet durable; else 0 */
-    int sends; /* how many requests about its submission may have left this mount */
-    bool recovered; /* it is from the journal, so an earlier mount may have sent it too */
+    guint64 intent;           /* the journal's ticket for a submission that is not yet durable; else 0 */
+    int sends;                /* how many requests about its submission may have left this mount */
+    bool recovered;           /* it is from the journal, so an earlier mount may have sent it too */
     guint saves, tested_save; /* a dry run's answer counts only for the save that it was about */
-    bool testing;    /* a dry run is owed */
-    bool busy;       /* a request or a transfer for it is under way */
+    bool testing;             /* a dry run is owed */
+    bool busy;                /* a request or a transfer for it is under way */
     int failures;
     gint64 saved_at, retry_at;
-    bool giving_up; /* it is to be rejected with `error`, once it is sure that Slurm does not have it */
+    bool giving_up;   /* it is to be rejected with `error`, once it is sure that Slurm does not have it */
     bool behind_sync; /* it waits for the id of a job that is being synced */
     bool retargeted_since; /* its `after` changed while Slurm was being told of an earlier change */
     gint64 asked_after_at;
     bool captured; /* its sync has read the project */
-    bool queued;    /* among what the outbox looks at */
+    bool queued;   /* among what the outbox looks at */
 } JobLedger;
 
 void attempt_free(Attempt *attempt);

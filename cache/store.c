@@ -7,8 +7,8 @@
 #include <stdlib.h>
 
 /* Each job's row, then its tasks' rows: key, task or -1, document. */
-#define JOBS_WHERE(condition)                                                                                \
-    "SELECT key, -1, doc FROM jobs WHERE " condition " UNION ALL "                                           \
+#define JOBS_WHERE(condition)                                      \
+    "SELECT key, -1, doc FROM jobs WHERE " condition " UNION ALL " \
     "SELECT job, task, doc FROM tasks WHERE job IN (SELECT key FROM jobs WHERE " condition ")"
 
 static void note_archived(Jobs *jobs, gint64 id, gint64 submitted)
@@ -30,7 +30,8 @@ static void store_tasks(Jobs *jobs, Job *job)
         gint64 number = GPOINTER_TO_INT(task);
         g_autofree char *slot = g_strdup_printf("task %" G_GINT64_FORMAT " %d", job->key, (int)number);
         char *text = document_write_task(g_hash_table_lookup(job->tasks, task));
-        journal_write(jobs->journal, slot, "REPLACE INTO tasks VALUES(?, ?, ?)", "iit", job->key, number, text);
+        journal_write(jobs->journal, slot, "REPLACE INTO tasks VALUES(?, ?, ?)", "iit", job->key, number,
+                      text);
         free(text);
     }
 }
@@ -47,8 +48,8 @@ static void store_job(Jobs *jobs, Job *job)
     const char *day = job->place == PLACE_HISTORY ? job->ledger->day : NULL;
     char *text = document_write(job);
 
-    journal_write(jobs->journal, slot, "REPLACE INTO jobs VALUES(?, ?, ?, ?, ?, ?)", "iitiit", job->key, active,
-                  day, id, submitted, text);
+    journal_write(jobs->journal, slot, "REPLACE INTO jobs VALUES(?, ?, ?, ?, ?, ?)", "iitiit", job->key,
+                  active, day, id, submitted, text);
     free(text);
     store_tasks(jobs, job);
     if (day && id)
@@ -141,8 +142,8 @@ int jobs_recall_day(Jobs *jobs, const char *name)
     if (!day->loading) {
         Reading reading = {.jobs = jobs, .day = day};
         day->loading = true;
-        journal_read(jobs->journal, recalled, g_memdup2(&reading, sizeof reading), JOBS_WHERE("day = ?1"), "t",
-                     name);
+        journal_read(jobs->journal, recalled, g_memdup2(&reading, sizeof reading), JOBS_WHERE("day = ?1"),
+                     "t", name);
     }
     return NOT_YET;
 }
@@ -157,5 +158,6 @@ void jobs_recall_id(Jobs *jobs, guint32 id, void (*done)(void *data), void *data
 void jobs_recall_key(Jobs *jobs, gint64 key, void (*done)(void *data), void *data)
 {
     Reading reading = {.jobs = jobs, .done = done, .data = data};
-    journal_read(jobs->journal, recalled, g_memdup2(&reading, sizeof reading), JOBS_WHERE("key = ?1"), "i", key);
+    journal_read(jobs->journal, recalled, g_memdup2(&reading, sizeof reading), JOBS_WHERE("key = ?1"), "i",
+                 key);
 }

@@ -15,13 +15,13 @@ typedef struct {
 struct Jobs {
     Journal *journal;
     TableHooks hooks;
-    GTree *by_key;        /* holds a reference to every job in memory */
-    GHashTable *by_name;  /* of jobs/ */
-    GHashTable *by_id;    /* the latest job of each id */
-    GHashTable *by_stage; /* submissions without an id, by the staging directory's own name */
-    GHashTable *days;     /* day -> Day, for every day of history/ */
-    GHashTable *archived; /* id -> its latest submission time, for every job in the journal's history */
-    GHashTable *dirty;    /* the jobs to write at the next commit */
+    GTree *by_key;             /* holds a reference to every job in memory */
+    GHashTable *by_name;       /* of jobs/ */
+    GHashTable *by_id;         /* the latest job of each id */
+    GHashTable *by_stage;      /* submissions without an id, by the staging directory's own name */
+    GHashTable *days;          /* day -> Day, for every day of history/ */
+    GHashTable *archived;      /* id -> its latest submission time, for every job in the journal's history */
+    GHashTable *dirty;         /* the jobs to write at the next commit */
     GPtrArray *listed, *known; /* made on demand */
     gint64 last_key;
     guint32 last_id;

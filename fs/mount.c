@@ -12,7 +12,8 @@ enum {
     TICK_MS = 20
 };
 
-/* At the unmount, how long a save that was just closed may take to reach sbatch. The journal keeps it anyway. */
+/* At the unmount, how long a save that was just closed may take to reach sbatch. The journal keeps it anyway.
+ */
 static const gint64 last_saves = 3 * G_TIME_SPAN_SECOND;
 
 typedef struct {

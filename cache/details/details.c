@@ -1,7 +1,7 @@
 /* Which source answers for which detail, and the topics of cluster/. */
 #include "cache/details/details.h"
 
-#include "cache/details/store.h"
+#include "cache/details/shelf.h"
 #include "remote/base/work.h"
 #include "remote/slurm/topics.h"
 
@@ -24,7 +24,7 @@ typedef struct {
 
 struct Details {
     Link *link;
-    Store *store;
+    Shelf *shelf;
     gint64 max_age, expired_at;
     void (*news)(void *data);
     void *data;
@@ -63,7 +63,7 @@ Details *details_new(Link *link, Jobs *jobs, unsigned max_age_ms, void (*news)(v
 
     *details = (Details){
         .link = link,
-        .store = store_new(link, jobs, max_age, news, data),
+        .shelf = shelf_new(link, jobs, max_age, news, data),
         .max_age = max_age,
         .news = news,
         .data = data,
@@ -83,7 +83,7 @@ void details_free(Details *details)
 {
     if (!details)
         return;
-    store_free(details->store);
+    shelf_free(details->shelf);
     for (size_t i = 0; i < G_N_ELEMENTS(details->surveys); i++)
         json_decref(details->surveys[i].topics);
     g_bytes_unref(details->nothing);
@@ -96,7 +96,7 @@ void details_free(Details *details)
 void details_expire(Details *details)
 {
     details->expired_at = clock_now();
-    store_expire(details->store);
+    shelf_expire(details->shelf);
 }
 
 static bool is_filled(GBytes *bytes)
@@ -118,8 +118,8 @@ static bool may_ask_for_script(Details *details)
 
 static GBytes *peek_script(Details *details, Job *job)
 {
-    GBytes *stored = store_peek(details->store, &stored_script_source, job, NO_TASK);
-    GBytes *live = store_peek(details->store, &live_script_source, job, NO_TASK);
+    GBytes *stored = shelf_peek(details->shelf, &stored_script_source, job, NO_TASK);
+    GBytes *live = shelf_peek(details->shelf, &live_script_source, job, NO_TASK);
 
     if (is_filled(stored) || is_filled(live))
         return is_filled(stored) ? stored : live;
@@ -132,17 +132,17 @@ static GBytes *peek_script(Details *details, Job *job)
 
 static int need_script(Details *details, Job *job, gint64 since)
 {
-    Store *store = details->store;
+    Shelf *shelf = details->shelf;
 
-    if (is_filled(store_peek(store, &live_script_source, job, NO_TASK)))
-        return store_need(store, &live_script_source, job, NO_TASK, since);
-    int stored = store_need(store, &stored_script_source, job, NO_TASK, since);
-    if (stored == NOT_YET || is_filled(store_peek(store, &stored_script_source, job, NO_TASK)))
+    if (is_filled(shelf_peek(shelf, &live_script_source, job, NO_TASK)))
+        return shelf_need(shelf, &live_script_source, job, NO_TASK, since);
+    int stored = shelf_need(shelf, &stored_script_source, job, NO_TASK, since);
+    if (stored == NOT_YET || is_filled(shelf_peek(shelf, &stored_script_source, job, NO_TASK)))
         return stored;
-    if (!store_is_settled(store, &live_script_source, job, NO_TASK, since) && !may_ask_for_script(details))
+    if (!shelf_is_settled(shelf, &live_script_source, job, NO_TASK, since) && !may_ask_for_script(details))
         return stored;
-    int live = store_need(store, &live_script_source, job, NO_TASK, since);
-    return live || is_filled(store_peek(store, &live_script_source, job, NO_TASK)) ? live : stored;
+    int live = shelf_need(shelf, &live_script_source, job, NO_TASK, since);
+    return live || is_filled(shelf_peek(shelf, &live_script_source, job, NO_TASK)) ? live : stored;
 }
 
 /* An array's own highlights are its tasks' last ones. */
@@ -157,14 +157,14 @@ int details_need(Details *details, Job *job, int task, Detail detail, gint64 sin
 {
     if (detail == DETAIL_SCRIPT)
         return need_script(details, job, since);
-    return store_need(details->store, source_for(job, task, detail), job, task, since);
+    return shelf_need(details->shelf, source_for(job, task, detail), job, task, since);
 }
 
 GBytes *details_peek(Details *details, Job *job, int task, Detail detail)
 {
     if (detail == DETAIL_SCRIPT)
         return peek_script(details, job);
-    return store_peek(details->store, source_for(job, task, detail), job, task);
+    return shelf_peek(details->shelf, source_for(job, task, detail), job, task);
 }
 
 static void on_survey(int error, json_t *found, void *data)

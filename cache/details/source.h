@@ -1,4 +1,4 @@
-/* Between the store of answers (store.c) and the code that fetches each kind. Private to this folder. */
+/* Between the shelf of answers (shelf.c) and the code that fetches each kind. Private to this folder. */
 #pragma once
 
 #include "cache/details/details.h"
@@ -15,10 +15,10 @@ typedef struct {
 } Target;
 
 typedef struct Source Source;
-typedef struct Store Store;
+typedef struct Shelf Shelf;
 
 typedef struct {
-    Store *store;
+    Shelf *shelf;
     Link *link;
     const Source *source;
     GPtrArray *targets; /* of Target; the first is the one being read, and must be answered */

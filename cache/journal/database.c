@@ -76,7 +76,7 @@ static int fail(Database *database, int code)
 
     g_free(database->error);
     database->error = g_strdup_printf("%s: %s", database->path,
-                                      full              ? "the disk or the quota is full; free some space there"
+                                      full ? "the disk or the quota is full; free some space there"
                                       : is_damage(code) ? "it is damaged; mount again to set it aside"
                                                         : sqlite3_errstr(code));
     if (is_damage(code))
@@ -110,7 +110,8 @@ static void read_row(sqlite3_stmt *statement, Row *row)
     }
 }
 
-static int run(Database *database, const char *sql, const Row *values, void (*each)(Row *, void *), void *data)
+static int run(Database *database, const char *sql, const Row *values, void (*each)(Row *, void *),
+               void *data)
 {
     sqlite3_stmt *statement = g_hash_table_lookup(database->statements, sql);
     int code = statement ? SQLITE_OK : sqlite3_prepare_v2(database->sqlite, sql, -1, &statement, NULL);
@@ -153,7 +154,8 @@ static void disconnect(Database *database)
 {
     GHashTableIter iter;
     void *statement;
-    for (g_hash_table_iter_init(&iter, database->statements); g_hash_table_iter_next(&iter, NULL, &statement);)
+    for (g_hash_table_iter_init(&iter, database->statements);
+         g_hash_table_iter_next(&iter, NULL, &statement);)
         sqlite3_finalize(statement);
     g_hash_table_remove_all(database->statements);
     sqlite3_close(g_steal_pointer(&database->sqlite));
@@ -211,16 +213,18 @@ static int inspect(Database *database, gint64 *format)
 
 static bool set_aside(Database *database, char **warning)
 {
-    g_autofree char *aside = g_strdup_printf("%s.damaged-%" G_GINT64_FORMAT, database->path, g_get_real_time());
+    g_autofree char *aside =
+        g_strdup_printf("%s.damaged-%" G_GINT64_FORMAT, database->path, g_get_real_time());
     g_autofree char *log = g_strconcat(database->path, "-wal", NULL);
     g_autofree char *log_aside = g_strconcat(aside, "-wal", NULL);
 
     disconnect(database);
     if ((rename(log, log_aside) != 0 && errno != ENOENT) || rename(database->path, aside) != 0)
         return false;
-    *warning = g_strdup_printf("the journal was damaged and is set aside as %s; drafts and directory names stay "
-                               "in it, and jobs that Slurm still knows show as NAME-ID",
-                               aside);
+    *warning =
+        g_strdup_printf("the journal was damaged and is set aside as %s; drafts and directory names stay "
+                        "in it, and jobs that Slurm still knows show as NAME-ID",
+                        aside);
     return true;
 }
 
@@ -238,12 +242,13 @@ static bool take_lock(Database *database, const char *folder, char **error)
         g_usleep(10000);
 
     if (result != 0 && errno == EWOULDBLOCK)
-        *error = g_strdup_printf("another mount holds the state folder %s; unmount it, or give this one its own "
-                                 "with -o state=DIR",
-                                 folder);
+        *error =
+            g_strdup_printf("another mount holds the state folder %s; unmount it, or give this one its own "
+                            "with -o state=DIR",
+                            folder);
     else if (result != 0)
-        *error = g_strdup_printf("cannot use the state folder %s: %s; choose another with -o state=DIR", folder,
-                                 g_strerror(errno));
+        *error = g_strdup_printf("cannot use the state folder %s: %s; choose another with -o state=DIR",
+                                 folder, g_strerror(errno));
     return result == 0;
 }
 
@@ -256,14 +261,16 @@ static bool prepare(Database *database, char **warning, char **error)
         code = inspect(database, &format);
     }
     if (code == SQLITE_OK && format > FORMAT) {
-        *error = g_strdup_printf("%s was written by a newer slurmfs (format %d, and this one reads %d); upgrade, "
-                                 "or choose another folder with -o state=DIR",
-                                 database->path, (int)format, FORMAT);
+        *error =
+            g_strdup_printf("%s was written by a newer slurmfs (format %d, and this one reads %d); upgrade, "
+                            "or choose another folder with -o state=DIR",
+                            database->path, (int)format, FORMAT);
         return false;
     }
     if (code == SQLITE_OK)
-        code = sqlite3_exec(database->sqlite, "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
-                                              "PRAGMA journal_size_limit = 8388608",
+        code = sqlite3_exec(database->sqlite,
+                            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
+                            "PRAGMA journal_size_limit = 8388608",
                             NULL, NULL, NULL);
     if (code == SQLITE_OK && format != FORMAT)
         code = sqlite3_exec(database->sqlite, schema, NULL, NULL, NULL);

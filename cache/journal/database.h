@@ -28,7 +28,8 @@ void row_clear(Row *row);
 
 /*
  * Locks `folder`, making it if missing, and opens the journal there. One that is damaged is set aside, and
- * `warning` says so. NULL, with `error`, if the folder is held or unusable or the journal is a newer release's.
+ * `warning` says so. NULL, with `error`, if the folder is held or unusable or the journal is a newer
+ * release's.
  */
 Database *database_open(const char *folder, char **warning, char **error);
 void database_close(Database *database);

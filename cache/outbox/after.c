@@ -55,7 +55,8 @@ static void add_term(GString *terms, const char *kind, const char *id)
     g_string_append_printf(terms, "%s%s%s%s", terms->len ? "," : "", kind, *id ? ":" : "", id);
 }
 
-/* Slurm takes a dependency on a job that it has forgotten for met, so only a job seen just now is passed on. */
+/* Slurm takes a dependency on a job that it has forgotten for met, so only a job seen just now is passed on.
+ */
 static int await_fresh(Cache *cache, Job *earlier)
 {
     gint64 now = clock_now();
@@ -175,7 +176,8 @@ static void retargeted(const SlurmReply *reply, void *data)
 
     job->ledger->needs_retarget = again || job->ledger->retargeted_since;
     if (reply->error == -EPERM)
-        events_add(errand->cache, job, NULL, "it could not be made to wait for the new run: %s", reply->message);
+        events_add(errand->cache, job, NULL, "it could not be made to wait for the new run: %s",
+                   reply->message);
     else if (!reply->error)
         events_add(errand->cache, job, NULL, "now waits for the new run of the job that it is `after`");
     job->ledger->acted_at = clock_now();

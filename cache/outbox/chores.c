@@ -64,7 +64,8 @@ static void fetch_progressed(const char *text, void *data)
 static void add_logs(GPtrArray *logs, const Job *job, int task)
 {
     for (Stream stream = STREAM_OUT; stream <= STREAM_ERR && job_has_started(job, task); stream++) {
-        char *path = stream == STREAM_ERR && job_logs_merged(job, task) ? NULL : job_log_path(job, task, stream);
+        char *path =
+            stream == STREAM_ERR && job_logs_merged(job, task) ? NULL : job_log_path(job, task, stream);
         if (path)
             g_ptr_array_add(logs, path);
     }
@@ -101,7 +102,8 @@ static void fetch(Cache *cache, Job *job, const char *to, const Asker *asker)
         .logs = (const char *const *)logs->pdata,
     };
     chore->errand = asker ? NULL : errand_begin(cache, job, false);
-    projects_fetch(cache->outbox->projects, &order, (TransferWatch){.progress = fetch_progressed, .done = transferred, .data = chore});
+    projects_fetch(cache->outbox->projects, &order,
+                   (TransferWatch){.progress = fetch_progressed, .done = transferred, .data = chore});
 }
 
 int chores_fetch(Cache *cache, Job *job, const char *to, Asker asker)
@@ -111,7 +113,8 @@ int chores_fetch(Cache *cache, Job *job, const char *to, Asker asker)
     g_autofree char *planned = job->record ? destination(job) : NULL;
     if (!job->record || (!to && !planned)) {
         events_add(cache, job, asker.who, "fetch was refused: %s",
-                   job->record ? "the spec names no folder for it; write `fetch DIR`" : "the job has not run");
+                   job->record ? "the spec names no folder for it; write `fetch DIR`"
+                               : "the job has not run");
         return -EPERM;
     }
     fetch(cache, job, to ? to : planned, &asker);

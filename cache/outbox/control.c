@@ -69,8 +69,8 @@ static void acted(const SlurmReply *reply, void *data)
         events_add(cache, job, act->who, "%s: no answer came, so the outcome is unknown", act->what);
         job->ledger->seen_at = 0;
     } else {
-        events_add(cache, job, act->who, "%s %s: %s", act->what, reply->error == -EPERM ? "was refused" : "failed",
-                   reply->message);
+        events_add(cache, job, act->who, "%s %s: %s", act->what,
+                   reply->error == -EPERM ? "was refused" : "failed", reply->message);
     }
     ticket_close(cache, act->ticket, !reply->error || reply->error == -EPERM ? reply->error : -EHOSTUNREACH);
     job_unref(job);
@@ -82,7 +82,8 @@ static void acted(const SlurmReply *reply, void *data)
 static int check_identity(Cache *cache, Job *job, gint64 since)
 {
     gint64 known_at = MAX(job->ledger->seen_at, job->ledger->acted_at);
-    if (job_has_ended(job, NO_TASK) || (known_at && since - known_at < MAX(trusted_for, poller_max_age(cache))))
+    if (job_has_ended(job, NO_TASK) ||
+        (known_at && since - known_at < MAX(trusted_for, poller_max_age(cache))))
         return 0;
     return poller_need_job(cache, job, since);
 }
@@ -148,13 +149,15 @@ int control_remove_task(Cache *cache, Job *job, int task, Asker asker)
 
 static int withdraw(Cache *cache, Job *job, Asker asker)
 {
-    bool may_exist = job->stage == STAGE_LOST || (job->stage == STAGE_SUBMITTING && submit_may_have_left(job));
+    bool may_exist =
+        job->stage == STAGE_LOST || (job->stage == STAGE_SUBMITTING && submit_may_have_left(job));
 
     job->ledger->withdrawn = may_exist;
     job->ledger->testing = job->ledger->needs_sync = false;
     job->ledger->retry_at = 0;
     if (job->stage == STAGE_SUBMITTING)
-        events_add(cache, job, asker.who, may_exist ? "withdrawn; if Slurm has it, it will be cancelled" : "withdrawn");
+        events_add(cache, job, asker.who,
+                   may_exist ? "withdrawn; if Slurm has it, it will be cancelled" : "withdrawn");
     if (job->stage == STAGE_SUBMITTING && !may_exist) {
         job->stage = STAGE_DRAFT;
         job->ledger->last_status = g_intern_string("DRAFT");
@@ -179,8 +182,9 @@ int control_remove(Cache *cache, Job *job, Asker asker)
 
     bool already_cancelled = g_str_equal(job_status(job, NO_TASK), "CANCELLED") && !job->tasks;
     if (!job_has_ended(job, NO_TASK) && !already_cancelled && jobs_by_id(cache->jobs, job->record->id) == job)
-        return start((Act){.cache = cache, .job = job, .task = NO_TASK, .action = ACTION_CANCEL, .removal = true},
-                     NULL, asker);
+        return start(
+            (Act){.cache = cache, .job = job, .task = NO_TASK, .action = ACTION_CANCEL, .removal = true},
+            NULL, asker);
     leave_jobs(cache, job, asker.who);
     return 0;
 }
@@ -195,8 +199,8 @@ static void withdrawn_cancelled(const SlurmReply *reply, void *data)
         events_add(errand->cache, job, NULL, "cancelled, since it turned up after its removal");
         assume_done(errand->cache, job, NO_TASK, ACTION_CANCEL);
     } else if (reply->error == -EPERM) {
-        events_add(errand->cache, job, NULL, "it turned up after its removal, and Slurm refused to cancel it: %s",
-                   reply->message);
+        events_add(errand->cache, job, NULL,
+                   "it turned up after its removal, and Slurm refused to cancel it: %s", reply->message);
         tracker_relist(errand->cache, job);
     }
     errand_end(errand, job->ledger->withdrawn);
@@ -234,7 +238,8 @@ void control_clean(Cache *cache, bool (*keep)(const Job *job, void *data), void 
 
     for (guint i = 0; i < listed->len; i++) {
         Job *job = listed->pdata[i];
-        if (job->stage != STAGE_SUBMITTED || !job_has_ended(job, NO_TASK) || job->protected || keep(job, data))
+        if (job->stage != STAGE_SUBMITTED || !job_has_ended(job, NO_TASK) || job->protected ||
+            keep(job, data))
             continue;
         jobs_move(cache->jobs, job, PLACE_HISTORY, NULL);
         moved++;

@@ -21,7 +21,7 @@ char *outbox_bind_after(Cache *cache, const Job *job, GPtrArray *after, bool dra
 typedef enum {
     OUTBOX_IDLE,       /* nothing of the job is on its way to sbatch */
     OUTBOX_SENDING,    /* its first answer is expected any moment */
-    OUTBOX_CAPTURING, /* its project is being read, and an edit now would still reach it */
+    OUTBOX_CAPTURING,  /* its project is being read, and an edit now would still reach it */
     OUTBOX_SYNCING,    /* that waits for a transfer, which has a deadline of its own */
     OUTBOX_OBSTRUCTED, /* it waits for the link or for Slurm */
 } OutboxState;
@@ -53,7 +53,8 @@ int control_remove_task(Cache *cache, Job *job, int task, Asker asker);
 /* `to` is absolute, or NULL for the spec's. */
 int chores_fetch(Cache *cache, Job *job, const char *to, Asker asker);
 int chores_sync(Cache *cache, const SyncOrder *order, Asker asker);
-int chores_registry_login(Cache *cache, const char *host, const char *user, const char *password, Asker asker);
+int chores_registry_login(Cache *cache, const char *host, const char *user, const char *password,
+                          Asker asker);
 
 void control_protect(Cache *cache, Job *job, bool protect, const char *who);
 void control_rename_draft(Cache *cache, Job *job, const char *dir);

@@ -53,8 +53,9 @@ void outbox_reject(Cache *cache, Job *job, const char *error, const char *who)
     reject(cache, clean_draft(cache, job), error, who);
 }
 
-static const char offline_sync[] = "the cluster is offline, and `sync` cannot wait, since the code would have moved "
-                                   "on; save again once `connection` says connected";
+static const char offline_sync[] =
+    "the cluster is offline, and `sync` cannot wait, since the code would have moved "
+    "on; save again once `connection` says connected";
 
 void outbox_submit(Cache *cache, Job *job, Plan *plan, GPtrArray *files, const char *who)
 {
@@ -293,7 +294,8 @@ static void send_to_sbatch(Cache *cache, Job *job)
     };
     ledger->tested_save = ledger->saves;
     ledger->sends += !ledger->testing;
-    slurm_submit(cache->link, &submission, ledger->testing ? tested : answered, errand_begin(cache, job, true));
+    slurm_submit(cache->link, &submission, ledger->testing ? tested : answered,
+                 errand_begin(cache, job, true));
 }
 
 static void sync_progressed(const char *text, void *data)
@@ -317,7 +319,8 @@ static void synced(const TransferReply *reply, void *data)
     Job *job = errand->job;
 
     if (job->stage == STAGE_SUBMITTING && reply->error) {
-        g_autofree char *error = g_strconcat("the sync failed, so nothing was submitted: ", reply->message, NULL);
+        g_autofree char *error =
+            g_strconcat("the sync failed, so nothing was submitted: ", reply->message, NULL);
         reject(errand->cache, job, error, NULL);
     } else if (job->stage == STAGE_SUBMITTING) {
         job->ledger->needs_sync = false;
@@ -334,8 +337,9 @@ static bool is_recorded(Cache *cache, Job *job)
 {
     int state = job->ledger->intent ? journal_reached(cache->journal, job->ledger->intent) : 0;
     if (state && state != NOT_YET) {
-        g_autofree char *error = g_strdup_printf("not submitted, since it cannot be recorded in %s; then save again",
-                                                 journal_error(cache->journal));
+        g_autofree char *error =
+            g_strdup_printf("not submitted, since it cannot be recorded in %s; then save again",
+                            journal_error(cache->journal));
         reject(cache, job, error, NULL);
     } else if (!state && job->ledger->intent) {
         job->ledger->intent = 0;
@@ -352,10 +356,14 @@ void submit_step(Cache *cache, Job *job)
     if (!is_recorded(cache, job) || jobs_load(cache->jobs, job) != 0)
         return;
     if (ledger->needs_sync && !leaving && ledger->recovered) {
-        give_up(cache, job, "the mount ended during the sync, and the code may have moved on since; save again");
+        give_up(cache, job,
+                "the mount ended during the sync, and the code may have moved on since; save again");
     } else if (ledger->needs_sync && !leaving) {
         projects_sync(cache->outbox->projects, job->plan->sync,
-                      (TransferWatch){.progress = sync_progressed, .captured = sync_captured, .done = synced, .data = errand_begin(cache, job, false)});
+                      (TransferWatch){.progress = sync_progressed,
+                                      .captured = sync_captured,
+                                      .done = synced,
+                                      .data = errand_begin(cache, job, false)});
     } else if (!outbox_has_room(cache) || (!cache_is_connected(cache) && !ledger->testing)) {
         return;
     } else if (leaving) {

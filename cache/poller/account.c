@@ -13,8 +13,9 @@ typedef struct {
     void *data;
 } Query;
 
-static const char assumed_log[] = "Slurm kept neither this job's log path nor its script, so its default log name "
-                                  "is assumed";
+static const char assumed_log[] =
+    "Slurm kept neither this job's log path nor its script, so its default log name "
+    "is assumed";
 
 static void finish(Query *query, int error)
 {
@@ -40,8 +41,8 @@ static GArray *select_pathless(Query *query)
         const Record *row = query->records->pdata[i];
         void *key = GUINT_TO_POINTER(row->id);
         gsize archived = GPOINTER_TO_SIZE(g_hash_table_lookup(query->cache->jobs->archived, key));
-        if (row->batch && !row->output && state_is_final(row->state) && (gsize)row->submitted > archived && !known_job(query, row) &&
-            g_hash_table_add(query->ids, key))
+        if (row->batch && !row->output && state_is_final(row->state) && (gsize)row->submitted > archived &&
+            !known_job(query, row) && g_hash_table_add(query->ids, key))
             g_array_append_val(ids, row->id);
     }
     return ids;
@@ -85,7 +86,8 @@ static void got_jobs(const SlurmReply *reply, void *data)
         return;
     }
     while (reply->records->len)
-        g_ptr_array_add(query->records, g_ptr_array_steal_index_fast(reply->records, reply->records->len - 1));
+        g_ptr_array_add(query->records,
+                        g_ptr_array_steal_index_fast(reply->records, reply->records->len - 1));
     g_autoptr(GArray) ids = select_pathless(query);
     if (ids->len)
         slurm_stored_scripts(query->cache->link, ids, got_scripts, query);
@@ -101,8 +103,12 @@ static Query *query_new(Cache *cache, AccountDone done, void *data)
         return NULL;
     }
     Query *query = g_new(Query, 1);
-    *query = (Query){cache, clock_now(), g_ptr_array_new_with_free_func((GDestroyNotify)record_free),
-                     g_hash_table_new(NULL, NULL), done, data};
+    *query = (Query){cache,
+                     clock_now(),
+                     g_ptr_array_new_with_free_func((GDestroyNotify)record_free),
+                     g_hash_table_new(NULL, NULL),
+                     done,
+                     data};
     return query;
 }
 

@@ -77,7 +77,8 @@ static void conclude(Cache *cache, Job *job, bool starts_are_known)
 static void take_mark(Job *job, const Mark *mark, GHashTable *rows)
 {
     const Record *known = job_record(job, mark->task);
-    if (!known || (job->tasks && !ranges_has(job->ledger->missing, mark->task)) || mark->restart < known->restarts)
+    if (!known || (job->tasks && !ranges_has(job->ledger->missing, mark->task)) ||
+        mark->restart < known->restarts)
         return;
 
     Record *row = g_hash_table_lookup(rows, GINT_TO_POINTER(mark->task));
@@ -165,9 +166,9 @@ static void answered(int error, GPtrArray *records, void *data)
         ledger->account_failed = error && error != -EOPNOTSUPP;
         ledger->account_knows = g_hash_table_contains(known, job);
         ledger->wants_account &= ledger->account_failed;
-        if (!ledger->missing_since || (g_hash_table_contains(live, job) &&
-                                       clock_now() - ledger->missing_since < runaway_after))
-            {ledger->resolving = false;
+        if (!ledger->missing_since ||
+            (g_hash_table_contains(live, job) && clock_now() - ledger->missing_since < runaway_after)) {
+            ledger->resolving = false;
         } else if (job->plan && job->plan->marks) {
             ledger->last_resort = true;
             watch_read_marks(cache, job);

@@ -14,7 +14,9 @@
 #include "cache/poller/poller.h"
 #include "cache/table.h"
 
-enum { MAX_ATTEMPTS = 1000 };
+enum {
+    MAX_ATTEMPTS = 1000
+};
 
 struct Poller *poller_new(Cache *cache);
 void poller_free(struct Poller *poller);

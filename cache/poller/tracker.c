@@ -79,7 +79,8 @@ static void note_restarts(Cache *cache, Job *job, const Record *old, const Recor
 /* Slurm reports these a moment before it requeues the job. */
 static bool may_be_requeued(const char *state)
 {
-    return g_str_equal(state, "NODE_FAIL") || g_str_equal(state, "PREEMPTED") || g_str_equal(state, "BOOT_FAIL");
+    return g_str_equal(state, "NODE_FAIL") || g_str_equal(state, "PREEMPTED") ||
+           g_str_equal(state, "BOOT_FAIL");
 }
 
 /* Brings `row` into line with what is known. Returns whether it may yet be taken back. */
@@ -97,7 +98,8 @@ static bool reconcile(Cache *cache, Job *job, Record *row, Source source)
         record_set(&row->state, "CANCELLED");
         return true;
     }
-    return source == SOURCE_QUEUE && may_be_requeued(row->state) && !(old && g_str_equal(old->state, row->state));
+    return source == SOURCE_QUEUE && may_be_requeued(row->state) &&
+           !(old && g_str_equal(old->state, row->state));
 }
 
 /* sacct lags, so it speaks only of the end of what squeue has forgotten. */
@@ -106,7 +108,8 @@ static bool is_news_from_account(const Job *job, const Record *row)
     if (!state_is_final(row->state))
         return false;
     if (row->shape == SHAPE_SINGLE || !job->tasks)
-        return job->ledger->missing_since || (job_has_ended(job, NO_TASK) && !state_is_final(job->record->state));
+        return job->ledger->missing_since ||
+               (job_has_ended(job, NO_TASK) && !state_is_final(job->record->state));
     int task = row->group ? ranges_next(row->group, -1) : row->task;
     return !ranges_has(job->all_tasks, task) || ranges_has(job->ledger->missing, task) ||
            g_str_equal(job_status(job, task), "UNKNOWN");
@@ -169,7 +172,8 @@ static char *free_name(Cache *cache, const char *name, guint32 id)
 
 void tracker_relist(Cache *cache, Job *job)
 {
-    g_autofree char *dir = free_name(cache, job->record->name ? job->record->name : job->dir, job->record->id);
+    g_autofree char *dir =
+        free_name(cache, job->record->name ? job->record->name : job->dir, job->record->id);
     g_clear_pointer(&job->successor, job_unref);
     jobs_move(cache->jobs, job, PLACE_JOBS, dir);
 }
@@ -215,7 +219,8 @@ static void update(Cache *cache, Job *job, const Report *report)
 static void adopt(Cache *cache, const Report *report)
 {
     const Record *first = report->rows[0];
-    gint64 archived = (gint64)GPOINTER_TO_SIZE(g_hash_table_lookup(cache->jobs->archived, GUINT_TO_POINTER(first->id)));
+    gint64 archived =
+        (gint64)GPOINTER_TO_SIZE(g_hash_table_lookup(cache->jobs->archived, GUINT_TO_POINTER(first->id)));
     bool all_final = true;
     gint64 submitted = G_MAXINT64;
 
@@ -267,7 +272,8 @@ static void take_report(Cache *cache, const Report *report)
     Job *job = ours ? ours : jobs_by_id(cache->jobs, first->id);
     if (job && tracker_is_same_job(job, first))
         update(cache, job, report);
-    else if (!job || first->submitted > (job->ledger->earliest ? job->ledger->earliest : job->first_submitted))
+    else if (!job ||
+             first->submitted > (job->ledger->earliest ? job->ledger->earliest : job->first_submitted))
         adopt(cache, report);
 }
 

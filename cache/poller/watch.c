@@ -97,8 +97,8 @@ static void read_marks(Cache *cache, Job *job)
     g_autoptr(GBytes) content = NULL;
     int error = log_refresh(ledger->marks, LOG_CONTENT, ledger->marks_wanted_at);
     if (!error)
-        error = log_read(ledger->marks, 0, MIN(log_peek(ledger->marks).size, MAX_MARKS), ledger->marks_wanted_at,
-                         &content);
+        error = log_read(ledger->marks, 0, MIN(log_peek(ledger->marks).size, MAX_MARKS),
+                         ledger->marks_wanted_at, &content);
     if (error == NOT_YET)
         return;
 
@@ -161,7 +161,8 @@ void watch_after_poll(Cache *cache)
     GHashTableIter iter;
     Job *job;
 
-    for (g_hash_table_iter_init(&iter, cache->watch->jobs); g_hash_table_iter_next(&iter, (void **)&job, NULL);) {
+    for (g_hash_table_iter_init(&iter, cache->watch->jobs);
+         g_hash_table_iter_next(&iter, (void **)&job, NULL);) {
         JobLedger *ledger = job->ledger;
         ledger->hurries = ledger->hurries && ledger->watchers && is_behind(job) ? ledger->hurries - 1 : 0;
         if (ledger->hurries)
@@ -174,7 +175,8 @@ bool watch_is_attended(Cache *cache)
     GHashTableIter iter;
     Job *job;
 
-    for (g_hash_table_iter_init(&iter, cache->watch->jobs); g_hash_table_iter_next(&iter, (void **)&job, NULL);)
+    for (g_hash_table_iter_init(&iter, cache->watch->jobs);
+         g_hash_table_iter_next(&iter, (void **)&job, NULL);)
         if (job->ledger->watchers && !job_is_draft(job) && !job_has_ended(job, NO_TASK))
             return true;
     return cache->watch->general > 0;

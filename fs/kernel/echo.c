@@ -51,7 +51,8 @@ static int repeat(const Message *message)
 {
     const char *path = message->path;
     if (message->kind == ECHO_MODIFIED)
-        return utimensat(AT_FDCWD, path, (struct timespec[]){{0, UTIME_OMIT}, {0, UTIME_NOW}}, AT_SYMLINK_NOFOLLOW);
+        return utimensat(AT_FDCWD, path, (struct timespec[]){{0, UTIME_OMIT}, {0, UTIME_NOW}},
+                         AT_SYMLINK_NOFOLLOW);
     if (message->kind == ECHO_DELETED)
         return S_ISDIR(message->mode) ? rmdir(path) : unlink(path);
     if (S_ISDIR(message->mode))
@@ -109,7 +110,8 @@ static void advance(Echo *echo)
     while (!echo->current && !echo->timer && echo->notes.length) {
         Note *note = g_queue_peek_head(&echo->notes);
         gint64 now = clock_now();
-        if (now - MAX(echo->busy_at, note->queued_at) < quiet_first && now - note->queued_at < longest_delay) {
+        if (now - MAX(echo->busy_at, note->queued_at) < quiet_first &&
+            now - note->queued_at < longest_delay) {
             echo->timer = g_timeout_add(PAUSE_MS, on_pause_over, echo);
             return;
         }

@@ -1,7 +1,8 @@
 /*
  * inotify events for changes that did not come through the mount. No notification of FUSE raises one, but a
- * real mkdir, unlink or utimensat does. So a helper process repeats each change as such a call, and the session
- * answers it from what is already so: a request of the helper never reaches an operation that changes anything.
+ * real mkdir, unlink or utimensat does. So a helper process repeats each change as such a call, and the
+ * session answers it from what is already so: a request of the helper never reaches an operation that changes
+ * anything.
  */
 #pragma once
 

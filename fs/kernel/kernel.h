@@ -27,8 +27,8 @@ void kernel_free(Kernel *kernel);
 void kernel_wake(Kernel *kernel);
 
 /*
- * The next stat() of the node reaches the tree. This is the only notification that is sent: it takes no lock in
- * the kernel, whereas dropping a name or a page waits for whoever holds the folder or the page, and that may be
- * a request which only this process can answer. A stale name is dropped by answering ESTALE instead.
+ * The next stat() of the node reaches the tree. This is the only notification that is sent: it takes no lock
+ * in the kernel, whereas dropping a name or a page waits for whoever holds the folder or the page, and that
+ * may be a request which only this process can answer. A stale name is dropped by answering ESTALE instead.
  */
 void kernel_forget_attributes(Kernel *kernel, Node *node);

@@ -5,9 +5,9 @@
  * aside, holding no thread, and the same call is made again whenever there is news: so an operation must do
  * its work only once it will not return NOT_YET again, or note in the request what it has begun.
  *
- * A node is counted. The kernel holds one reference for as long as it remembers the node, each open handle and
- * waiting request holds one, and a child holds its parent. A parent knows its current children without holding
- * them.
+ * A node is counted. The kernel holds one reference for as long as it remembers the node, each open handle
+ * and waiting request holds one, and a child holds its parent. A parent knows its current children without
+ * holding them.
  */
 #pragma once
 
@@ -84,7 +84,8 @@ typedef struct {
     int (*lookup)(Request *request, Node *folder, const char *name, Node **out);
     int (*list)(Request *request, Node *folder, Roster *roster);
     bool list_attributes; /* looking a child up is cheap, so a listing brings the attributes too */
-    int (*make)(Request *request, Node *folder, const char *name, guint32 mode, const char *target, Node **out);
+    int (*make)(Request *request, Node *folder, const char *name, guint32 mode, const char *target,
+                Node **out);
     int (*remove)(Request *request, Node *folder, const char *name, bool is_folder);
     int (*rename)(Request *request, Node *folder, const char *name, Node *to_folder, const char *to_name,
                   bool replace);
@@ -104,8 +105,8 @@ struct Node {
 };
 
 /*
- * A zeroed object of `size` bytes that starts with a Node and is now `parent`'s child of that name. The user's
- * own files get the higher inode numbers, so that cp, which goes by them, meets those last.
+ * A zeroed object of `size` bytes that starts with a Node and is now `parent`'s child of that name. The
+ * user's own files get the higher inode numbers, so that cp, which goes by them, meets those last.
  */
 void *node_new(size_t size, const NodeType *type, Node *parent, const char *name, bool users_own);
 Node *node_ref(Node *node);

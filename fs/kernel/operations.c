@@ -150,7 +150,9 @@ int run_access(Operation *op)
 int run_setattr(Operation *op)
 {
     const NodeType *type = op->node->type;
-    int error = op->request.hasty ? 0 : type->change ? type->change(&op->request, op->node, &op->change) : -EPERM;
+    int error = op->request.hasty ? 0
+                : type->change    ? type->change(&op->request, op->node, &op->change)
+                                  : -EPERM;
     op->request.hasty |= !error;
     return error ? error : answer_attributes(op, true);
 }
@@ -158,7 +160,8 @@ int run_setattr(Operation *op)
 int run_readlink(Operation *op)
 {
     g_autofree char *target = NULL;
-    int error = op->node->type->readlink ? op->node->type->readlink(&op->request, op->node, &target) : -EINVAL;
+    int error =
+        op->node->type->readlink ? op->node->type->readlink(&op->request, op->node, &target) : -EINVAL;
     if (!error)
         fuse_reply_readlink(op->fuse, target);
     return error;
@@ -202,8 +205,8 @@ int run_rename(Operation *op)
     Node *folder = op->node;
     if (op->flags & ~RENAME_NOREPLACE)
         return -EINVAL;
-    int error = folder->type->rename ? folder->type->rename(&op->request, folder, op->name, op->to_node, op->to_name,
-                                                            !(op->flags & RENAME_NOREPLACE))
+    int error = folder->type->rename ? folder->type->rename(&op->request, folder, op->name, op->to_node,
+                                                            op->to_name, !(op->flags & RENAME_NOREPLACE))
                                      : -EPERM;
     return error ? error : answer_ok(op);
 }
@@ -232,7 +235,8 @@ void operation_release(Kernel *kernel, Handle *handle)
     close_it(handle);
 }
 
-static Handle *keep_handle(Operation *op, const Handle *opened, GDestroyNotify close_it, struct fuse_file_info *info)
+static Handle *keep_handle(Operation *op, const Handle *opened, GDestroyNotify close_it,
+                           struct fuse_file_info *info)
 {
     Handle *handle = g_memdup2(opened, sizeof *opened);
     node_ref(handle->node)->handles++;
@@ -354,8 +358,8 @@ static size_t add_listed(Operation *op, char *buffer, size_t room, const Listed 
     struct fuse_entry_param whole;
     if (needed > room)
         return needed;
-    if (next > 2 && op->node->type->list_attributes && look_up(&op->request, op->node, listed->name, &node) == 0 &&
-        describe_entry(op, node, &whole) == 0)
+    if (next > 2 && op->node->type->list_attributes &&
+        look_up(&op->request, op->node, listed->name, &node) == 0 && describe_entry(op, node, &whole) == 0)
         entry = whole;
     return fuse_add_direntry_plus(op->fuse, buffer, room, listed->name, &entry, next);
 }
@@ -368,7 +372,8 @@ int run_readdir(Operation *op)
 
     op->request.hasty = true;
     for (guint64 i = op->offset; i < entries->len; i++) {
-        size_t needed = add_listed(op, buffer + used, op->size - used, &g_array_index(entries, Listed, i), (off_t)i + 1);
+        size_t needed =
+            add_listed(op, buffer + used, op->size - used, &g_array_index(entries, Listed, i), (off_t)i + 1);
         if (needed > op->size - used)
             break;
         used += needed;

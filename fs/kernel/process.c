@@ -29,7 +29,8 @@ static char *read_proc(pid_t pid, const char *name)
     return g_file_get_contents(path, &text, NULL, NULL) ? text : NULL;
 }
 
-/* By the end of the path, which is the same in every mount namespace. Reading the link does not enter the mount. */
+/* By the end of the path, which is the same in every mount namespace. Reading the link does not enter the
+ * mount. */
 static bool holds(pid_t pid, const char *suffix)
 {
     g_autofree char *folder = g_strdup_printf("/proc/%d/fd", pid);
@@ -53,7 +54,8 @@ static void inspect(void *data)
     process->pid = group ? (pid_t)g_ascii_strtoll(group + strlen("\nTgid:"), NULL, 10) : inspection->thread;
     g_autofree char *name = read_proc(process->pid, "comm");
     g_strlcpy(process->name, name ? g_strchomp(name) : "", sizeof process->name);
-    g_autofree char *link = g_strdup_printf("/proc/%d/exe", process->pid), *file = g_file_read_link(link, NULL);
+    g_autofree char *link = g_strdup_printf("/proc/%d/exe", process->pid),
+                    *file = g_file_read_link(link, NULL);
     const char *slash = file ? strrchr(file, '/') : NULL;
     g_strlcpy(process->program, slash ? slash + 1 : process->name, sizeof process->program);
     if (!inspection->suffix)
@@ -122,12 +124,14 @@ char *process_describe(const Process *process)
 
 bool process_is_shell(const Process *process)
 {
-    static const char *const shells[] = {"sh", "bash", "dash", "ash", "zsh", "ksh", "mksh", "fish", "csh", "tcsh", NULL};
+    static const char *const shells[] = {"sh",   "bash", "dash", "ash",  "zsh", "ksh",
+                                         "mksh", "fish", "csh",  "tcsh", NULL};
     return g_strv_contains(shells, process->program) || g_strv_contains(shells, process->name);
 }
 
 bool process_is_copier(const Process *process)
 {
-    static const char *const copiers[] = {"cp", "mv", "rsync", "tar", "bsdtar", "unzip", "scp", "install", NULL};
+    static const char *const copiers[] = {"cp",    "mv",  "rsync",   "tar", "bsdtar",
+                                          "unzip", "scp", "install", NULL};
     return g_strv_contains(copiers, process->name);
 }

@@ -4,7 +4,7 @@
 #include "fs/kernel/node.h"
 
 typedef struct {
-    pid_t pid; /* of the whole process; the thread's own if /proc did not tell */
+    pid_t pid;        /* of the whole process; the thread's own if /proc did not tell */
     char name[16];    /* as ps shows it: for a script, the script's */
     char program[16]; /* its executable's */
     bool exiting;

@@ -32,7 +32,8 @@ static void on_access(fuse_req_t fuse, fuse_ino_t id, int mask)
     session_dispatch(fuse, id, (Operation){.run = run_access, .mode = mask});
 }
 
-static void on_setattr(fuse_req_t fuse, fuse_ino_t id, struct stat *wanted, int which, struct fuse_file_info *info)
+static void on_setattr(fuse_req_t fuse, fuse_ino_t id, struct stat *wanted, int which,
+                       struct fuse_file_info *info)
 {
     gint64 mtime = which & FUSE_SET_ATTR_MTIME_NOW ? clock_epoch() : MAX(wanted->st_mtime, 0);
     Change change = {
@@ -83,8 +84,9 @@ static void on_rename(fuse_req_t fuse, fuse_ino_t folder, const char *name, fuse
                       const char *to_name, unsigned flags)
 {
     Node *to_node = session_node(fuse_req_userdata(fuse), to_folder);
-    session_dispatch(fuse, folder,
-                     (Operation){.run = run_rename, .name = name, .to_node = to_node, .to_name = to_name, .flags = flags});
+    session_dispatch(
+        fuse, folder,
+        (Operation){.run = run_rename, .name = name, .to_node = to_node, .to_name = to_name, .flags = flags});
 }
 
 static void on_open(fuse_req_t fuse, fuse_ino_t id, struct fuse_file_info *info)
@@ -92,22 +94,26 @@ static void on_open(fuse_req_t fuse, fuse_ino_t id, struct fuse_file_info *info)
     session_dispatch(fuse, id, (Operation){.run = run_open, .flags = info->flags});
 }
 
-static void on_create(fuse_req_t fuse, fuse_ino_t folder, const char *name, mode_t mode, struct fuse_file_info *info)
+static void on_create(fuse_req_t fuse, fuse_ino_t folder, const char *name, mode_t mode,
+                      struct fuse_file_info *info)
 {
-    session_dispatch(fuse, folder,
-                     (Operation){.run = run_create, .name = name, .mode = S_IFREG | (mode & 0777), .flags = info->flags});
+    session_dispatch(
+        fuse, folder,
+        (Operation){.run = run_create, .name = name, .mode = S_IFREG | (mode & 0777), .flags = info->flags});
 }
 
 static void on_read(fuse_req_t fuse, fuse_ino_t id, size_t size, off_t offset, struct fuse_file_info *info)
 {
-    session_dispatch(fuse, id, (Operation){.run = run_read, .handle = handle_of(info), .offset = offset, .size = size});
+    session_dispatch(fuse, id,
+                     (Operation){.run = run_read, .handle = handle_of(info), .offset = offset, .size = size});
 }
 
 static void on_write(fuse_req_t fuse, fuse_ino_t id, const char *bytes, size_t size, off_t offset,
                      struct fuse_file_info *info)
 {
     g_autoptr(GBytes) data = g_bytes_new_static(bytes, size);
-    session_dispatch(fuse, id, (Operation){.run = run_write, .handle = handle_of(info), .offset = offset, .data = data});
+    session_dispatch(
+        fuse, id, (Operation){.run = run_write, .handle = handle_of(info), .offset = offset, .data = data});
 }
 
 static void on_flush(fuse_req_t fuse, fuse_ino_t id, struct fuse_file_info *info)
@@ -133,14 +139,17 @@ static void on_opendir(fuse_req_t fuse, fuse_ino_t id, struct fuse_file_info *in
 
 static void on_readdir(fuse_req_t fuse, fuse_ino_t id, size_t size, off_t offset, struct fuse_file_info *info)
 {
-    session_dispatch(fuse, id,
-                     (Operation){.run = run_readdir, .handle = handle_of(info), .offset = offset, .size = size});
+    session_dispatch(
+        fuse, id, (Operation){.run = run_readdir, .handle = handle_of(info), .offset = offset, .size = size});
 }
 
-static void on_readdirplus(fuse_req_t fuse, fuse_ino_t id, size_t size, off_t offset, struct fuse_file_info *info)
+static void on_readdirplus(fuse_req_t fuse, fuse_ino_t id, size_t size, off_t offset,
+                           struct fuse_file_info *info)
 {
-    session_dispatch(fuse, id,
-                     (Operation){.run = run_readdir, .handle = handle_of(info), .offset = offset, .size = size, .flags = 1});
+    session_dispatch(
+        fuse, id,
+        (Operation){
+            .run = run_readdir, .handle = handle_of(info), .offset = offset, .size = size, .flags = 1});
 }
 
 /* File managers refuse to copy to a disk without room, so it shows what one draft may hold. */

@@ -10,8 +10,8 @@ enum {
 };
 
 /*
- * The kernel reports every signal, SIGCHLD too, and few programs try a stat() again after EINTR. So a wait that
- * is about to end by itself is allowed to.
+ * The kernel reports every signal, SIGCHLD too, and few programs try a stat() again after EINTR. So a wait
+ * that is about to end by itself is allowed to.
  */
 static const gint64 signal_grace = G_TIME_SPAN_SECOND;
 
@@ -54,7 +54,8 @@ static bool attempt(Operation *operation)
     request->late = age >= kernel->options.timeout_ms * G_TIME_SPAN_MILLISECOND;
     request->patient = request->asleep = false;
     int error = kernel->closing ? -ENOTCONN : operation->run(operation);
-    if (error == NOT_YET && operation->interrupted && !operation->firm && (request->asleep || age >= signal_grace))
+    if (error == NOT_YET && operation->interrupted && !operation->firm &&
+        (request->asleep || age >= signal_grace))
         error = -EINTR;
     else if (error == NOT_YET && (request->hasty || (request->late && !request->patient && !request->asleep)))
         error = -EHOSTUNREACH;
@@ -100,7 +101,8 @@ static void put_aside(const Operation *borrowed)
     operation->name = g_strdup(borrowed->name);
     operation->to_name = g_strdup(borrowed->to_name);
     if (operation->data)
-        operation->data = g_bytes_new(g_bytes_get_data(borrowed->data, NULL), g_bytes_get_size(borrowed->data));
+        operation->data =
+            g_bytes_new(g_bytes_get_data(borrowed->data, NULL), g_bytes_get_size(borrowed->data));
     g_queue_push_tail(&operation->kernel->waiting, operation);
     fuse_req_interrupt_func(operation->fuse, on_interrupt, operation);
     keep_ticking(operation->kernel);
@@ -180,7 +182,8 @@ void session_init(void *data, struct fuse_conn_info *connection)
      * Without asynchronous reads a signal can end a read, and a RELEASE never queues behind reads: it arrives
      * before whatever the closing process asks next.
      */
-    connection->want &= ~(FUSE_CAP_ASYNC_READ | FUSE_CAP_ASYNC_DIO | FUSE_CAP_READDIRPLUS_AUTO | FUSE_CAP_SPLICE_READ);
+    connection->want &=
+        ~(FUSE_CAP_ASYNC_READ | FUSE_CAP_ASYNC_DIO | FUSE_CAP_READDIRPLUS_AUTO | FUSE_CAP_SPLICE_READ);
     connection->max_background = 4096;
     connection->congestion_threshold = 4096;
     kernel->announcer = g_idle_add_full(G_PRIORITY_DEFAULT, announce, kernel, NULL);
@@ -193,7 +196,8 @@ static struct fuse_session *session_new(Kernel *kernel)
     char *words[] = {"slurmfs", options, "-d", NULL};
     struct fuse_args args = FUSE_ARGS_INIT(kernel->options.debug ? 3 : 2, words);
 
-    struct fuse_session *session = fuse_session_new(&args, &session_operations, sizeof session_operations, kernel);
+    struct fuse_session *session =
+        fuse_session_new(&args, &session_operations, sizeof session_operations, kernel);
     fuse_opt_free_args(&args);
     return session;
 }
@@ -233,7 +237,8 @@ void kernel_free(Kernel *kernel)
         fuse_session_unmount(kernel->session);
         fuse_session_destroy(kernel->session);
     }
-    for (g_hash_table_iter_init(&iter, kernel->handles); g_hash_table_iter_next(&iter, &handle, &close_handle);)
+    for (g_hash_table_iter_init(&iter, kernel->handles);
+         g_hash_table_iter_next(&iter, &handle, &close_handle);)
         ((GDestroyNotify)close_handle)(handle);
     g_hash_table_unref(kernel->handles);
     g_hash_table_unref(kernel->known);

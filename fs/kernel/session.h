@@ -17,9 +17,9 @@ struct Kernel {
     struct fuse_session *session;
     struct fuse_buf buffer;
     guint source, ticker, announcer;
-    GQueue waiting;      /* of Operation */
-    GHashTable *known;   /* the nodes that the kernel remembers */
-    GHashTable *handles; /* Handle or Roster -> the function that closes it */
+    GQueue waiting;                    /* of Operation */
+    GHashTable *known;                 /* the nodes that the kernel remembers */
+    GHashTable *handles;               /* Handle or Roster -> the function that closes it */
     GArray *stale_opens, *stale_stats; /* of Repeat */
     bool closing;
 };

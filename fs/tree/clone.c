@@ -1,7 +1,7 @@
 /*
- * A write to a generated name of a draft is either part of a copy of another job, and is dropped, or a file of
- * the user's, and is refused so that it is not lost. A copy shows by its thread having just read the same name
- * in another job, or by bringing an info.json of ours.
+ * A write to a generated name of a draft is either part of a copy of another job, and is dropped, or a file
+ * of the user's, and is refused so that it is not lost. A copy shows by its thread having just read the same
+ * name in another job, or by bringing an info.json of ours.
  */
 #include "fs/tree/item.h"
 
@@ -19,9 +19,10 @@ static const gint64 copy_within = 30 * G_TIME_SPAN_SECOND;
 
 char *clone_collision(const char *name)
 {
-    return g_strdup_printf("`%s` was not copied, since slurmfs keeps that name in a job's directory; rename it or "
-                           "use `sync`, then save spec.yaml again",
-                           name);
+    return g_strdup_printf(
+        "`%s` was not copied, since slurmfs keeps that name in a job's directory; rename it or "
+        "use `sync`, then save spec.yaml again",
+        name);
 }
 
 static int refuse(const Request *request, Item *folder, const char *name, int error)
@@ -95,8 +96,9 @@ static int admit(const Request *request, Item *folder, const char *name, guint32
     if (!folder->job || !job_is_draft(folder->job))
         return refusal;
     bool may_tell = S_ISREG(mode) && g_str_equal(name, TELLTALE) && folder->job->stage == STAGE_DRAFT;
-    return (is_cloning(request, folder, name) && !S_ISDIR(mode)) || may_tell ? 0
-                                                                             : refuse(request, folder, name, refusal);
+    return (is_cloning(request, folder, name) && !S_ISDIR(mode)) || may_tell
+               ? 0
+               : refuse(request, folder, name, refusal);
 }
 
 int clone_open(Request *request, Handle *handle)

@@ -31,13 +31,14 @@ struct Verb {
     const char *argument; /* as the help shows it: NULL for none, in brackets if it may be left out */
     int (*run)(const Order *order);
     int variant;
-    bool of_tasks;  /* a task has it too */
+    bool of_tasks; /* a task has it too */
     bool harmless; /* allowed on a read-only mount */
 };
 
 static int refuse(const Order *order, int error, const char *why)
 {
-    events_add(order->cache, order->item->job, order->asker.who, "%s was refused: %s", order->verb->name, why);
+    events_add(order->cache, order->item->job, order->asker.who, "%s was refused: %s", order->verb->name,
+               why);
     return error;
 }
 
@@ -170,7 +171,8 @@ static int sync_folder(const Order *order)
     order->request->patient = true;
     if (!result)
         return NOT_YET;
-    return result->sync ? chores_sync(order->cache, result->sync, order->asker) : refuse(order, -EINVAL, result->error);
+    return result->sync ? chores_sync(order->cache, result->sync, order->asker)
+                        : refuse(order, -EINVAL, result->error);
 }
 
 static int registry_login(const Order *order)
@@ -218,8 +220,8 @@ static int refuse_unknown(Item *item, const Verb *verbs, const char *word, const
     g_autoptr(GString) known = g_string_new(NULL);
     for (const Verb *verb = verbs; verb->name; verb++)
         if (offers(item, verb))
-            g_string_append_printf(known, "%s%s%s%s", known->len ? ", " : "", verb->name, verb->argument ? " " : "",
-                                   verb->argument ? verb->argument : "");
+            g_string_append_printf(known, "%s%s%s%s", known->len ? ", " : "", verb->name,
+                                   verb->argument ? " " : "", verb->argument ? verb->argument : "");
     events_add(item->tree->cache, item->job, who, "ctl: `%.40s` is not one of: %s", word, known->str);
     return -EINVAL;
 }
@@ -228,7 +230,8 @@ static int run_line(Request *request, Item *item, char *line, Asker asker)
 {
     const Verb *verbs = item->job ? job_verbs : mount_verbs, *verb = verbs;
     if (strlen(line) > MAX_LINE) {
-        events_add(item->tree->cache, item->job, asker.who, "ctl: a line may have %d bytes at most", MAX_LINE);
+        events_add(item->tree->cache, item->job, asker.who, "ctl: a line may have %d bytes at most",
+                   MAX_LINE);
         return -E2BIG;
     }
     char *argument = g_strstrip(line) + strcspn(line, " \t");

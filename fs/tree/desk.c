@@ -30,7 +30,8 @@ static bool is_generated(const Node *folder, const char *name)
     return folder->type == &job_type && job_name_is_generated(name);
 }
 
-/* A tool that saves by removing and making anew must find the name gone, though for everyone else it stays. */
+/* A tool that saves by removing and making anew must find the name gone, though for everyone else it stays.
+ */
 static void hide(const Request *request, Item *folder, const char *name)
 {
     trace_set(folder->tree->hidden, request->pid, item_job(folder), name);
@@ -50,7 +51,9 @@ static void unhide(const Request *request, Item *folder, const char *name)
 
 static Node *node_for(Item *folder, const char *name, guint32 mode)
 {
-    const NodeType *type = S_ISDIR(mode) ? &desk_folder_type : S_ISLNK(mode) ? &desk_link_type : &desk_file_type;
+    const NodeType *type = S_ISDIR(mode)   ? &desk_folder_type
+                           : S_ISLNK(mode) ? &desk_link_type
+                                           : &desk_file_type;
     Node *known = node_child(&folder->node, name);
     if (known && known->type == type)
         return node_ref(known);
@@ -99,7 +102,9 @@ int desk_stat(Request *request, Node *node, Attributes *out)
     Item *item = item_of(node);
     g_autofree char *path = desk_path(item);
     const StagedFile *file = path ? desk_find(item_job(item), path) : NULL;
-    guint32 type = node->type == &desk_folder_type ? S_IFDIR : node->type == &desk_link_type ? S_IFLNK : S_IFREG;
+    guint32 type = node->type == &desk_folder_type ? S_IFDIR
+                   : node->type == &desk_link_type ? S_IFLNK
+                                                   : S_IFREG;
 
     out->mode = type | (file ? file->mode & 0777 : 0600);
     out->mtime = file && !item->buffer ? file->mtime : item->mtime;
@@ -272,7 +277,8 @@ static int check_rename(Job *job, const char *from, const char *to, bool replace
     return existing && S_ISDIR(existing->mode) && holds_anything(job, to) ? -ENOTEMPTY : 0;
 }
 
-int desk_rename(Request *request, Node *node, const char *name, Node *to_node, const char *to_name, bool replace)
+int desk_rename(Request *request, Node *node, const char *name, Node *to_node, const char *to_name,
+                bool replace)
 {
     Item *folder = item_of(node), *source = item_of(node_child(node, name));
     Tree *tree = folder->tree;

@@ -1,7 +1,7 @@
 /*
  * A generated file never changes: new content is a new node with the same inode number. So its size is true,
- * no reader sees it torn, and the page cache serves it. An open of an outdated node is answered ESTALE, and the
- * kernel then finds the new one.
+ * no reader sees it torn, and the page cache serves it. An open of an outdated node is answered ESTALE, and
+ * the kernel then finds the new one.
  */
 #include "fs/tree/item.h"
 

@@ -33,7 +33,9 @@ static int day_lookup(Request *request, Node *folder, const char *name, Node **o
     GHashTable *jobs = history_of_day(cache, folder->name);
     Job *job = jobs ? g_hash_table_lookup(jobs, name) : NULL;
 
-    int error = job ? 0 : request->hasty ? -ENOENT : history_find_name(cache, folder->name, name, request->since, &job);
+    int error = job              ? 0
+                : request->hasty ? -ENOENT
+                                 : history_find_name(cache, folder->name, name, request->since, &job);
     if (!error)
         *out = job_folder(item_of(folder), name, job, NO_TASK);
     return error;
@@ -135,7 +137,8 @@ static int by_state_lookup(Request *request, Node *folder, const char *name, Nod
     Cache *cache = item_of(folder)->tree->cache;
     Job *job = jobs_by_name(cache->jobs, name);
 
-    if (job && !request->hasty && unless_late(request, poller_need_job(cache, job, request->since)) == NOT_YET)
+    if (job && !request->hasty &&
+        unless_late(request, poller_need_job(cache, job, request->since)) == NOT_YET)
         return NOT_YET;
     return job && is_in(job, folder) ? link_to_job(folder, name, job, NO_TASK, out) : -ENOENT;
 }

@@ -107,7 +107,8 @@ bool item_is_stale(Node *node)
         return false;
     if (folder->node.type->is_stale && folder->node.type->is_stale(&folder->node))
         return true;
-    return item->job != folder->job || (item->member && item->member->exists && !item->member->exists(folder));
+    return item->job != folder->job ||
+           (item->member && item->member->exists && !item->member->exists(folder));
 }
 
 const Member *members_find(const Member *members, const Item *folder, const char *name)
@@ -125,8 +126,9 @@ int members_lookup(Request *request, Node *node, const char *name, Node **out)
     if (!member)
         return -ENOENT;
 
-    *out = member->type == &generated_type ? generated_lookup(folder, member)
-                                           : item_child(folder, name, member->type, folder->job, folder->task);
+    *out = member->type == &generated_type
+               ? generated_lookup(folder, member)
+               : item_child(folder, name, member->type, folder->job, folder->task);
     item_of(*out)->member = member;
     /* Until Slurm has the job its names come and go with a close(), which waits for no invalidation. */
     (*out)->fleeting = folder->job ? folder->job->stage != STAGE_SUBMITTED || member->type == &link_type

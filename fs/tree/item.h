@@ -96,15 +96,15 @@ struct Tree {
     Hook *hook;
     Item *root;
     gint64 mounted_at, jobs_changed_at;
-    GHashTable *by_job; /* Job -> set of its Items */
-    GHashTable *by_log; /* Log -> set of its Items */
-    GHashTable *edits;  /* Job -> Edit */
-    guint held; /* how many of them wait for another */
+    GHashTable *by_job;  /* Job -> set of its Items */
+    GHashTable *by_log;  /* Log -> set of its Items */
+    GHashTable *edits;   /* Job -> Edit */
+    guint held;          /* how many of them wait for another */
     GHashTable *stirred; /* the jobs whose watchers are yet to be told of a change */
     guint stir_source;
-    Trace read[TRACES];    /* the generated file that it opened */
-    Trace hidden[TRACES];  /* the name that it removed, and must not find although it stays */
-    Trace probed[TRACES];  /* the generated name that it looked up in a draft */
+    Trace read[TRACES];   /* the generated file that it opened */
+    Trace hidden[TRACES]; /* the name that it removed, and must not find although it stays */
+    Trace probed[TRACES]; /* the generated name that it looked up in a draft */
     Trace last_log;
     guint walk_length;
 };

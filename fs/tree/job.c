@@ -121,7 +121,8 @@ static char *render_detail(const Item *item)
 
 static char *render_script(const Item *item)
 {
-    return item->job->plan && item->job->plan->script ? g_strdup(item->job->plan->script) : render_detail(item);
+    return item->job->plan && item->job->plan->script ? g_strdup(item->job->plan->script)
+                                                      : render_detail(item);
 }
 
 static char *render_usage(const Item *item)
@@ -151,7 +152,9 @@ static char *render_shell(const Item *item)
 static char *render_link(const Item *item)
 {
     const char *name = item->node.name;
-    return g_strdup(g_str_equal(name, "stderr") ? "stdout" : g_str_equal(name, "tasks") ? TASKS_FOLDER : WORK_FOLDER);
+    return g_strdup(g_str_equal(name, "stderr")  ? "stdout"
+                    : g_str_equal(name, "tasks") ? TASKS_FOLDER
+                                                 : WORK_FOLDER);
 }
 
 static bool has_id(const Item *folder)

@@ -19,8 +19,8 @@ static bool may_be_new(Cache *cache, const char *name)
 {
     const char *dash = strrchr(name, '-');
     guint64 least = MAX(jobs_last_id(cache->jobs), 1);
-    return dash && g_ascii_string_to_unsigned(dash + 1, 10, poller_info(cache).calls > 1 ? least : 1, G_MAXUINT32,
-                                              NULL, NULL);
+    return dash && g_ascii_string_to_unsigned(dash + 1, 10, poller_info(cache).calls > 1 ? least : 1,
+                                              G_MAXUINT32, NULL, NULL);
 }
 
 static int jobs_lookup(Request *request, Node *folder, const char *name, Node **out)
@@ -65,7 +65,8 @@ static int check_name(Tree *tree, const char *name)
     return jobs_by_name(tree->cache->jobs, name) ? -EEXIST : 0;
 }
 
-static int jobs_make(Request *request, Node *folder, const char *name, guint32 mode, const char *target, Node **out)
+static int jobs_make(Request *request, Node *folder, const char *name, guint32 mode, const char *target,
+                     Node **out)
 {
     Tree *tree = item_of(folder)->tree;
     int error = S_ISDIR(mode) ? check_name(tree, name) : -EPERM;

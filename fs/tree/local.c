@@ -70,8 +70,9 @@ static void compile(void *data)
 static void compiled(void *data, bool late)
 {
     Compilation *compilation = data;
-    compilation->too_late.error = "a file that the spec names on this machine could not be read in time; see that "
-                                  "its disk answers, and save again";
+    compilation->too_late.error =
+        "a file that the spec names on this machine could not be read in time; see that "
+        "its disk answers, and save again";
     compilation->result = late ? &compilation->too_late : &compilation->made;
     if (compilation->done)
         compilation->done(compilation->data);
@@ -119,7 +120,8 @@ static Compilation *compilation_new(Tree *tree, void (*done)(void *data), void *
 
 static Compilation *launch(Tree *tree, Compilation *compilation)
 {
-    work_start(compile, compiled, compilation_unref, g_rc_box_acquire(compilation), tree->options->timeout_ms);
+    work_start(compile, compiled, compilation_unref, g_rc_box_acquire(compilation),
+               tree->options->timeout_ms);
     return compilation;
 }
 

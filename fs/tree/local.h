@@ -1,4 +1,5 @@
-/* Compiling a spec, which reads files that the user named, and so happens off the loop and with a deadline. */
+/* Compiling a spec, which reads files that the user named, and so happens off the loop and with a deadline.
+ */
 #pragma once
 
 #include "fs/tree/item.h"

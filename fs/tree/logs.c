@@ -1,6 +1,6 @@
 /*
- * The kernel keeps no attributes of these files, so each fstat() and read() learns the size, and it drops cached
- * pages by itself when size or time have changed.
+ * The kernel keeps no attributes of these files, so each fstat() and read() learns the size, and it drops
+ * cached pages by itself when size or time have changed.
  */
 #include "fs/tree/item.h"
 
@@ -17,7 +17,8 @@ enum {
 
 static const gint64 walk_pause = 2 * G_TIME_SPAN_SECOND;
 
-/* NULL while the job has no log. A file that is at a shared path before the job starts is an earlier run's. */
+/* NULL while the job has no log. A file that is at a shared path before the job starts is an earlier run's.
+ */
 static Log *job_log(Cache *cache, const Job *job, int task, Stream stream)
 {
     g_autofree char *path = job_log_path(job, task, stream);
@@ -93,12 +94,14 @@ static GArray *siblings_of(Item *folder)
     return siblings;
 }
 
-/* A thread that goes from one job's log to another's is walking, and the jobs that follow are fetched with it. */
+/* A thread that goes from one job's log to another's is walking, and the jobs that follow are fetched with
+ * it. */
 static void prefetch_siblings(Request *request, Item *item, LogNeed need)
 {
     Tree *tree = item->tree;
     Item *folder = item_of(item->node.parent);
-    g_autofree char *here = item->task == NO_TASK ? job_path(item->job, NO_TASK) : g_strdup(folder->node.name);
+    g_autofree char *here =
+        item->task == NO_TASK ? job_path(item->job, NO_TASK) : g_strdup(folder->node.name);
     Trace *last = &tree->last_log;
     bool walking = clock_now() - last->at < walk_pause, moved = strncmp(last->name, here, NAME_MAX) != 0;
 
@@ -140,7 +143,8 @@ static int log_stat(Request *request, Node *node, Attributes *out)
     Item *item = item_of(node);
     if (!request->hasty && !request->late) {
         bool waiting = item->job->record && !item->remote_path && !job_has_started(item->job, item->task);
-        if (waiting && !current_log(item) && poller_need_job(item->tree->cache, item->job, request->since) == NOT_YET)
+        if (waiting && !current_log(item) &&
+            poller_need_job(item->tree->cache, item->job, request->since) == NOT_YET)
             return NOT_YET;
         if (refresh(request, item, item->followers ? LOG_CONTENT : LOG_SIZE) == NOT_YET)
             return NOT_YET;
@@ -162,7 +166,8 @@ static int log_open(Request *request, Handle *handle)
     if (error || writing)
         return error;
     /* A running job's log can be read whatever Slurm has to say. */
-    bool running = item->job->record && job_has_started(item->job, item->task) && !job_has_ended(item->job, item->task);
+    bool running =
+        item->job->record && job_has_started(item->job, item->task) && !job_has_ended(item->job, item->task);
     if (!item->remote_path && (!running || item_is_stale(handle->node)))
         error = job_prepare(request, item);
     if (error || (error = refresh(request, item, LOG_CONTENT)))
@@ -240,8 +245,8 @@ static int remote_lookup(Request *request, Node *node, const char *name, Node **
     int error = browser_stat(folder->tree->cache->browser, path, request->since, &entry);
     if (error)
         return error;
-    *out = item_child(folder, name, S_ISDIR(entry->mode) ? &remote_folder_type : &remote_file_type, folder->job,
-                      folder->task);
+    *out = item_child(folder, name, S_ISDIR(entry->mode) ? &remote_folder_type : &remote_file_type,
+                      folder->job, folder->task);
     (*out)->fleeting = true;
     item_of(*out)->size = entry->size;
     item_of(*out)->mtime = entry->mtime;
@@ -262,7 +267,8 @@ static int remote_list(Request *request, Node *node, Roster *roster)
     return error;
 }
 
-static int refuse_make(Request *request, Node *folder, const char *name, guint32 mode, const char *target, Node **out)
+static int refuse_make(Request *request, Node *folder, const char *name, guint32 mode, const char *target,
+                       Node **out)
 {
     return -EROFS;
 }

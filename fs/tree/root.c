@@ -8,26 +8,27 @@
 static char *render_readme(const Item *item)
 {
     g_autofree char *name = text_printable(item->tree->options->server->name);
-    return g_strdup_printf("Your Slurm jobs on %s, as directories.\n"
-                           "\n"
-                           "    mkdir jobs/train\n"
-                           "    cat > jobs/train/spec.yaml <<'END'     # saving submits\n"
-                           "command: echo training on $(hostname); sleep 60\n"
-                           "cpus_per_task: 1\n"
-                           "time: 10m\n"
-                           "END\n"
-                           "    cat jobs/train/status                  # if REJECTED: cat jobs/train/error\n"
-                           "    tail -f jobs/train/stdout\n"
-                           "    cat jobs/train/wait                    # returns when it has ended\n"
-                           "    rm -r jobs/train                       # cancels; deletes nothing on the cluster\n"
-                           "\n"
-                           "More keys: workdir, script, partition, account, gpus, mem, env, modules, array, after, sync.\n"
-                           "In a job:  info, diagnosis (why it waits or failed), usage, stderr, work/, tasks/, shell,\n"
-                           "           ctl (echo cancel, hold, release, requeue or resubmit into it).\n"
-                           "Here:      queue, overview.html, events, connection, history/, by-state/, cluster/, shell.\n"
-                           "\n"
-                           "Unmount with fusermount3 -u; jobs keep running. The manual: man 5 slurmfs\n",
-                           name);
+    return g_strdup_printf(
+        "Your Slurm jobs on %s, as directories.\n"
+        "\n"
+        "    mkdir jobs/train\n"
+        "    cat > jobs/train/spec.yaml <<'END'     # saving submits\n"
+        "command: echo training on $(hostname); sleep 60\n"
+        "cpus_per_task: 1\n"
+        "time: 10m\n"
+        "END\n"
+        "    cat jobs/train/status                  # if REJECTED: cat jobs/train/error\n"
+        "    tail -f jobs/train/stdout\n"
+        "    cat jobs/train/wait                    # returns when it has ended\n"
+        "    rm -r jobs/train                       # cancels; deletes nothing on the cluster\n"
+        "\n"
+        "More keys: workdir, script, partition, account, gpus, mem, env, modules, array, after, sync.\n"
+        "In a job:  info, diagnosis (why it waits or failed), usage, stderr, work/, tasks/, shell,\n"
+        "           ctl (echo cancel, hold, release, requeue or resubmit into it).\n"
+        "Here:      queue, overview.html, events, connection, history/, by-state/, cluster/, shell.\n"
+        "\n"
+        "Unmount with fusermount3 -u; jobs keep running. The manual: man 5 slurmfs\n",
+        name);
 }
 
 static ClusterView cluster_view(const Item *item)
@@ -46,7 +47,8 @@ static int prepare_queue(Request *request, Item *item)
 static char *render_queue(const Item *item)
 {
     ClusterView view = cluster_view(item);
-    return (item->member->variant ? view_queue_json : view_queue)(&view, jobs_listed(item->tree->cache->jobs));
+    return (item->member->variant ? view_queue_json : view_queue)(&view,
+                                                                  jobs_listed(item->tree->cache->jobs));
 }
 
 static int prepare_overview(Request *request, Item *item)
@@ -89,7 +91,8 @@ static char *render_connection(const Item *item)
         g_string_append_printf(text, "age: %" G_GINT64_FORMAT " s\n", MAX(clock_epoch() - poller.as_of, 0));
     else
         add_line(text, "age", "no data yet");
-    add_line(text, up && !poller.error ? "last_error" : "error", up && poller.error ? poller.error : link->error);
+    add_line(text, up && !poller.error ? "last_error" : "error",
+             up && poller.error ? poller.error : link->error);
     if (!up)
         add_line(text, "remedy", link->remedy);
     else if (poller.error)
@@ -134,11 +137,17 @@ static char *render_topic_json(const Item *item)
     return whole;
 }
 
-#define TOPIC(name, topic)                                                                                   \
-    {name, &generated_type, FILE_MODE, .prepare = prepare_topic, .render = render_topic, .variant = (topic)}, \
-    {                                                                                                        \
-        name ".json", &generated_type, FILE_MODE, .prepare = prepare_topic, .render = render_topic_json,     \
-                                                  .variant = (topic)                                         \
+#define TOPIC(name, topic)                                                                               \
+    {                                                                                                    \
+        name,                                                                                            \
+        &generated_type,                                                                                 \
+        FILE_MODE,                                                                                       \
+        .prepare = prepare_topic,                                                                        \
+        .render = render_topic,                                                                          \
+        .variant = (topic)},                                                                             \
+    {                                                                                                    \
+        name ".json", &generated_type, FILE_MODE, .prepare = prepare_topic, .render = render_topic_json, \
+                                                  .variant = (topic)                                     \
     }
 
 /* clang-format off */

@@ -24,9 +24,9 @@ static const gint64 restore_within = 3 * G_TIME_SPAN_SECOND;
 
 typedef enum {
     EDIT_IDLE,
-    EDIT_WAITING,   /* for its writer */
+    EDIT_WAITING, /* for its writer */
     EDIT_COMPILING,
-    EDIT_HELD,      /* for the save of a job that it is `after` */
+    EDIT_HELD, /* for the save of a job that it is `after` */
 } Phase;
 
 typedef struct {
@@ -98,7 +98,9 @@ static void restart_timer(Edit *edit)
 {
     bool seen_to_exit = process_is_copier(&edit->writer) && edit->exit_fd >= 0;
     g_clear_handle_id(&edit->timer, g_source_remove);
-    edit->timer = g_timeout_add(edit->phase != EDIT_WAITING ? MEMORY_MS : seen_to_exit ? COPIER_QUIET_MS : QUIET_MS,
+    edit->timer = g_timeout_add(edit->phase != EDIT_WAITING ? MEMORY_MS
+                                : seen_to_exit              ? COPIER_QUIET_MS
+                                                            : QUIET_MS,
                                 on_quiet, edit);
 }
 
@@ -194,7 +196,8 @@ static void release_held(Tree *tree)
     GHashTableIter iter;
     Edit *edit;
 
-    for (g_hash_table_iter_init(&iter, tree->edits); tree->held && g_hash_table_iter_next(&iter, NULL, (void **)&edit);) {
+    for (g_hash_table_iter_init(&iter, tree->edits);
+         tree->held && g_hash_table_iter_next(&iter, NULL, (void **)&edit);) {
         if (edit->phase == EDIT_HELD && !must_hold(edit)) {
             tree->held--;
             edit->phase = EDIT_COMPILING;
@@ -407,7 +410,8 @@ static int await_outbox(Request *request, Tree *tree, Job *job, Await what)
         return NOT_YET;
     }
     /* A dry run has nothing to show on the way. */
-    bool brief = state == OUTBOX_SENDING && (job_is_draft(job) || now - outbox_saved_at(job) < answer_patience);
+    bool brief =
+        state == OUTBOX_SENDING && (job_is_draft(job) || now - outbox_saved_at(job) < answer_patience);
     return unless_late(request, state == OUTBOX_CAPTURING || (brief && what != AWAIT_CAPTURE) ? NOT_YET : 0);
 }
 

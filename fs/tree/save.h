@@ -2,8 +2,8 @@
  * From a spec.yaml that has been written whole to the outbox, once.
  *
  * A shell's save goes at once. Any other writer may be copying a folder in any order, so its save waits until
- * it exits, reads the job's state, or leaves the directory alone for a moment. `job` is always the one that holds
- * the directory, with its files loaded.
+ * it exits, reads the job's state, or leaves the directory alone for a moment. `job` is always the one that
+ * holds the directory, with its files loaded.
  */
 #pragma once
 
@@ -12,7 +12,8 @@
 /* What a close or a rename can be told: NULL, or why `text` will be rejected. */
 char *save_check(Tree *tree, Job *job, GBytes *text, const Process *writer);
 
-/* `writer`, in its thread `thread`, has put a whole spec on the desk. `error` is from save_check(), or NULL. */
+/* `writer`, in its thread `thread`, has put a whole spec on the desk. `error` is from save_check(), or NULL.
+ */
 void save_request(Tree *tree, Job *job, const Process *writer, pid_t thread, const char *error);
 /* For `submit` and `resubmit`: no waiting, no dry run, and an unchanged spec counts. */
 void save_order(Tree *tree, Job *job, const Process *asker, const char *only_tasks);

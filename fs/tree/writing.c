@@ -1,6 +1,7 @@
 /*
- * No call both proves a file complete and can report an error. So the release of a handle saves, and each flush
- * before it only looks: at whether its process is dying, and, if it is the last, at whether the spec is valid.
+ * No call both proves a file complete and can report an error. So the release of a handle saves, and each
+ * flush before it only looks: at whether its process is dying, and, if it is the last, at whether the spec is
+ * valid.
  */
 #include "fs/tree/item.h"
 
@@ -18,11 +19,11 @@
 typedef struct {
     Process opener; /* known for a spec only */
     pid_t thread;
-    guint64 room;     /* the size that the file may reach */
-    bool counted;     /* a waiting save waits for this file too */
-    bool changed;     /* since the last save from this handle */
-    bool aborted;     /* its writer died */
-    char *error;      /* why it will be rejected */
+    guint64 room; /* the size that the file may reach */
+    bool counted; /* a waiting save waits for this file too */
+    bool changed; /* since the last save from this handle */
+    bool aborted; /* its writer died */
+    char *error;  /* why it will be rejected */
     bool write_failed;
 } Writing;
 
@@ -45,7 +46,8 @@ static void store(Item *item, const char *path)
     if (!file)
         return;
     g_autoptr(GBytes) content = writing_content(item, path);
-    desk_put(item->tree->cache->jobs, item_job(item), staged_file_new(path, file->mode, item->mtime, content));
+    desk_put(item->tree->cache->jobs, item_job(item),
+             staged_file_new(path, file->mode, item->mtime, content));
 }
 
 static void hold_buffer(Item *item, const char *path)
@@ -143,7 +145,9 @@ static int file_read(Request *request, Handle *handle, guint64 offset, size_t si
     g_autofree char *path = desk_path(item);
     const StagedFile *file = path ? desk_find(item_job(item), path) : NULL;
     gsize length = item->buffer ? item->buffer->len : 0;
-    const void *data = item->buffer ? item->buffer->data : file && file->data ? g_bytes_get_data(file->data, &length) : NULL;
+    const void *data = item->buffer         ? item->buffer->data
+                       : file && file->data ? g_bytes_get_data(file->data, &length)
+                                            : NULL;
 
     *out = slice(data, length, offset, size);
     return 0;
@@ -158,10 +162,11 @@ static int file_write(Request *request, Handle *handle, guint64 offset, GBytes *
     const void *bytes = g_bytes_get_data(data, &size);
 
     if (offset > writing->room || size > writing->room - offset) {
-        text_set(&writing->error, is_spec(path) ? "spec.yaml:1:1: a spec may have 1 MiB at most; put long text in a "
-                                                  "file beside it"
-                                                : "a job's directory may hold 256 MiB at most; keep the project in a "
-                                                  "folder of its own and name it with `sync`");
+        text_set(&writing->error, is_spec(path)
+                                      ? "spec.yaml:1:1: a spec may have 1 MiB at most; put long text in a "
+                                        "file beside it"
+                                      : "a job's directory may hold 256 MiB at most; keep the project in a "
+                                        "folder of its own and name it with `sync`");
         writing->write_failed = writing->changed = true;
         save_note_loss(item->tree, item_job(item), request->pid, writing->error);
         return -EFBIG;
@@ -188,7 +193,8 @@ static void save(Item *item, Writing *writing, const char *path)
     store(item, path);
     if (is_spec(path) && writing->aborted) {
         g_autofree char *who = process_describe(&writing->opener);
-        events_add(item->tree->cache, job, who, "not submitted: the writer of spec.yaml failed or was killed");
+        events_add(item->tree->cache, job, who,
+                   "not submitted: the writer of spec.yaml failed or was killed");
         if (desk_is_frozen(job, path))
             desk_drop(item->tree->cache->jobs, job, path);
     } else if (is_spec(path) && !empty) {
@@ -241,7 +247,8 @@ static int file_flush(Request *request, Handle *handle)
 
     if (call_of(request)->begun)
         return save_await(request, item->tree, item_job(item), AWAIT_CAPTURE);
-    if (!writing->changed || (!is_spec(path) && !(writing->counted && save_is_under_way(item->tree, item_job(item)))))
+    if (!writing->changed ||
+        (!is_spec(path) && !(writing->counted && save_is_under_way(item->tree, item_job(item)))))
         return 0;
     int error = call_inspect(request, item->tree, &item->node, &process);
     if (error)

@@ -9,13 +9,13 @@
 
 #include "cache/details/source.h"
 
-Store *store_new(Link *link, Jobs *jobs, gint64 max_age, void (*news)(void *data), void *data);
-void store_free(Store *store);
-void store_expire(Store *store);
+Shelf *shelf_new(Link *link, Jobs *jobs, gint64 max_age, void (*news)(void *data), void *data);
+void shelf_free(Shelf *shelf);
+void shelf_expire(Shelf *shelf);
 
 /* As details_need() and details_peek(). */
-int store_need(Store *store, const Source *source, Job *job, int task, gint64 since);
-GBytes *store_peek(Store *store, const Source *source, Job *job, int task);
+int shelf_need(Shelf *shelf, const Source *source, Job *job, int task, gint64 since);
+GBytes *shelf_peek(Shelf *shelf, const Source *source, Job *job, int task);
 
-/* Whether store_need() would do without a new request. */
-bool store_is_settled(Store *store, const Source *source, Job *job, int task, gint64 since);
+/* Whether shelf_need() would do without a new request. */
+bool shelf_is_settled(Shelf *shelf, const Source *source, Job *job, int task, gint64 since);

@@ -1,4 +1,4 @@
-#include "cache/details/store.h"
+#include "cache/details/shelf.h"
 
 #include "remote/base/work.h"
 
@@ -25,7 +25,7 @@ typedef struct {
     int error; /* of the last fetch, which leaves older content in place */
     gint64 asked_at, answered_at;
     bool fetching, unread;
-    GList place; /* in Store.oldest_first */
+    GList place; /* in Shelf.oldest_first */
 } Entry;
 
 typedef struct {
@@ -35,7 +35,7 @@ typedef struct {
     guint batch;
 } Walk;
 
-struct Store {
+struct Shelf {
     Link *link;
     Jobs *jobs;
     gint64 max_age, expired_at;
@@ -66,71 +66,71 @@ static void entry_free(void *data)
     g_free(entry);
 }
 
-Store *store_new(Link *link, Jobs *jobs, gint64 max_age, void (*news)(void *data), void *data)
+Shelf *shelf_new(Link *link, Jobs *jobs, gint64 max_age, void (*news)(void *data), void *data)
 {
-    Store *store = g_new(Store, 1);
+    Shelf *shelf = g_new(Shelf, 1);
 
-    *store = (Store){.link = link, .jobs = jobs, .max_age = max_age, .news = news, .data = data};
-    store->entries = g_hash_table_new_full(entry_hash, entry_equal, entry_free, NULL);
-    for (size_t i = 0; i < G_N_ELEMENTS(store->walks); i++)
-        store->walks[i] = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    return store;
+    *shelf = (Shelf){.link = link, .jobs = jobs, .max_age = max_age, .news = news, .data = data};
+    shelf->entries = g_hash_table_new_full(entry_hash, entry_equal, entry_free, NULL);
+    for (size_t i = 0; i < G_N_ELEMENTS(shelf->walks); i++)
+        shelf->walks[i] = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    return shelf;
 }
 
-void store_free(Store *store)
+void shelf_free(Shelf *shelf)
 {
-    if (!store)
+    if (!shelf)
         return;
-    for (size_t i = 0; i < G_N_ELEMENTS(store->walks); i++)
-        g_hash_table_unref(store->walks[i]);
-    g_hash_table_unref(store->entries);
-    g_free(store);
+    for (size_t i = 0; i < G_N_ELEMENTS(shelf->walks); i++)
+        g_hash_table_unref(shelf->walks[i]);
+    g_hash_table_unref(shelf->entries);
+    g_free(shelf);
 }
 
-void store_expire(Store *store)
+void shelf_expire(Shelf *shelf)
 {
-    store->expired_at = clock_now();
+    shelf->expired_at = clock_now();
 }
 
-static Entry *find_entry(Store *store, const Source *source, const Job *job, int task)
+static Entry *find_entry(Shelf *shelf, const Source *source, const Job *job, int task)
 {
-    return g_hash_table_lookup(store->entries, &(Entry){source, job->key, task});
+    return g_hash_table_lookup(shelf->entries, &(Entry){source, job->key, task});
 }
 
-static Entry *make_entry(Store *store, const Source *source, const Job *job, int task)
+static Entry *make_entry(Shelf *shelf, const Source *source, const Job *job, int task)
 {
-    Entry *entry = find_entry(store, source, job, task);
+    Entry *entry = find_entry(shelf, source, job, task);
 
     if (!entry) {
         entry = g_new(Entry, 1);
         *entry = (Entry){source, job->key, task, .place.data = entry};
-        g_hash_table_add(store->entries, entry);
-        g_queue_push_tail_link(&store->oldest_first, &entry->place);
-        store->bytes += ENTRY_BYTES;
+        g_hash_table_add(shelf->entries, entry);
+        g_queue_push_tail_link(&shelf->oldest_first, &entry->place);
+        shelf->bytes += ENTRY_BYTES;
     }
     return entry;
 }
 
-static void set_content(Store *store, Entry *entry, GBytes *content)
+static void set_content(Shelf *shelf, Entry *entry, GBytes *content)
 {
-    store->bytes -= entry->content ? g_bytes_get_size(entry->content) : 0;
+    shelf->bytes -= entry->content ? g_bytes_get_size(entry->content) : 0;
     g_bytes_unref(entry->content);
     entry->content = content ? g_bytes_ref(content) : NULL;
-    store->bytes += content ? g_bytes_get_size(content) : 0;
+    shelf->bytes += content ? g_bytes_get_size(content) : 0;
 }
 
-static void make_room(Store *store)
+static void make_room(Shelf *shelf)
 {
-    for (GList *link = store->oldest_first.head, *next = NULL; link && store->bytes > MOST_BYTES;
+    for (GList *link = shelf->oldest_first.head, *next = NULL; link && shelf->bytes > MOST_BYTES;
          link = next) {
         Entry *entry = link->data;
         next = link->next;
         if (entry->fetching)
             continue;
-        set_content(store, entry, NULL);
-        store->bytes -= ENTRY_BYTES;
-        g_queue_unlink(&store->oldest_first, link);
-        g_hash_table_remove(store->entries, entry);
+        set_content(shelf, entry, NULL);
+        shelf->bytes -= ENTRY_BYTES;
+        g_queue_unlink(&shelf->oldest_first, link);
+        g_hash_table_remove(shelf->entries, entry);
     }
 }
 
@@ -168,7 +168,7 @@ static bool is_current(const Entry *entry, const Job *job)
 }
 
 /* Notes are written as they are read, so that one batch is no burst of writes to the journal. */
-static void keep_note(Store *store, const Entry *entry, Job *job)
+static void keep_note(Shelf *shelf, const Entry *entry, Job *job)
 {
     const Source *source = entry->source;
     bool early = entry->ended && !source->timeless;
@@ -182,12 +182,12 @@ static void keep_note(Store *store, const Entry *entry, Job *job)
     if (kept && g_bytes_get_size(kept) >= g_bytes_get_size(entry->content))
         return;
     g_autofree char *name = note_name(source, job, entry->task, entry->final);
-    jobs_keep_note(store->jobs, job, name, entry->content);
+    jobs_keep_note(shelf->jobs, job, name, entry->content);
 }
 
-GBytes *store_peek(Store *store, const Source *source, Job *job, int task)
+GBytes *shelf_peek(Shelf *shelf, const Source *source, Job *job, int task)
 {
-    const Entry *entry = find_entry(store, source, job, task);
+    const Entry *entry = find_entry(shelf, source, job, task);
     GBytes *note = find_note(source, job, task, true);
 
     if (note)
@@ -198,9 +198,9 @@ GBytes *store_peek(Store *store, const Source *source, Job *job, int task)
     return find_note(source, job, task, false);
 }
 
-static Walk *find_walk(Store *store, const Source *source, int task)
+static Walk *find_walk(Shelf *shelf, const Source *source, int task)
 {
-    GHashTable *walks = store->walks[task != NO_TASK];
+    GHashTable *walks = shelf->walks[task != NO_TASK];
     Walk *walk = g_hash_table_lookup(walks, source);
 
     if (!walk) {
@@ -222,9 +222,9 @@ static void walk_step(Walk *walk, const Entry *entry, gint64 now, gint64 max_age
 }
 
 /* A failure serves a walk as an answer does, or a walk during an outage would ask for every job. */
-static bool serves(const Store *store, const Entry *entry, const Job *job, gint64 since, gint64 now)
+static bool serves(const Shelf *shelf, const Entry *entry, const Job *job, gint64 since, gint64 now)
 {
-    const Walk *walk = find_walk((Store *)store, entry->source, entry->task);
+    const Walk *walk = find_walk((Shelf *)shelf, entry->source, entry->task);
     gint64 age = now - entry->answered_at;
 
     if (!entry->answered_at)
@@ -235,24 +235,24 @@ static bool serves(const Store *store, const Entry *entry, const Job *job, gint6
         return false;
     if (!entry->error && entry->final)
         return true;
-    if (entry->asked_at <= store->expired_at || entry->source->always_anew)
+    if (entry->asked_at <= shelf->expired_at || entry->source->always_anew)
         return false;
     if (entry->unread && entry->asked_at >= walk->started_at && age < AHEAD_AT_MOST)
         return true;
-    return !entry->error && age < store->max_age;
+    return !entry->error && age < shelf->max_age;
 }
 
-static bool is_settled(Store *store, const Source *source, const Job *job, int task, gint64 since, gint64 now)
+static bool is_settled(Shelf *shelf, const Source *source, const Job *job, int task, gint64 since, gint64 now)
 {
-    const Entry *entry = find_entry(store, source, job, task);
+    const Entry *entry = find_entry(shelf, source, job, task);
 
-    return (entry && (entry->fetching || serves(store, entry, job, since, now))) ||
+    return (entry && (entry->fetching || serves(shelf, entry, job, since, now))) ||
            !source->applies(job, task) || find_note(source, job, task, true);
 }
 
-bool store_is_settled(Store *store, const Source *source, Job *job, int task, gint64 since)
+bool shelf_is_settled(Shelf *shelf, const Source *source, Job *job, int task, gint64 since)
 {
-    return is_settled(store, source, job, task, since, clock_now());
+    return is_settled(shelf, source, job, task, since, clock_now());
 }
 
 static void target_free(void *data)
@@ -269,12 +269,12 @@ static void add_target(Batch *batch, Job *job, int task)
 
     *target = (Target){job_ref(job), task, job_has_ended(job, task), attempt_of(batch->source, job, task)};
     g_ptr_array_add(batch->targets, target);
-    make_entry(batch->store, batch->source, job, task)->fetching = true;
+    make_entry(batch->shelf, batch->source, job, task)->fetching = true;
 }
 
 static void add_if_unsettled(Batch *batch, Job *job, int task)
 {
-    if (!is_settled(batch->store, batch->source, job, task, G_MAXINT64, batch->asked_at))
+    if (!is_settled(batch->shelf, batch->source, job, task, G_MAXINT64, batch->asked_at))
         add_target(batch, job, task);
 }
 
@@ -289,7 +289,7 @@ static void add_tasks(Batch *batch, Job *job, int after, guint size)
 static void add_followers(Batch *batch, Job *job, int task, guint size)
 {
     const Source *source = batch->source;
-    GPtrArray *known = jobs_known(batch->store->jobs);
+    GPtrArray *known = jobs_known(batch->shelf->jobs);
     guint place = 0, jobs = 1;
 
     if (task != NO_TASK) {
@@ -311,7 +311,7 @@ static void add_followers(Batch *batch, Job *job, int task, guint size)
     }
 }
 
-static void start_batch(Store *store, Walk *walk, const Entry *entry, Job *job, gint64 now)
+static void start_batch(Shelf *shelf, Walk *walk, const Entry *entry, Job *job, gint64 now)
 {
     const Source *source = entry->source;
     Batch *batch = g_new(Batch, 1);
@@ -319,16 +319,16 @@ static void start_batch(Store *store, Walk *walk, const Entry *entry, Job *job, 
     if (walk->last_miss && walk->last_miss != entry)
         walk->batch = MIN(walk->batch * WALK_GROWTH, source->most_targets);
     walk->last_miss = entry;
-    *batch = (Batch){store, store->link, source, g_ptr_array_new_with_free_func(target_free), now};
+    *batch = (Batch){shelf, shelf->link, source, g_ptr_array_new_with_free_func(target_free), now};
     add_target(batch, job, entry->task);
     if (walk->batch > 1)
         add_followers(batch, job, entry->task, walk->batch);
     source->fetch(batch);
 }
 
-static void store_answer(Store *store, const Batch *batch, const Target *target, int error, gint64 now)
+static void shelf_answer(Shelf *shelf, const Batch *batch, const Target *target, int error, gint64 now)
 {
-    Entry *entry = make_entry(store, batch->source, target->job, target->task);
+    Entry *entry = make_entry(shelf, batch->source, target->job, target->task);
 
     entry->fetching = false;
     if (!error && !target->content)
@@ -337,11 +337,11 @@ static void store_answer(Store *store, const Batch *batch, const Target *target,
     entry->asked_at = batch->asked_at;
     entry->answered_at = now;
     entry->unread = true;
-    g_queue_unlink(&store->oldest_first, &entry->place);
-    g_queue_push_tail_link(&store->oldest_first, &entry->place);
+    g_queue_unlink(&shelf->oldest_first, &entry->place);
+    g_queue_push_tail_link(&shelf->oldest_first, &entry->place);
     if (error)
         return;
-    set_content(store, entry, target->content);
+    set_content(shelf, entry, target->content);
     entry->attempt = target->attempt;
     entry->ended = target->ended;
     entry->final = target->final && (target->ended || batch->source->timeless);
@@ -349,44 +349,44 @@ static void store_answer(Store *store, const Batch *batch, const Target *target,
 
 void batch_finish(Batch *batch, int error)
 {
-    Store *store = batch->store;
+    Shelf *shelf = batch->shelf;
     const Target *first = batch->targets->pdata[0];
     gint64 now = clock_now();
 
     if (!error && !first->content)
         error = -EIO;
-    make_room(store);
+    make_room(shelf);
     for (guint i = 0; i < batch->targets->len; i++)
-        store_answer(store, batch, batch->targets->pdata[i], error == -ETIMEDOUT ? -EHOSTUNREACH : error,
+        shelf_answer(shelf, batch, batch->targets->pdata[i], error == -ETIMEDOUT ? -EHOSTUNREACH : error,
                      now);
     /* Waiting for the cluster is no pause in a walk. */
-    find_walk(store, batch->source, first->task)->stepped_at = now;
+    find_walk(shelf, batch->source, first->task)->stepped_at = now;
     g_ptr_array_unref(batch->targets);
     g_free(batch);
-    store->news(store->data);
+    shelf->news(shelf->data);
 }
 
-int store_need(Store *store, const Source *source, Job *job, int task, gint64 since)
+int shelf_need(Shelf *shelf, const Source *source, Job *job, int task, gint64 since)
 {
     if (!source->applies(job, task) || find_note(source, job, task, true))
         return 0;
 
-    Entry *entry = make_entry(store, source, job, task);
-    Walk *walk = find_walk(store, source, task);
-    LinkState link = link_info(store->link)->state;
+    Entry *entry = make_entry(shelf, source, job, task);
+    Walk *walk = find_walk(shelf, source, task);
+    LinkState link = link_info(shelf->link)->state;
     gint64 now = clock_now();
     int error = -EHOSTUNREACH;
 
-    walk_step(walk, entry, now, store->max_age);
-    if (serves(store, entry, job, since, now)) {
+    walk_step(walk, entry, now, shelf->max_age);
+    if (serves(shelf, entry, job, since, now)) {
         error = entry->error;
         entry->unread = false;
-        keep_note(store, entry, job);
+        keep_note(shelf, entry, job);
     } else if (entry->fetching) {
         return NOT_YET;
     } else if (link == LINK_UP || link == LINK_CONNECTING) {
-        start_batch(store, walk, entry, job, now);
+        start_batch(shelf, walk, entry, job, now);
         return NOT_YET;
     }
-    return !source->always_anew && store_peek(store, source, job, task) ? 0 : error;
+    return !source->always_anew && shelf_peek(shelf, source, job, task) ? 0 : error;
 }
