@@ -11,7 +11,7 @@ bool history_is_day(const char *name);
 /* 0 once the day is as whole as can be had. Offline, that is -EHOSTUNREACH if the journal has none of it. */
 int history_need_day(Cache *cache, const char *day, gint64 since);
 /* NAME-ID -> Job, or NULL. Borrowed. */
-GHashTable *history_of_day(Cache *cache, const char *day);
+GHashTable *history_of_day(Cache *cache, const char *name);
 
 /* The job, wherever it is, borrowed; or -ENOENT. */
 int history_find_name(Cache *cache, const char *day, const char *name, gint64 since, Job **job);

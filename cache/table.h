@@ -54,7 +54,7 @@ Job *jobs_by_key(Jobs *jobs, gint64 key);
 bool job_is_open(const Job *job);
 
 /* Brings jobs of history/ back into memory: 0 once they are. */
-int jobs_recall_day(Jobs *jobs, const char *day);
+int jobs_recall_day(Jobs *jobs, const char *name);
 void jobs_recall_id(Jobs *jobs, guint32 id, void (*done)(void *data), void *data);
 void jobs_recall_key(Jobs *jobs, gint64 key, void (*done)(void *data), void *data);
 /* Drops from memory what history/ holds and nobody has used for a while. */
@@ -63,8 +63,8 @@ void jobs_evict(Jobs *jobs);
 /* Between the table's own files. */
 void table_index(Jobs *jobs, Job *job);
 void table_unindex(Jobs *jobs, Job *job);
-Day *table_day(Jobs *jobs, const char *day);
-void table_store(void *jobs);
+Day *table_day(Jobs *jobs, const char *name);
+void table_store(void *data);
 bool table_load(Jobs *jobs);
 void table_erase_files(Jobs *jobs, Job *job);
 void table_pass_files(Jobs *jobs, Job *from, Job *to);

@@ -141,10 +141,10 @@ int item_folder_stat(Request *request, Node *node, Attributes *out);
 bool item_is_stale(Node *node);
 
 const Member *members_find(const Member *members, const Item *folder, const char *name);
-int members_lookup(Request *request, Node *folder, const char *name, Node **out);
+int members_lookup(Request *request, Node *node, const char *name, Node **out);
 /* A bit for each member that a listing has. */
 guint64 members_shown(const Item *folder);
-int members_list(Request *request, Node *folder, Roster *roster);
+int members_list(Request *request, Node *node, Roster *roster);
 extern const NodeType table_folder_type;
 
 /* Tries every waiting request again. */
@@ -188,11 +188,11 @@ void logs_rewritten(Tree *tree, Log *log);
 
 /* desk.c, writing.c, clone.c */
 extern const NodeType desk_file_type;
-int desk_lookup(Request *request, Node *folder, const char *name, Node **out);
-int desk_roster(Request *request, Node *folder, Roster *roster);
-int desk_make(Request *request, Node *folder, const char *name, guint32 mode, const char *target, Node **out);
-int desk_remove(Request *request, Node *folder, const char *name, bool is_folder);
-int desk_rename(Request *request, Node *folder, const char *name, Node *to_folder, const char *to_name,
+int desk_lookup(Request *request, Node *node, const char *name, Node **out);
+int desk_roster(Request *request, Node *node, Roster *roster);
+int desk_make(Request *request, Node *node, const char *name, guint32 mode, const char *target, Node **out);
+int desk_remove(Request *request, Node *node, const char *name, bool is_folder);
+int desk_rename(Request *request, Node *node, const char *name, Node *to_node, const char *to_name,
                 bool replace);
 int desk_stat(Request *request, Node *node, Attributes *out);
 int desk_change(Request *request, Node *node, const Change *change);
