@@ -45,11 +45,7 @@ core = declare_dependency(
 
 executable('slurmfs', 'fs/main.c', command_sources, dependencies: core, install: true)
 
-foreach page : ['docs/man/slurmfs.1', 'docs/man/slurmfs.5']
-  if import('fs').exists(page)
-    install_man(page)
-  endif
-endforeach
+install_man('docs/man/slurmfs.1', 'docs/man/slurmfs.5')
 
 criterion = dependency('criterion', required: false, include_type: 'system')
 if criterion.found()
