@@ -6,7 +6,8 @@
 #include "cache/poller/parts.h"
 
 enum {
-    SWEEP_SECONDS = 60
+    SWEEP_SECONDS = 60,
+    LAST_TURNS = 100,
 };
 
 static gboolean spread_news(void *data)
@@ -155,7 +156,9 @@ void cache_free(Cache *cache)
     g_clear_handle_id(&cache->news_source, g_source_remove);
     g_clear_handle_id(&cache->sweep_source, g_source_remove);
 
-    /* Requests in flight get their answer here, and may still change jobs. */
+    /* Answers that are ready and requests in flight reach their askers here, and may still change jobs. */
+    for (int turns = 0; turns < LAST_TURNS && g_main_context_iteration(NULL, FALSE);)
+        turns++;
     outbox_stop(cache);
     watch_free(cache->watch);
     link_free(cache->link);

@@ -30,7 +30,7 @@ char *text_from_json(const json_t *value);
 /* RFC 3339 in the local zone. */
 char *text_time(gint64 epoch);
 
-/* A NUL-terminated copy. NULL gives "". */
+/* A copy up to the first NUL. NULL gives "". */
 char *text_from_bytes(GBytes *bytes);
 
 /* Takes `text`. */
