@@ -19,6 +19,7 @@ typedef struct {
     json_t *topics;
     int error;
     gint64 asked_at, answered_at;
+    gint64 as_of; /* of `topics`, in seconds since 1970 */
     bool fetching;
 } Surveyed;
 
@@ -157,7 +158,11 @@ int details_need(Details *details, Job *job, int task, Detail detail, gint64 sin
 {
     if (detail == DETAIL_SCRIPT)
         return need_script(details, job, since);
-    return shelf_need(details->shelf, source_for(job, task, detail), job, task, since);
+    int error = shelf_need(details->shelf, source_for(job, task, detail), job, task, since);
+    /* The status file may know of a failure that Slurm does not. */
+    if (detail == DETAIL_LOG_END && shelf_need(details->shelf, &progress_source, job, task, since) == NOT_YET)
+        return NOT_YET;
+    return error;
 }
 
 GBytes *details_peek(Details *details, Job *job, int task, Detail detail)
@@ -165,6 +170,15 @@ GBytes *details_peek(Details *details, Job *job, int task, Detail detail)
     if (detail == DETAIL_SCRIPT)
         return peek_script(details, job);
     return shelf_peek(details->shelf, source_for(job, task, detail), job, task);
+}
+
+char *details_text(Details *details, Job *job, int task, Detail detail)
+{
+    GBytes *content = details_peek(details, job, task, detail);
+
+    if (!content && source_for(job, task, detail)->applies(job, task))
+        return g_strdup("# Not fetched from the cluster yet.\n");
+    return text_from_bytes(content);
 }
 
 static void on_survey(int error, json_t *found, void *data)
@@ -177,6 +191,7 @@ static void on_survey(int error, json_t *found, void *data)
     if (found) {
         json_decref(surveyed->topics);
         surveyed->topics = json_incref(found);
+        surveyed->as_of = clock_epoch();
     }
     surveyed->details->news(surveyed->details->data);
 }
@@ -203,4 +218,12 @@ int details_need_topic(Details *details, Topic topic, gint64 since)
 json_t *details_peek_topic(Details *details, Topic topic)
 {
     return json_object_get(details->surveys[topics[topic].survey].topics, topics[topic].name);
+}
+
+gint64 details_topic_outdated(Details *details, Topic topic)
+{
+    const Surveyed *surveyed = &details->surveys[topics[topic].survey];
+    bool overdue = surveyed->fetching && clock_now() - surveyed->asked_at >= G_TIME_SPAN_SECOND;
+
+    return surveyed->error || overdue || link_info(details->link)->state != LINK_UP ? surveyed->as_of : 0;
 }

@@ -32,14 +32,18 @@ typedef enum {
 int details_need(Details *details, Job *job, int task, Detail detail, gint64 since);
 /* Borrowed; NULL if it was never fetched. The views know each one's form. */
 GBytes *details_peek(Details *details, Job *job, int task, Detail detail);
+/*
+ * The same as a file's content. It is not empty while there is something to fetch, since tar and others do
+ * not open a file whose size is 0.
+ */
+char *details_text(Details *details, Job *job, int task, Detail detail);
 
 /*
  * The forms. DETAIL_HIGHLIGHTS, DETAIL_SCRIPT, DETAIL_PROGRESS and DETAIL_CHECK are the file as it is read.
  *
  *     DETAIL_LAST_HIGHLIGHTS  a line "TASK<tab>TEXT" for each task that has one; also an array's `highlights`
  *     DETAIL_USAGE            JSON: sums over the `tasks` that Slurm has figures for (see usage.c)
- *     DETAIL_LOG_END          JSON: {"logs": [{"name", "path", "text"}]}, `text` null if the file is not
- * there
+ *     DETAIL_LOG_END          JSON: {"logs": [{"name", "path", "text"}]}, `text` null for a missing file
  *
  * This reads the JSON ones and DETAIL_PROGRESS. Whatever is no JSON object, and NULL, give JSON's null.
  */
@@ -59,3 +63,5 @@ typedef enum {
 int details_need_topic(Details *details, Topic topic, gint64 since);
 /* The content of cluster/TOPIC.json. Borrowed; NULL if it was never fetched. */
 json_t *details_peek_topic(Details *details, Topic topic);
+/* When that was fetched, in seconds since 1970, if a later attempt failed or is overdue; else 0. */
+gint64 details_topic_outdated(Details *details, Topic topic);

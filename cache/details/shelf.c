@@ -259,6 +259,7 @@ static void target_free(void *data)
 {
     Target *target = data;
     job_unref(target->job);
+    g_bytes_unref(target->previous);
     g_bytes_unref(target->content);
     g_free(target);
 }
@@ -266,8 +267,10 @@ static void target_free(void *data)
 static void add_target(Batch *batch, Job *job, int task)
 {
     Target *target = g_new(Target, 1);
+    GBytes *previous = shelf_peek(batch->shelf, batch->source, job, task);
 
-    *target = (Target){job_ref(job), task, job_has_ended(job, task), attempt_of(batch->source, job, task)};
+    *target = (Target){job_ref(job), task, job_has_ended(job, task), attempt_of(batch->source, job, task),
+                       previous ? g_bytes_ref(previous) : NULL};
     g_ptr_array_add(batch->targets, target);
     make_entry(batch->shelf, batch->source, job, task)->fetching = true;
 }

@@ -9,6 +9,7 @@ typedef struct {
     int task;
     bool ended;
     gint64 attempt;
+    GBytes *previous; /* the last answer about this attempt, or NULL */
     /* The source's answer. Without `content` it has none, and the next read asks again. */
     GBytes *content;
     bool final; /* if it has ended, the answer will not change */

@@ -71,6 +71,12 @@ static void sum_add(Sum *sum, const Usage *usage, const Record *record)
     sum->peak_task = MAX(sum->peak_task, usage->peak_task);
 }
 
+static bool has_figures(GBytes *usage)
+{
+    g_autoptr(json_t) json = details_parse(usage);
+    return json_integer_value(json_object_get(json, "tasks")) > 0;
+}
+
 static void answer(Target *target, GHashTable *by_raw_id, bool accounting)
 {
     g_autoptr(GPtrArray) records = started_records(target);
@@ -83,6 +89,11 @@ static void answer(Target *target, GHashTable *by_raw_id, bool accounting)
             g_hash_table_lookup(by_raw_id, GUINT_TO_POINTER(record->raw_id ? record->raw_id : record->id)),
             record);
     }
+    /* What Slurm has forgotten, or never recorded, is better known from before than not at all. */
+    if (!sum.tasks && target->ended && has_figures(target->previous)) {
+        target->content = g_bytes_ref(target->previous);
+        return;
+    }
     target->final = sum.final && sum.tasks;
     target->content = source_json_bytes(json_pack(
         "{sb sb sI sI sI si sI sI sI sI}", "accounting", accounting, "final", target->final, "tasks",
@@ -91,9 +102,20 @@ static void answer(Target *target, GHashTable *by_raw_id, bool accounting)
         "peak_memory", (json_int_t)sum.peak_memory, "peak_task", (json_int_t)sum.peak_task));
 }
 
+static bool has_running(const Target *target)
+{
+    g_autoptr(GPtrArray) records = started_records(target);
+
+    for (guint i = 0; i < records->len; i++)
+        if (is_running(records->pdata[i]))
+            return true;
+    return false;
+}
+
 static void on_usage(const UsageReply *reply, void *data)
 {
     Batch *batch = data;
+    guint sampled = MAX(GPOINTER_TO_UINT(batch->scratch), 1);
     g_autoptr(GHashTable) by_raw_id = g_hash_table_new(NULL, NULL);
 
     for (guint i = 0; !reply->error && i < reply->usages->len; i++) {
@@ -101,7 +123,8 @@ static void on_usage(const UsageReply *reply, void *data)
         g_hash_table_insert(by_raw_id, GUINT_TO_POINTER(usage->raw_id), usage);
     }
     for (guint i = 0; !reply->error && i < batch->targets->len; i++)
-        answer(batch->targets->pdata[i], by_raw_id, reply->accounting);
+        if (i < sampled || !has_running(batch->targets->pdata[i]))
+            answer(batch->targets->pdata[i], by_raw_id, reply->accounting);
     batch_finish(batch, reply->error);
 }
 
@@ -121,7 +144,8 @@ static char *list_ids(const Batch *batch)
     return g_string_free(list, FALSE);
 }
 
-static char *list_running(const Batch *batch)
+/* Notes in `scratch` how many of the first targets it covers whole. The others wait for a later batch. */
+static char *list_running(Batch *batch)
 {
     GString *list = g_string_new(NULL);
     guint count = 0;
@@ -134,6 +158,7 @@ static char *list_running(const Batch *batch)
                 g_string_append_printf(list, "%s%u", count++ ? "," : "",
                                        record->raw_id ? record->raw_id : record->id);
         }
+        batch->scratch = GUINT_TO_POINTER(count < MOST_SAMPLED ? i + 1 : i);
     }
     return g_string_free(list, FALSE);
 }

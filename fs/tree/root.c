@@ -2,6 +2,7 @@
 
 #include "cache/poller/poller.h"
 #include "fs/tree/shell.h"
+#include "fs/views/format.h"
 #include "fs/views/views.h"
 #include "remote/base/work.h"
 
@@ -11,16 +12,16 @@ static char *render_readme(const Item *item)
     return g_strdup_printf(
         "Your Slurm jobs on %s, as directories.\n"
         "\n"
-        "    mkdir jobs/train\n"
-        "    cat > jobs/train/spec.yaml <<'END'     # saving submits\n"
+        "mkdir jobs/train\n"
+        "cat > jobs/train/spec.yaml <<'END'     # saving submits\n"
         "command: echo training on $(hostname); sleep 60\n"
         "cpus_per_task: 1\n"
         "time: 10m\n"
         "END\n"
-        "    cat jobs/train/status                  # if REJECTED: cat jobs/train/error\n"
-        "    tail -f jobs/train/stdout\n"
-        "    cat jobs/train/wait                    # returns when it has ended\n"
-        "    rm -r jobs/train                       # cancels; deletes nothing on the cluster\n"
+        "cat jobs/train/status                  # if REJECTED: cat jobs/train/error\n"
+        "tail -f jobs/train/stdout\n"
+        "cat jobs/train/wait                    # returns when it has ended\n"
+        "rm -r jobs/train                       # cancels; deletes nothing on the cluster\n"
         "\n"
         "More keys: workdir, script, partition, account, gpus, mem, env, modules, array, after, sync.\n"
         "In a job:  info, diagnosis (why it waits or failed), usage, stderr, work/, tasks/, shell,\n"
@@ -51,11 +52,32 @@ static char *render_queue(const Item *item)
                                                                   jobs_listed(item->tree->cache->jobs));
 }
 
+/* A browser reads no more than the size that it saw before opening, so what the page links must be whole. */
+static bool has_diagnoses(Request *request, Cache *cache)
+{
+    GPtrArray *listed = jobs_listed(cache->jobs);
+    bool ready = true;
+
+    for (guint i = listed->len, failed = 0; i-- > 0 && failed < OVERVIEW_OPEN_ROWS;) {
+        Job *job = listed->pdata[i];
+        if (!job->record || !g_str_equal(state_phase(job_status(job, NO_TASK)), "error"))
+            continue;
+        int error = jobs_load(cache->jobs, job);
+        ready &= (error ? error : details_need(cache->details, job, NO_TASK, DETAIL_LOG_END, request->since)) != NOT_YET;
+        failed++;
+    }
+    return ready;
+}
+
 static int prepare_overview(Request *request, Item *item)
 {
-    int gpus = details_need_topic(item->tree->cache->details, TOPIC_GPUS, request->since);
+    Cache *cache = item->tree->cache;
+    int gpus = details_need_topic(cache->details, TOPIC_GPUS, request->since);
     int queue = prepare_queue(request, item);
-    return queue || gpus != NOT_YET ? queue : unless_late(request, gpus);
+
+    if (queue)
+        return queue;
+    return has_diagnoses(request, cache) && gpus != NOT_YET ? 0 : unless_late(request, NOT_YET);
 }
 
 static char *render_overview(const Item *item)
@@ -122,19 +144,23 @@ static int prepare_topic(Request *request, Item *item)
     return details_peek_topic(details, item->member->variant) ? unless_late(request, error) : error;
 }
 
+/* It gives the file a size, without which tar would not open it. */
+static const char unfetched[] = "null\n";
+
 static char *render_topic(const Item *item)
 {
-    const json_t *content = details_peek_topic(item->tree->cache->details, item->member->variant);
-    return content ? view_topic(item->member->variant, content) : NULL;
+    Details *details = item->tree->cache->details;
+    const json_t *content = details_peek_topic(details, item->member->variant);
+    gint64 outdated = details_topic_outdated(details, item->member->variant);
+    ClusterView view = {.online = !outdated, .as_of = outdated, .now = clock_epoch()};
+
+    return content ? view_topic(&view, item->member->variant, content) : g_strdup(unfetched);
 }
 
 static char *render_topic_json(const Item *item)
 {
     const json_t *content = details_peek_topic(item->tree->cache->details, item->member->variant);
-    char *text = content ? json_dumps(content, JSON_INDENT(2)) : NULL;
-    char *whole = text ? g_strconcat(text, "\n", NULL) : NULL;
-    free(text);
-    return whole;
+    return content ? format_json(content) : g_strdup(unfetched);
 }
 
 #define TOPIC(name, topic)                                                                               \

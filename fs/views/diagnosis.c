@@ -25,7 +25,7 @@ static const struct {
     {"COMPLETING", "It has stopped, and Slurm is cleaning up its nodes."},
     {"SUSPENDED", "Slurm or an administrator has suspended it; it keeps its memory until it resumes."},
     {"STOPPED", "It was stopped by a signal. Run `echo signal CONT > ctl` to resume it."},
-    {"COMPLETED", "It completed."},
+    {"COMPLETED", "It completed with exit status 0."},
     {"UNKNOWN",
      "The cluster has no record of how it ended, or of whether it ran. It will not be sent again unless you run `echo resubmit > ctl`."},
 };
@@ -45,33 +45,47 @@ static void write_fact(GString *out, const char *label, const char *text)
         g_string_append_printf(out, "%s: %s\n", label, lines);
 }
 
+static char *describe_exit_status(int status)
+{
+    g_autofree char *signal = format_signal(status - 128);
+
+    if (g_str_has_prefix(signal, "SIG"))
+        return g_strdup_printf("%d, which is how a shell reports %s", status, signal);
+    return status > 0 ? g_strdup_printf("%d", status) : NULL;
+}
+
 static void write_slurm_facts(GString *out, const Record *record)
 {
     g_autofree char *start =
         record->expected_start && !record->started ? text_time(record->expected_start) : NULL;
+    g_autofree char *status = describe_exit_status(record->exit_code);
     g_autofree char *name = record->signal > 0 ? format_signal(record->signal) : NULL;
     g_autofree char *limit = g_strcmp0(record->state, "TIMEOUT") == 0 && record->time_limit
                                  ? format_clock(record->time_limit)
                                  : NULL;
 
-    write_fact(out, "Slurm's reason", record->reason);
+    write_fact(out, "Slurm's reason", facts_reason_is_telling(record) ? record->reason : NULL);
     write_fact(out, "Dependency", record->dependency);
     write_fact(out, "Slurm's estimate of its start", start);
     write_fact(out, "Nodes", record->nodes);
     write_fact(out, "Time limit", limit);
-    if (record->exit_code > 0)
-        g_string_append_printf(out, "Exit status: %d\n", record->exit_code);
+    write_fact(out, "Exit status", status);
     write_fact(out, "Ended by", name);
 }
 
-/* The last `most` of the lines from `first` to before `end` that match `pattern`, or of all if it is NULL. */
-static void write_lines(GString *out, const char *title, char **first, char **end, const char *pattern,
-                        guint most)
+typedef struct {
+    char **first, **end;
+} Lines;
+
+/* The last `most` lines; with a `pattern`, those that match it, each once. */
+static void write_lines(GString *out, const char *title, Lines lines, const char *pattern, guint most)
 {
     g_autoptr(GPtrArray) shown = g_ptr_array_new();
 
-    for (char **line = end; line > first && shown->len < most; line--)
-        if (*line[-1] && (!pattern || g_regex_match(rules_regex(pattern), line[-1], 0, NULL)))
+    for (char **line = lines.end; line > lines.first && shown->len < most; line--)
+        if (*line[-1] &&
+            (!pattern || (g_regex_match(rules_regex(pattern), line[-1], 0, NULL) &&
+                          !g_ptr_array_find_with_equal_func(shown, line[-1], g_str_equal, NULL))))
             g_ptr_array_insert(shown, 0, line[-1]);
     if (shown->len)
         g_string_append_printf(out, "\n%s:\n", title);
@@ -79,23 +93,36 @@ static void write_lines(GString *out, const char *title, char **first, char **en
         g_string_append_printf(out, "  | %s\n", (char *)shown->pdata[i]);
 }
 
-/* torchrun adds a traceback of its own after the program's, which says nothing. */
-static bool write_traceback(GString *out, char **lines, char **end)
+/* The last one, or no lines. torchrun adds a traceback of its own after the program's, which says nothing. */
+static Lines find_traceback(Lines log)
 {
-    for (char **start = end; start > lines; start--) {
+    for (char **start = log.end; start > log.first; start--) {
         const char *head = strstr(start[-1], "Traceback (most recent call last)");
         if (!head)
             continue;
         size_t prefix = (size_t)(head - start[-1]);
         char **last = start;
-        while (last < end && strlen(*last) > prefix && (*last)[prefix] == ' ')
+        while (last < log.end && strlen(*last) > prefix && (*last)[prefix] == ' ')
             last++;
-        if (last < end && strstr(*last, "ChildFailedError"))
-            continue;
-        write_lines(out, "The last traceback", start - 1, last + (last < end), NULL, TRACEBACK_LINES);
-        return true;
+        if (last == log.end || !strstr(*last, "ChildFailedError"))
+            return (Lines){start - 1, last + (last < log.end)};
     }
-    return false;
+    return (Lines){NULL, NULL};
+}
+
+static void write_evidence(GString *out, const char *pattern, Lines log, Lines traceback)
+{
+    bool in_traceback =
+        pattern && traceback.first && g_regex_match(rules_regex(pattern), traceback.end[-1], 0, NULL);
+
+    if (pattern && !in_traceback)
+        write_lines(out, "The log shows it", log, pattern, EVIDENCE_LINES);
+    if (traceback.first)
+        write_lines(out, "The last traceback", traceback, NULL, TRACEBACK_LINES);
+    /* What follows an earlier traceback may be the real end. */
+    if (!pattern)
+        write_lines(out, "The log ends", (Lines){traceback.first ? traceback.end : log.first, log.end}, NULL,
+                    LOG_END_LINES);
 }
 
 /* Both logs' ends as one printable text, NULL if neither is there. */
@@ -126,6 +153,9 @@ static void explain(GString *out, const Record *record, const char *state, GByte
     g_autofree char *log = join_logs(logs, &log_state);
     const Rule *rule = rules_match(record, log, log_state);
     const char *words = plain_words(state);
+    g_auto(GStrv) split = g_strsplit(log ? log : "", "\n", -1);
+    Lines lines = {split, split + g_strv_length(split)}, traceback = find_traceback(lines);
+    g_autoptr(GString) facts = g_string_new(NULL);
 
     if (words)
         format_append_paragraph(out, "%s", words);
@@ -134,22 +164,21 @@ static void explain(GString *out, const Record *record, const char *state, GByte
     else if (!words && g_str_equal(state_phase(state), "pending"))
         format_append_paragraph(out, record->reason ? "It waits, for the reason below."
                                                     : "It waits; Slurm has given no reason yet.");
+    else if (!words && traceback.first)
+        format_append_paragraph(out, "It failed, and its log holds a Python exception.");
     else if (!words)
         format_append_paragraph(out, "It is %s, and no known cause fits.", state);
     if (rule && rule->remedy)
         format_append_paragraph(out, "%s", rule->remedy);
-    write_slurm_facts(out, record);
-    if (log_state != WHEN_ALWAYS)
-        write_fact(out, "No log at", json_string_value(json_object_get(json_array_get(logs, 0), "path")));
-    if (!log)
-        return;
 
-    g_auto(GStrv) lines = g_strsplit(log, "\n", -1);
-    char **end = lines + g_strv_length(lines);
-    if (rule && rule->log)
-        write_lines(out, "The log shows it", lines, end, rule->log, EVIDENCE_LINES);
-    if (!write_traceback(out, lines, end) && !(rule && rule->log))
-        write_lines(out, "The log ends", lines, end, NULL, LOG_END_LINES);
+    write_slurm_facts(facts, record);
+    if (log_state != WHEN_ALWAYS)
+        write_fact(facts, "No log at", json_string_value(json_object_get(json_array_get(logs, 0), "path")));
+    else if (json_array_size(logs) && !log)
+        write_fact(facts, "Log", "empty");
+    if (facts->len)
+        g_string_append_printf(out, "\n%s", facts->str);
+    write_evidence(out, rule ? rule->log : NULL, lines, traceback);
 }
 
 /* An array is explained by its first task that failed, and by why its other tasks wait. */
@@ -179,21 +208,35 @@ static void explain_tasks(GString *out, const Job *job, GBytes *log_end)
         explain(out, facts_record(job, NO_TASK), job_status(job, NO_TASK), NULL);
 }
 
+/* Of a failed job's log the rules speak; this is for one that is merely silent. */
+static void write_missing_log(GString *out, const Job *job, int task, GBytes *log_end)
+{
+    g_autofree char *path = job_log_path(job, task, STREAM_OUT);
+
+    if (!log_end && job_has_started(job, task) && facts_is_node_local(path))
+        format_append_paragraph(
+            out,
+            "If stdout is empty: it goes to %s, which usually only the compute node can see. "
+            "Set `output` to a path on a shared filesystem.",
+            path);
+}
+
 char *view_diagnosis(const JobView *view, GBytes *log_end)
 {
     const Job *job = view->job;
     g_autoptr(json_t) progress = details_parse(view->progress);
     GString *out = g_string_new(NULL);
 
+    if (g_strcmp0(json_string_value(json_object_get(progress, "status")), "FAILURE") == 0) {
+        const char *message = json_string_value(json_object_get(progress, "message"));
+        write_fact(out, "Its status file reports FAILURE", message && *message ? message : "no message");
+    }
     if (facts_is_summary(job, view->task))
         explain_tasks(out, job, log_end);
     else
         explain(out, facts_record(job, view->task), job_status(job, view->task), log_end);
     write_fact(out, "Error", job->stage == STAGE_REJECTED ? job->error : NULL);
     write_fact(out, "Notice", job->notice);
-    if (g_strcmp0(json_string_value(json_object_get(progress, "status")), "FAILURE") == 0) {
-        const char *message = json_string_value(json_object_get(progress, "message"));
-        write_fact(out, "Its status file reports FAILURE", message && *message ? message : "no message");
-    }
+    write_missing_log(out, job, view->task, log_end);
     return g_string_free(out, FALSE);
 }

@@ -92,6 +92,29 @@ char *facts_reason(const Job *job, int task)
     return why ? g_strndup(why, strcspn(why, "\n")) : NULL;
 }
 
+bool facts_reason_is_telling(const Record *record)
+{
+    static const char *const vague[] = {"NonZeroExitCode", "JobLaunchFailure", "RaisedSignal", NULL};
+    /* A cancelled job keeps the reason for which it last waited. */
+    if (record->reason && g_strcmp0(record->state, "CANCELLED") == 0)
+        return g_str_has_prefix(record->reason, "Dependency");
+    return record->reason &&
+           !(g_strv_contains(vague, record->reason) && (record->exit_code > 0 || record->signal > 0));
+}
+
+char *facts_describe_reason(const Job *job)
+{
+    const Record *record = facts_record(job, NO_TASK);
+
+    if (!job->record || facts_reason_is_telling(record))
+        return facts_reason(job, NO_TASK);
+    if (g_strcmp0(record->state, "FAILED") != 0)
+        return NULL;
+    if (record->signal > 0)
+        return format_signal(record->signal);
+    return record->exit_code > 0 ? g_strdup_printf("exit status %d", record->exit_code) : NULL;
+}
+
 const char *facts_phase(const JobView *view)
 {
     const char *phase = state_phase(job_status(view->job, view->task));

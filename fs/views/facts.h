@@ -23,6 +23,11 @@ char *facts_describe_counts(const json_t *counts);
 /* Slurm's reason, or why the job is not with Slurm. NULL if there is none. */
 char *facts_reason(const Job *job, int task);
 
+/* False for the reasons that Slurm gives any job that failed, or leaves on one that was cancelled. */
+bool facts_reason_is_telling(const Record *record);
+/* For people: the reason, or the exit status or signal where that says more. */
+char *facts_describe_reason(const Job *job);
+
 /* The view's phase, which a status file's FAILURE turns from done into error. */
 const char *facts_phase(const JobView *view);
 

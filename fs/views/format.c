@@ -46,6 +46,8 @@ char *format_size(gint64 bytes)
     double amount = (double)MAX(bytes, 0) / 1024;
     size_t unit = 0;
 
+    if (bytes <= 0)
+        return g_strdup("0");
     for (; amount >= 1024 && unit + 1 < G_N_ELEMENTS(units); unit++)
         amount /= 1024;
     gint64 tenths = (gint64)(amount * 10 + 0.5);
@@ -139,6 +141,9 @@ char *format_value(const json_t *value)
 {
     if (json_is_integer(value))
         return g_strdup_printf("%" JSON_INTEGER_FORMAT, json_integer_value(value));
+    if (json_is_real(value))
+        return g_strdup(g_ascii_formatd((char[G_ASCII_DTOSTR_BUF_SIZE]){0}, G_ASCII_DTOSTR_BUF_SIZE, "%.6g",
+                                        json_real_value(value)));
     if (json_is_boolean(value))
         return g_strdup(json_is_true(value) ? "yes" : "no");
     if (!json_is_array(value))

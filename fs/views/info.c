@@ -225,18 +225,27 @@ static void write_counts(GString *out, const char *key, json_t *value)
     write_line(out, key, facts_describe_counts(value));
 }
 
-static void write_pairs(GString *out, const char *key, json_t *object)
+/* An object within, such as a status record's `kpi`, gives its own pairs. */
+static void append_pairs(GString *line, json_t *object)
 {
-    GString *line = g_string_new(NULL);
     const char *name = NULL;
     json_t *value = NULL;
 
     json_object_foreach(object, name, value)
     {
         g_autofree char *text = format_value(value);
-        if (!json_is_object(value))
+        if (json_is_object(value))
+            append_pairs(line, value);
+        else
             g_string_append_printf(line, "%s%s=%s", line->len ? " " : "", name, text);
     }
+}
+
+static void write_pairs(GString *out, const char *key, json_t *object)
+{
+    GString *line = g_string_new(NULL);
+
+    append_pairs(line, object);
     write_line(out, key, g_string_free(line, FALSE));
 }
 

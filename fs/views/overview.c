@@ -2,9 +2,8 @@
 #include "fs/views/facts.h"
 #include "fs/views/format.h"
 
-/* Rows beyond these are folded away, which spares the browser their layout. */
 enum {
-    OPEN_ROWS = 100
+    LEAST_SLACK = 16 << 10
 };
 
 static const char head[] =
@@ -86,8 +85,14 @@ static void append_tasks(GString *out, const Job *job)
     json_t *tasks = NULL;
 
     g_string_append(out, "<div class=bar>");
-    json_object_foreach(counts, state, tasks)
-        append_piece(out, "i", state_phase(state), json_integer_value(tasks), ranges_count(job->all_tasks));
+    /* The bar fills from the left, so what still waits comes last. */
+    for (int waiting = 0; waiting <= 1; waiting++)
+        json_object_foreach(counts, state, tasks)
+        {
+            if (g_str_equal(state_phase(state), "pending") == waiting)
+                append_piece(out, "i", waiting ? "wait" : state_phase(state), json_integer_value(tasks),
+                             ranges_count(job->all_tasks));
+        }
     g_string_append(out, "</div><small>");
     append_text(out, words);
     g_string_append(out, "</small>");
@@ -100,7 +105,7 @@ static void append_row(GString *out, const Job *job, Span span, gint64 as_of)
     gint64 elapsed = facts_elapsed(record, as_of);
     g_autofree char *id = job_id(job, NO_TASK);
     g_autofree char *time = elapsed < 0 ? g_strdup("") : format_clock(elapsed);
-    g_autofree char *reason = facts_reason(job, NO_TASK);
+    g_autofree char *reason = facts_describe_reason(job);
 
     g_string_append_printf(out, "<tr class=%s><td>", state_phase(state));
     append_link(out, job, "", job->dir);
@@ -113,8 +118,13 @@ static void append_row(GString *out, const Job *job, Span span, gint64 as_of)
     g_string_append(out, "<td>");
     append_timeline(out, job, span, as_of);
     g_string_append(out, "<td>");
-    if (job->record)
-        append_link(out, job, job->tasks ? "tasks/" : "stdout", job->tasks ? "tasks" : "stdout");
+    if (job->tasks) {
+        append_link(out, job, "tasks/", "tasks");
+    } else if (job_has_started(job, NO_TASK)) {
+        append_link(out, job, "stdout", "stdout");
+        if (!job_logs_merged(job, NO_TASK))
+            append_link(out, job, "stderr", "stderr");
+    }
     append_link(out, job, "diagnosis", "why");
     g_string_append_c(out, '\n');
 }
@@ -124,9 +134,9 @@ static void open_table(GString *out, Span span)
     g_autofree char *length = format_span(span.to - span.from);
     g_string_append_printf(
         out,
-        "<table><tr><th style=width:19%%>Job<th style=width:7%%>Id<th style=width:12%%>State"
-        "<th style=width:8%%>Time<th>Reason or nodes<th style=width:23%%>Waiting and running, last %s"
-        "<th style=width:9%%>Files\n",
+        "<table><tr><th style=width:17%%>Job<th style=width:6%%>Id<th style=width:10%%>State"
+        "<th style=width:7%%>Time<th>Reason or nodes<th style=width:20%%>Waiting and running, last %s"
+        "<th style=width:12%%>Files\n",
         length);
 }
 
@@ -140,13 +150,13 @@ static void append_section(GString *out, const char *title, GPtrArray *jobs, gin
     g_string_append_printf(out, "<h2>%s <small>%u</small></h2>\n", title, jobs->len);
     open_table(out, span);
     for (guint i = 0; i < jobs->len; i++) {
-        if (i == OPEN_ROWS) {
+        if (i == OVERVIEW_OPEN_ROWS) {
             g_string_append_printf(out, "</table><details><summary>%u older</summary>", jobs->len - i);
             open_table(out, span);
         }
         append_row(out, jobs->pdata[i], span, as_of);
     }
-    g_string_append(out, jobs->len > OPEN_ROWS ? "</table></details>\n" : "</table>\n");
+    g_string_append(out, jobs->len > OVERVIEW_OPEN_ROWS ? "</table></details>\n" : "</table>\n");
 }
 
 static void append_gpus(GString *out, const json_t *gpus)
@@ -190,6 +200,7 @@ char *view_overview(const ClusterView *cluster, GPtrArray *jobs, const json_t *g
         append_section(body, sections[s].title, members, cluster->as_of);
     }
     append_gpus(out, gpus);
-    g_string_append_printf(out, "\n%s</html>\n", body->str);
+    /* A browser reads up to the size from before its open, which refreshes the page: let it cut only blanks. */
+    g_string_append_printf(out, "\n%s</html>%*s\n", body->str, (int)(LEAST_SLACK + body->len / 8), "");
     return g_string_free(out, FALSE);
 }

@@ -11,7 +11,7 @@ static const char *project_of(const Job *job)
 /* For an array, how far it has come says more than one task's reason. */
 static char *describe_reason(const Job *job)
 {
-    g_autofree char *reason = facts_reason(job, NO_TASK);
+    g_autofree char *reason = facts_describe_reason(job);
     if (!job->tasks)
         return g_steal_pointer(&reason);
 

@@ -5,7 +5,7 @@
 #define NO_GPU \
     "No CUDA GPUs are available|no CUDA-capable device|Found no NVIDIA driver|CUDA_ERROR_NO_DEVICE|No devices were found"
 #define MEMORY_KILL "oom[-_]kill|[Ee]xceeded (job |step )?memory limit|Out Of Memory"
-#define MORE_MEMORY "Raise `mem`; the file usage has the peak that Slurm saw."
+#define MORE_MEMORY "Raise `mem`; `cat usage` shows the peak that Slurm saw."
 
 static const Rule rules[] = {
     {WAITS("Priority"), .finding = "Jobs of higher priority are ahead of it.",
@@ -50,8 +50,8 @@ static const Rule rules[] = {
      .finding = "What is left of its account's or QOS's budget does not cover it.",
      .remedy = "Lower `time`, choose another `account`, or ask for more budget."},
     {WAITS("QOS|Assoc|Max\\w+PerAccount"),
-     .finding = "A limit of its QOS or account is used up by jobs that run now.",
-     .remedy = "It starts when some of them end. cluster/accounts has other values for `qos` and `account`."},
+     .finding = "A limit of its QOS or account is used up by jobs that run now, or is too low for it.",
+     .remedy = "Wait for some of them to end, or choose another `qos` or `account` from cluster/accounts."},
     {WAITS("Licenses"), .finding = "It waits for a software licence."},
 
     {.state = "^OUT_OF_MEMORY$",
@@ -111,7 +111,8 @@ static const Rule rules[] = {
     {SHOWS("Permission denied$|bad interpreter|cannot execute"), .exit_code = 126,
      .finding = "A command could not be executed.",
      .remedy = "Make it executable, or name its interpreter in `command`."},
-    {SHOWS("Unable to create step|Task launch for .* failed"), .finding = "srun could not launch a step.",
+    {SHOWS("Unable to create step|Task launch for .* failed|srun: error: Only allocated"),
+     .finding = "srun could not launch a step.",
      .remedy = "Check that it asks for no more than `nodes`, `ntasks` and `gpus` give."},
     {.state = "^FAILED$",
      .signal = 53,
@@ -124,7 +125,12 @@ static const Rule rules[] = {
      .remedy = "Check `output`, `error` and `workdir`."},
     {.state = "^FAILED$",
      .signal = 11,
-     .finding = "The program crashed with a segmentation fault (SIGSEGV)."},
+     .finding = "The program crashed with a segmentation fault (SIGSEGV).",
+     .remedy = "For Python, `PYTHONFAULTHANDLER: 1` in `env` shows where."},
+    {.state = "^FAILED$",
+     .signal = 7,
+     .finding = "The program crashed with a bus error (SIGBUS).",
+     .remedy = "That follows when shared memory runs out or a mapped file changes. Try more `mem`."},
     {.state = "^FAILED$", .signal = 6, .finding = "The program aborted itself (SIGABRT)."},
     {.state = "^FAILED$",
      .signal = 4,
@@ -133,7 +139,11 @@ static const Rule rules[] = {
     {.state = "^FAILED$",
      .signal = 9,
      .finding = "It was killed (SIGKILL), and nothing says by what.",
-     .remedy = "Compare `mem` with the peak in the file usage."},
+     .remedy = "Compare `mem` with the peak that `cat usage` shows."},
+    {.state = "^FAILED$",
+     .when = WHEN_SIGNALLED,
+     .finding = "A signal ended it.",
+     .remedy = "If `signal` or ctl sent it, the program must handle it; events lists what ctl sent."},
     {.state = "^FAILED$",
      .when = WHEN_LOCAL_LOG,
      .finding = "Its log is not there: it went to a folder that usually only the compute node can see.",
@@ -161,6 +171,8 @@ static bool holds(When when, const Record *record, When log_state)
 {
     if (when == WHEN_NO_GPU_ASKED)
         return !record->gpus;
+    if (when == WHEN_SIGNALLED)
+        return record->signal > 0;
     return when == WHEN_ALWAYS || when == log_state || (when == WHEN_NO_LOG && log_state == WHEN_LOCAL_LOG);
 }
 

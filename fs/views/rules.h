@@ -6,6 +6,7 @@
 typedef enum {
     WHEN_ALWAYS,
     WHEN_NO_GPU_ASKED,
+    WHEN_SIGNALLED,
     WHEN_NO_LOG,
     WHEN_LOCAL_LOG, /* no log, and its path is on the node's own disk */
 } When;

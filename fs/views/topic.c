@@ -1,7 +1,7 @@
 /* The files of cluster/: each is a choice of columns from its JSON. */
+#include "fs/views/facts.h"
 #include "fs/views/format.h"
 #include "fs/views/table.h"
-#include "fs/views/views.h"
 
 typedef struct {
     const char *head, *key;
@@ -93,8 +93,6 @@ static char *format_key(const json_t *row, const Column *column, const char *key
 {
     const json_t *value = json_object_get(row, key);
 
-    if (json_is_real(value))
-        return g_strdup_printf("%.3f", json_real_value(value));
     return column->format && json_is_integer(value) ? column->format(json_integer_value(value))
                                                     : format_value(value);
 }
@@ -111,7 +109,7 @@ static char *format_cell(const json_t *row, const Column *column)
     return g_strdup_printf("%s/%s", part, total);
 }
 
-char *view_topic(Topic topic, const json_t *content)
+char *view_topic(const ClusterView *cluster, Topic topic, const json_t *content)
 {
     const Column *columns = topics[topic].columns;
     guint count = 0;
@@ -126,6 +124,9 @@ char *view_topic(Topic topic, const json_t *content)
             table_take(table, format_cell(json_array_get(content, row), &columns[i]));
 
     GString *out = g_string_new(NULL);
+    g_autofree char *age = facts_describe_age(cluster);
+    if (age)
+        g_string_append_printf(out, "# %s\n", age);
     table_append_to(table, out);
     if (!json_array_size(content))
         g_string_append_printf(out, "# %s\n", topics[topic].when_empty);

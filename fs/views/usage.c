@@ -12,6 +12,7 @@ typedef struct {
     gint64 tasks, unsampled, elapsed, cpus, cpu_ms, allocated_ms, peak_memory;
     gint64 time_limit, memory;
     int node_count;
+    bool final;
     const char *state;
 } Figures;
 
@@ -34,6 +35,7 @@ static Figures gather(const JobView *view, const json_t *usage)
         .time_limit = record->time_limit,
         .memory = record->memory,
         .node_count = MAX(record->node_count, 1),
+        .final = json_is_true(json_object_get(usage, "final")),
         .state = job_status(view->job, view->task),
     };
 
@@ -82,10 +84,11 @@ static void advise(GString *advice, const char *key, char *value, const char *wh
 static void write_advice(GString *out, const Figures *f)
 {
     g_autoptr(GString) advice = g_string_new(NULL);
-    bool telling = g_str_equal(f->state, "COMPLETED") && f->tasks && f->elapsed >= SHORTEST_TELLING_RUN;
+    bool telling = g_str_equal(f->state, "COMPLETED") && f->final && f->elapsed >= SHORTEST_TELLING_RUN;
     gint64 roomy = (f->peak_memory + f->peak_memory / 4) / f->node_count;
 
-    if (f->time_limit && f->elapsed >= f->time_limit - f->time_limit / 10)
+    if (f->time_limit &&
+        (g_str_equal(f->state, "TIMEOUT") || f->elapsed >= f->time_limit - f->time_limit / 10))
         advise(advice, "time", format_time_request(2 * f->time_limit), "it reached the limit, or came close");
     else if (telling && f->elapsed < f->time_limit / 3 && f->time_limit > 600)
         advise(advice, "time", format_time_request(f->elapsed * 3 / 2), "a shorter job often starts sooner");
@@ -108,13 +111,16 @@ static const char *remark(const JobView *view, const json_t *usage, const Figure
     if (json_is_null(usage))
         return "Slurm's figures have not been fetched.";
     if (f->unsampled)
-        return "Live figures are missing for some of what runs. Read this file again in a few seconds.";
+        return f->tasks ? "Slurm gave live figures for only some of the tasks that run."
+                        : "Slurm has no live figures for it yet. Read this file again in a few seconds.";
     if (!f->tasks && json_is_false(json_object_get(usage, "accounting")))
         return "This cluster keeps no accounting, so CPU and memory are known only while a job runs.";
     if (!f->tasks)
         return "Slurm's accounting has no record of this run. It lags by some seconds, and forgets old jobs.";
     if (!job_has_ended(view->job, view->task))
         return "It still runs: these are the figures so far.";
+    if (json_is_false(json_object_get(usage, "accounting")))
+        return "This cluster keeps no accounting: CPU and memory are as last read while it ran.";
     if (json_is_false(json_object_get(usage, "final")))
         return "Slurm's accounting is not complete for this run, so the figures may be too low.";
     if (f->elapsed < SHORTEST_TELLING_RUN)

@@ -29,8 +29,13 @@ char *view_tasks_tsv(const JobView *view, GBytes *last_highlights);
 /* `jobs` is of Job. */
 char *view_queue(const ClusterView *cluster, GPtrArray *jobs);
 char *view_queue_json(const ClusterView *cluster, GPtrArray *jobs);
+/* Of each section. The others are folded away, which spares the browser their layout. */
+enum {
+    OVERVIEW_OPEN_ROWS = 100
+};
+
 /* `gpus` is TOPIC_GPUS, or NULL. */
 char *view_overview(const ClusterView *cluster, GPtrArray *jobs, const json_t *gpus);
 
 /* cluster/TOPIC, as a table. */
-char *view_topic(Topic topic, const json_t *content);
+char *view_topic(const ClusterView *cluster, Topic topic, const json_t *content);

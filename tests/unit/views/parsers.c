@@ -37,6 +37,40 @@ Test(usage, memory_comes_from_steps_and_cpu_time_from_the_job)
     cr_assert(g_array_index(usages, Usage, 0).sampled && !g_array_index(usages, Usage, 0).final);
 }
 
+Test(usage, a_recent_slurm_gives_the_same_figures)
+{
+    g_autofree char *text = captured("usage-26.05");
+    g_autoptr(GArray) usages = usage_parse(text);
+
+    cr_assert(find(usages, 1, NO_TASK).final);
+    cr_assert_eq(find(usages, 1, NO_TASK).cpu_ms, 1015);
+    cr_assert_eq(find(usages, 1, NO_TASK).peak_memory, 93605888);
+    cr_assert_eq(find(usages, 2, 1).raw_id, 8);
+    cr_assert_eq(find(usages, 3, 1).raw_id, 4);
+    cr_assert(find(usages, 6, NO_TASK).sampled && !find(usages, 6, NO_TASK).final);
+    cr_assert_eq(find(usages, 6, NO_TASK).peak_memory, 3334144);
+}
+
+Test(topics, a_recent_slurms_nodes_accounts_and_queue_are_read)
+{
+    g_autofree char *node_text = captured("nodes-26.05"), *account_text = captured("accounts-26.05"),
+                    *queue_text = captured("queue-26.05");
+    g_autoptr(json_t) nodes = topics_parse(SURVEY_NODES, node_text);
+    g_autoptr(json_t) accounts = topics_parse(SURVEY_ACCOUNTS, account_text);
+    g_autoptr(json_t) queue = topics_parse(SURVEY_QUEUE, queue_text);
+    const json_t *account = json_array_get(json_object_get(accounts, "accounts"), 0);
+    const json_t *running = json_array_get(json_object_get(queue, "queue"), 1);
+
+    cr_assert_eq(first(nodes, "gpus", "free"), 5);
+    cr_assert_eq(first(nodes, "gpus", "used"), 3);
+    cr_assert_eq(first(nodes, "gpus", "unavailable"), 8);
+    cr_assert_eq(first(nodes, "partitions", "cpus_free"), 191);
+    cr_assert(json_is_true(json_object_get(account, "default")));
+    cr_assert(json_is_real(json_object_get(account, "fairshare")));
+    cr_assert_eq(first(queue, "queue", "time_limit"), 300);
+    cr_assert_eq(json_integer_value(json_object_get(running, "gpus")), 3);
+}
+
 Test(topics, a_node_in_two_partitions_counts_once)
 {
     g_autofree char *text = captured("nodes-22.05");

@@ -39,7 +39,13 @@ Test(diagnosis, names_a_cause_only_with_evidence)
         {"FAILED", NULL, 127, "script: 4: pyhton: not found\n", "| script: 4: pyhton"},
         {"FAILED", NULL, 1, "profile: x: not found\nbad input\n", "no known cause"},
         {"FAILED", NULL, 1, "Traceback (most recent call last):\n  File x\nKeyError: 3\n", "| KeyError: 3"},
+        {"FAILED", NULL, 1, "Traceback (most recent call last):\nKeyError: 3\nbad input\n",
+         "ends:\n  | bad input"},
+        {"FAILED", NULL, 1, "Lmod has detected the following error: The following module(s) are unknown",
+         "`modules`"},
+        {"OUT_OF_MEMORY", NULL, 0, "error: Detected 1 oom_kill event in StepId=7.batch", "| error: Detected"},
         {"FAILED", NULL, 139, "", "segmentation"},
+        {"FAILED", NULL, 143, "", "143, which is how a shell reports SIGTERM"},
         {"FAILED", NULL, 1, NULL, "only the compute node"},
     };
 
@@ -51,6 +57,30 @@ Test(diagnosis, names_a_cause_only_with_evidence)
         g_autofree char *text = view_diagnosis(&(JobView){job, NO_TASK, 2000}, log);
         cr_expect(strstr(text, cases[i].expected), "%s", text);
     }
+}
+
+static char *usage_after_an_hour(const char *state)
+{
+    g_autoptr(Job) job = job_in(state);
+    g_autoptr(json_t) json =
+        json_pack("{sb si si si si si sI}", "final", true, "tasks", 1, "elapsed", 3600, "cpus", 16, "cpu_ms",
+                  9000 * 1000, "allocated_ms", 16 * 3600 * 1000, "peak_memory", (json_int_t)8 << 30);
+    g_autoptr(GBytes) usage = text_to_bytes(json_dumps(json, 0));
+
+    job->record->ended = 4600;
+    job->record->time_limit = 86400;
+    job->record->memory = (gint64)64 << 30;
+    return view_usage(&(JobView){job, NO_TASK, 5000}, usage);
+}
+
+Test(usage, only_a_completed_run_is_advised_to_ask_for_less)
+{
+    g_autofree char *completed = usage_after_an_hour("COMPLETED"), *failed = usage_after_an_hour("FAILED");
+
+    cr_expect(strstr(completed, "\n  time: 1h30m "), "%s", completed);
+    cr_expect(strstr(completed, "\n  mem: 10G "), "%s", completed);
+    cr_expect(strstr(completed, "\n  cpus_per_task: 3 "), "%s", completed);
+    cr_expect_null(strstr(failed, "spec.yaml"), "%s", failed);
 }
 
 /* Takes `text`. */

@@ -1,0 +1,125 @@
+#!/usr/bin/env bats
+# Why a job waits or failed, for real jobs.
+# shellcheck disable=SC2016
+load lib/harness
+
+says() { # JOB PART...: its diagnosis has each, wherever the lines break
+  local text part
+  text=$(within cat "jobs/$1/diagnosis") || return
+  for part in "${@:2}"; do assert_contains "${text//$'\n'/ }" "$part" || return; done
+}
+
+@test "a waiting job names its hold, dependency, start time or throttle" {
+  mount_cluster
+  submit held <<<$'command: "true"\nhold: true'
+  submit barred <<<$'command: "true"\nbegin: now+1hour'
+  submit later <<<$'command: "true"\nbegin: now+2hours'
+  submit second <<<$'command: "true"\nafter: held'
+  submit broken <<<'command: exit 1'
+  submit orphan <<<$'command: "true"\ndependency: afterok:'"$(job_id broken)"
+  submit slow <<<$'command: sleep 600\narray: 0-3%1'
+  admin scontrol hold "$(job_id barred)"
+  within mkdir jobs/empty
+  refute submit wrong <<<'comand: "true"'
+
+  await says held 'It is held' 'echo release > ctl'
+  await says barred 'An administrator holds it'
+  await says later 'start time has not come' "Slurm's estimate of its start: 20"
+  await says second 'waits for another job' "Dependency: afterok:$(job_id held)"
+  await says orphan 'can never be met'
+  await says slow '3 PENDING, 1 RUNNING' 'Raise `parallel`'
+  await says slow/tasks/3 'Raise `parallel`'
+  says empty 'It is a draft'
+  says wrong 'It was rejected' 'spec.yaml:1:1'
+}
+
+@test "a failed job names its cause, the lines that show it and the key to change, also offline" {
+  relay_start
+  mount_cluster
+  python() { submit "$1" <<<"command: [/usr/bin/python3, -c, \"$2\"]"$'\n'"${3:-}"; }
+  python memory "import time; held = b'x' * (200 << 20); time.sleep(100)" 'mem: 50M'
+  python cuda "raise RuntimeError('CUDA out of memory. Tried to allocate 2.00 GiB')"
+  python no-gpu "raise RuntimeError('No CUDA GPUs are available')"
+  python blind "raise RuntimeError('No CUDA GPUs are available')" $'gpus: 1\npartition: gpu'
+  python import 'import torhc'
+  python traceback "{}['lr']"
+  submit typo <<<'command: pyhton train.py'
+  submit module <<<$'command: "true"\nmodules: [cuda/99]'
+  submit crash <<<'command: sh -c "kill -SEGV \$\$"'
+  submit step <<<'command: srun -N 3 true'
+  submit odd <<<'command: seq 100; exit 3'
+  submit local <<<$'command: rm /tmp/$USER.log; exit 1\noutput: /tmp/%u.log'
+  submit tasks <<<$'command: ((SLURM_ARRAY_TASK_ID == 0)) || nosuch\narray: 0-2'
+  killed=killed-$(remote sbatch --parsable -J killed --wrap 'kill -USR1 $$')
+  launch=launch-$(remote sbatch --parsable -J launch -o /usr/log --wrap true)
+
+  for job in memory cuda no-gpu blind import traceback typo module crash step odd local tasks "$killed" "$launch"; do
+    await_status "$job" FAILED
+  done
+  explained() {
+    says memory 'more memory than it asked for' 'Raise `mem`' 'memory limit'
+    says cuda 'The GPU ran out of memory' '| RuntimeError: CUDA out of memory. Tried to allocate 2.00 GiB'
+    says no-gpu 'Add `gpus: 1`' '| RuntimeError: No CUDA GPUs'
+    says blind "could not use the node's GPU" CUDA_VISIBLE_DEVICES
+    says import 'could not import' '`setup`' "| ModuleNotFoundError: No module named 'torhc'"
+    says traceback 'a Python exception' 'The last traceback' "| KeyError: 'lr'"
+    says typo 'A command was not found' 'pyhton: command not found' 'Exit status: 127'
+    says module 'module could not be loaded' '`modules`'
+    says crash 'segmentation fault'
+    says "$killed" 'A signal ended it' 'Ended by: SIGUSR1'
+    says step 'srun could not launch a step' '| srun: error'
+    says odd 'no known cause' 'Exit status: 3' '| 99   | 100'
+    says local 'only the compute node can see' 'Set `output`' "/tmp/$CLUSTER_USER.log"
+    says tasks '1 COMPLETED, 2 FAILED' 'Task 1 is the first that failed' 'nosuch: command not found' 'resubmit failed'
+    says tasks/tasks/2 'nosuch: command not found'
+    says "$launch" 'could not launch it' '`output`'
+  }
+  explained
+  relay_cut
+  allow_stderr 'offline'
+  remount_cluster
+  assert_contains "$(within cat connection)" 'state: offline'
+  explained
+}
+
+# bats test_tags=own_cluster
+@test "a job that the cluster holds back or stops names the queue, limit, reservation, node or time limit" {
+  cluster configure AccountingStorageEnforce=limits,qos 'PartitionName=closed Nodes=n2 State=DOWN'
+  admin sh -ec 'sacctmgr -i add qos small MaxTRESPerJob=cpu=1
+    sacctmgr -i add qos single MaxJobsPerUser=1
+    sacctmgr -i add account poor GrpTRES=cpu=1
+    sacctmgr -i add user "$0" account=poor
+    sacctmgr -i modify user "$0" set qos+=small,single
+    scontrol create reservation reservation=course users="$0" nodes=n2 starttime=now+3days duration=60' "$CLUSTER_USER" >/dev/null
+  mount_cluster
+  nap() { submit "$1" < <(printf '%s\n' 'command: sleep 600' 'time: 10m' "${@:2}"); }
+  nap overdue 'nodelist: n2' 'qos: single'
+  nap hog 'partition: gpu' 'nodes: 2' 'gpus_per_node: 8'
+  nap victim 'nodelist: n1' 'requeue: false'
+  for job in overdue hog victim; do await_status $job RUNNING; done
+
+  nap next 'partition: gpu' 'gpus: 1'
+  nap behind 'partition: gpu' 'gpus: 1'
+  nap large 'qos: small' 'cpus_per_task: 2'
+  nap another 'qos: single'
+  nap group 'account: poor' 'cpus_per_task: 2'
+  nap booked 'reservation: course'
+  nap shut 'partition: closed'
+  await says next 'to come free' cluster/gpus "Slurm's estimate of its start: 20"
+  await says behind 'higher priority'
+  await says large 'more than one job may have' QOSMaxCpuPerJobLimit
+  await says another 'limit of its QOS or account' QOSMaxJobsPerUserLimit
+  await says group 'limit of its QOS or account' AssocGrpCpuLimit
+  await says booked 'Its reservation has not begun'
+  await says shut 'partition is closed'
+
+  admin scontrol update "job=$(job_id overdue)" endtime=now+1
+  admin scontrol update nodename=n1 state=down reason=test
+  # A node that is only down comes back as soon as it reports.
+  admin scontrol update nodename=n1 state=drain reason=test
+  submit picky <<<$'command: "true"\nnodelist: n1'
+  await says picky 'down, drained or reserved' cluster/nodes
+  await says victim 'A node failed under it' '`retry`' 'Nodes: n1'
+  await says overdue 'reached its time limit' 'Raise `time`' 'DUE TO TIME LIMIT'
+  assert_matches "$(within cat jobs/overdue/usage)" 'time: [0-9]+m  # it reached the limit'
+}

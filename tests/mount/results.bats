@@ -1,0 +1,111 @@
+#!/usr/bin/env bats
+# Results where they lie: work, highlights, check, progress, and the overview.
+# shellcheck disable=SC2016
+load lib/harness
+
+# bats test_tags=links
+@test "work shows the working directory byte for byte, follows it, and changes nothing" {
+  remote sh -ec 'mkdir -p run/deep/er && cd run && head -c 300000 /dev/urandom >deep/er/model.pt
+    echo odd >"$(printf -- "-a \377\n*")" && ln -s deep/er/model.pt latest && mkfifo pipe'
+  mount_cluster
+  submit train <<<$'command: echo first >log; sleep 600\nworkdir: ~/run'
+  await_output first within cat jobs/train/work/log
+  sum=$(remote sh -c 'cksum <run/latest')
+  assert_equal "$(within cat jobs/train/work/deep/er/model.pt | cksum)" "$sum"
+  assert_equal "$(within cat jobs/train/work/latest | cksum)" "$sum"
+  assert_equal "$(within cat jobs/train/work/$'-a \377\n*')" odd
+  within cp -r jobs/train/work/deep "$HOME/copy"
+  assert_equal "$(cksum <"$HOME/copy/er/model.pt")" "$sum"
+  within grep -rq first jobs/train/work/
+
+  remote sh -c 'echo second >>run/log; rm run/latest'
+  await_output $'first\nsecond' within cat jobs/train/work/log
+  await refute within test -e jobs/train/work/latest
+
+  before=$(remote ls -lR run)
+  for change in 'echo x >log' 'echo x >>log' 'touch new' 'mkdir new' 'rm -f log' 'rm -rf deep' 'mv log moved' 'chmod 0 log'; do
+    refute within sh -c "cd jobs/train/work && $change"
+  done
+  within rm -r jobs/train
+  assert_equal "$(remote ls -lR run)" "$before"
+}
+
+@test "highlights, progress, phase and check follow a job, and an ended job's are kept" {
+  cat >"$HOME/.cluster.yaml" <<<'custom_check: echo "job $SLURMFS_JOB_ID"; cat loss; echo . >>checks; exit 4'
+  remote mkdir run
+  relay_start
+  mount_cluster
+  submit train <<'END'
+command: |
+  printf 'noise\n[LLM] epoch 1\n10%%\r\033[32m[LLM] green\033[0m\n'
+  echo '[LLM] warned' >&2
+  echo 0.5 >loss
+  printf '{"status": "RUNNING", "kpi": {"loss": NaN, "step": 10}}\n{"status": "RUN' >status.json
+  until [ -e go ]; do sleep 0.2; done
+  echo '[LLM] epoch 2'
+  printf '\n{"status": "FAILURE", "message": "diverged"}\n' >>status.json
+workdir: ~/run
+status_file: status.json
+END
+  submit good <<'END'
+command: |
+  echo '[LLM] no'; echo '* yes'
+  echo '{"status": "RUNNING"}' >status.json
+status_file: status.json
+highlight: "*"
+END
+  progress() { within jq -c . jobs/train/progress; }
+  await_output '{"status":"RUNNING","kpi":{"loss":null,"step":10}}' progress
+  await_output $'[LLM] epoch 1\n[LLM] green\n[LLM] warned' within cat jobs/train/highlights
+  assert_equal "$(within jq -c '[.phase, .progress.kpi.step]' jobs/train/info.json)" '["running",10]'
+  assert_matches "$(within cat jobs/train/info)" 'progress: +status=RUNNING.* step=10'
+
+  within grep -r x jobs/train >/dev/null
+  refute remote test -e run/checks
+  for _ in 1 2; do
+    assert_equal "$(within cat jobs/train/check)" "job $(job_id train)"$'\n0.5\nslurmfs: custom_check ended with status 4'
+  done
+  assert_equal "$(remote cat run/checks)" $'.\n.'
+
+  remote touch run/go
+  await_status train COMPLETED
+  await_status good COMPLETED
+  ended() {
+    assert_equal "$(within jq -r .phase jobs/{train,good}/info.json)" $'error\ndone'
+    assert_equal "$(progress)" '{"status":"FAILURE","message":"diverged"}'
+    assert_contains "$(within cat jobs/train/diagnosis)" 'reports FAILURE: diverged'
+    assert_contains "$(within cat jobs/train/highlights)" '[LLM] epoch 2'
+    assert_equal "$(within cat jobs/good/highlights)" '* yes'
+  }
+  ended
+  relay_cut
+  allow_stderr offline
+  remount_cluster
+  ended
+  refute within cat jobs/train/check
+}
+
+@test "the overview stands alone, its links lead to files, and a browser gets them whole" {
+  mount_cluster
+  submit 'a #1?' <<<'command: sleep 600'
+  submit failed <<<'command: exit 1'
+  submit sweep <<<$'command: ((X == 1)) || sleep 600\nsweep: {X: [1, 2, 3]}\nparallel: 1'
+  submit held <<<$'command: "true"\nhold: true'
+  within mkdir jobs/draft
+  await_status failed FAILED
+  await within grep -q '1 COMPLETED, 1 PENDING, 1 RUNNING' overview.html
+  page=$(within cat overview.html)
+  refute grep -Ei '<script|src=|url\(|https?:' <<<"$page"
+  for part in '>a #1?<' '>FAILED<' JobHeldUser '>DRAFT<' 'Free GPUs: h200'; do assert_contains "$page" "$part"; done
+  mapfile -t links < <(grep -o 'href="[^"]*' <<<"$page" | cut -c7-)
+  ((${#links[@]} >= 13))
+  for link in "${links[@]}"; do within test -e "$(printf %b "${link//%/\\x}")" || fail "a dead link: $link"; done
+
+  # A browser asks for the size, then opens the file, and reads no more than that.
+  browse() { within head -c "$(within stat -c %s "$1")" "$1"; }
+  assert_matches "$(browse jobs/failed/diagnosis)" 'Log: empty$'
+  id=$(remote sbatch --parsable -H -J new --wrap true)
+  browsed() { page=$(browse overview.html) && [[ $page == *">new-$id<"* ]] && { [[ $page == *'</html>'* ]] || touch "$HOME/cut"; }; }
+  await browsed
+  refute test -e "$HOME/cut"
+}
