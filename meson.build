@@ -43,6 +43,10 @@ core = declare_dependency(
   dependencies: libraries,
 )
 
+if get_option('b_sanitize') == 'thread'
+  command_sources += files('tests/mount/lib/handover.c')
+endif
+
 executable('slurmfs', 'fs/main.c', command_sources, dependencies: core, install: true)
 
 install_man('docs/man/slurmfs.1', 'docs/man/slurmfs.5')
