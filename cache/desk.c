@@ -67,29 +67,40 @@ static void store(Jobs *jobs, const Job *job, Layer layer, const StagedFile *fil
                       (gint64)layer, file->path, (gint64)file->mode, file->mtime, file->data);
 }
 
+static guint64 size_shown(const Job *job, const char *path)
+{
+    const StagedFile *file = desk_find(job, path);
+    return file && file->data ? g_bytes_get_size(file->data) : 0;
+}
+
 static void put(Jobs *jobs, Job *job, Layer layer, StagedFile *file)
 {
     GPtrArray *files = layer_files(job, layer);
     guint index = position(files, file->path);
 
     store(jobs, job, layer, file);
+    job->ledger->desk_size -= size_shown(job, file->path);
     if (find(files, file->path)) {
         staged_file_free(files->pdata[index]);
         files->pdata[index] = file;
     } else {
         g_ptr_array_insert(files, (int)index, file);
     }
+    job->ledger->desk_size += size_shown(job, file->path);
 }
 
 static void drop_at(Jobs *jobs, Job *job, Layer layer, guint index)
 {
     GPtrArray *files = layer_files(job, layer);
-    const StagedFile *file = files->pdata[index];
+    StagedFile *file = files->pdata[index];
     g_autofree char *slot = slot_name(job, layer, file->path);
 
     journal_write(jobs->journal, slot, "DELETE FROM files WHERE job = ? AND layer = ? AND path = ?", "iis",
                   job->key, (gint64)layer, file->path);
-    g_ptr_array_remove_index(files, index);
+    job->ledger->desk_size -= size_shown(job, file->path);
+    g_ptr_array_steal_index(files, index);
+    job->ledger->desk_size += size_shown(job, file->path);
+    staged_file_free(file);
 }
 
 static void drop_layer(Jobs *jobs, Job *job, Layer layer)
@@ -102,6 +113,7 @@ static void start_empty(Job *job)
 {
     job->files = files_new();
     job->ledger->desk = files_new();
+    job->ledger->desk_size = 0;
     job->notes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_bytes_unref);
 }
 
@@ -132,6 +144,9 @@ static void loaded(GArray *rows, void *data)
         else if (cells[4].bytes)
             g_hash_table_insert(job->notes, g_steal_pointer(&path), g_bytes_ref(cells[4].bytes));
     }
+    g_autoptr(GPtrArray) shown = desk_list(job, "");
+    for (guint i = 0; i < shown->len; i++)
+        job->ledger->desk_size += size_shown(job, ((StagedFile *)shown->pdata[i])->path);
 }
 
 int jobs_load(Jobs *jobs, Job *job)
@@ -229,13 +244,7 @@ bool desk_is_unchanged(const Job *job)
 
 guint64 desk_size(const Job *job)
 {
-    g_autoptr(GPtrArray) shown = desk_list(job, "");
-    guint64 size = 0;
-    for (guint i = 0; i < shown->len; i++) {
-        const StagedFile *file = shown->pdata[i];
-        size += file->data ? g_bytes_get_size(file->data) : 0;
-    }
-    return size;
+    return job->ledger->desk_size;
 }
 
 void desk_put(Jobs *jobs, Job *job, StagedFile *file)

@@ -1,5 +1,6 @@
 #include "fs/kernel/echo.h"
 
+#include "fs/kernel/watches.h"
 #include "remote/base/work.h"
 
 #include <fcntl.h>
@@ -14,14 +15,17 @@
 enum {
     MAX_QUEUED = 50000,
     PAUSE_MS = 100,
+    REST_PER_SEARCH = 10, /* as a multiple of the time that it took */
 };
 
-/* The helper's calls make the mount busy, and `rm -r job; fusermount3 -u` must not meet one. */
+/* A burst of the user's own calls comes first. */
 static const gint64 quiet_first = 100 * G_TIME_SPAN_MILLISECOND, longest_delay = G_TIME_SPAN_SECOND;
 
 typedef struct {
     EchoKind kind;
     guint32 mode;
+    guint64 folder_ino, ino;
+    gint64 queued_at;
     char path[PATH_MAX];
 } Message;
 
@@ -40,11 +44,13 @@ typedef struct {
 
 struct Echo {
     pid_t helper;
+    char *password; /* a name that exists only in this mount, and only for this helper */
     int socket;
     guint source, timer;
     GQueue notes;
     Note *current;
     gint64 busy_at;
+    bool stopped;
 };
 
 static int repeat(const Message *message)
@@ -60,14 +66,32 @@ static int repeat(const Message *message)
     return S_ISLNK(message->mode) ? symlink(".", path) : mknod(path, S_IFREG | 0600, 0);
 }
 
-/* Whether the mountpoint is mounted on: once it is not, the same paths lead to the user's own disk. */
-static bool is_mounted(const char *mountpoint, dev_t bare)
+static bool is_watched(const Message *message)
 {
-    struct stat now;
-    return stat(mountpoint, &now) == 0 && now.st_dev != bare;
+    static Watches *watches;
+    static gint64 found_at, rested_at;
+
+    if (!watches || message->queued_at >= found_at) {
+        g_usleep(CLAMP(rested_at - clock_now(), 0, longest_delay));
+        found_at = clock_now();
+        watches_free(watches);
+        watches = watches_find();
+        rested_at = found_at + REST_PER_SEARCH * (clock_now() - found_at);
+    }
+    return watches_have(watches, message->folder_ino) || watches_have(watches, message->ino);
 }
 
-static G_NORETURN void serve(int socket, const char *mountpoint, dev_t bare)
+/*
+ * After an unmount the same path leads to the user's own disk, or to another mount, for which the helper's
+ * rmdir would be a cancellation. From inside, a relative path cannot lead out, whenever that happens.
+ */
+static bool enter(const char *mountpoint, const char *password)
+{
+    struct stat found;
+    return chdir(mountpoint) == 0 && lstat(password, &found) == 0;
+}
+
+static G_NORETURN void serve(int socket, const char *mountpoint, const char *password)
 {
     Message message;
 
@@ -77,8 +101,7 @@ static G_NORETURN void serve(int socket, const char *mountpoint, dev_t bare)
     dup2(socket, STDIN_FILENO);
     closefrom(STDOUT_FILENO);
     while (recv(STDIN_FILENO, &message, sizeof message, 0) > 0) {
-        /* From inside the mount, a relative path cannot lead out of it, whenever it is unmounted. */
-        char done = (char)(chdir(mountpoint) == 0 && is_mounted(".", bare) && repeat(&message) == 0);
+        char done = (char)(is_watched(&message) && enter(mountpoint, password) && repeat(&message) == 0);
         if (chdir("/") != 0 || send(STDIN_FILENO, &done, 1, MSG_NOSIGNAL) != 1)
             break;
     }
@@ -117,7 +140,9 @@ static void advance(Echo *echo)
         }
         g_queue_pop_head(&echo->notes);
         g_autofree char *folder = node_path(note->folder, NULL);
-        Message message = {note->kind, note->mode};
+        const Node *child = node_child(note->folder, note->name);
+        Message message = {note->kind, note->mode, note->folder->ino, (child ? child : note->folder)->ino,
+                           note->queued_at};
         int length = g_snprintf(message.path, sizeof message.path, "./%s/%s", folder, note->name);
         if (node_is_attached(note->folder) && length < PATH_MAX &&
             send(echo->socket, &message, sizeof message, MSG_NOSIGNAL | MSG_DONTWAIT) > 0)
@@ -147,12 +172,20 @@ static gboolean on_answer(int fd, GIOCondition condition, void *data)
 
 void echo_send(Echo *echo, EchoKind kind, Node *folder, const char *name, guint32 mode)
 {
-    if (!echo || !folder || echo->helper <= 0 || echo->notes.length >= MAX_QUEUED)
+    if (!echo || !folder || echo->helper <= 0 || echo->stopped || echo->notes.length >= MAX_QUEUED)
         return;
     Note *note = g_new(Note, 1);
     *note = (Note){kind, mode, node_ref(folder), g_strdup(name), clock_now()};
     g_queue_push_tail(&echo->notes, note);
     advance(echo);
+}
+
+void echo_stop(Echo *echo)
+{
+    if (!echo)
+        return;
+    echo->stopped = true;
+    g_queue_clear_full(&echo->notes, note_free);
 }
 
 bool echo_note_request(Echo *echo, pid_t pid)
@@ -174,13 +207,16 @@ int echo_lookup(Echo *echo, Node *folder, const char *name, Node **out)
 {
     static const NodeType ghost_type = {.stat = ghost_stat};
     const Note *note = echo->current;
+    bool is_password = !folder->parent && g_str_equal(name, echo->password);
+    bool is_changed =
+        note && note->kind != ECHO_MODIFIED && note->folder == folder && g_str_equal(note->name, name);
 
-    if (!note || note->kind == ECHO_MODIFIED || note->folder != folder || !g_str_equal(note->name, name))
+    if (!is_password && !is_changed)
         return 0;
-    if (note->kind == ECHO_CREATED)
+    if (is_changed && note->kind == ECHO_CREATED)
         return -ENOENT;
     Ghost *ghost = node_new(sizeof *ghost, &ghost_type, NULL, NULL, false);
-    ghost->mode = note->mode | 0700;
+    ghost->mode = (is_changed ? note->mode : S_IFREG) | 0700;
     ghost->node.ino = 2;
     ghost->node.fleeting = true;
     *out = &ghost->node;
@@ -190,15 +226,15 @@ int echo_lookup(Echo *echo, Node *folder, const char *name, Node **out)
 Echo *echo_new(const char *mountpoint)
 {
     Echo *echo = g_new0(Echo, 1);
-    struct stat bare;
     int pair[2];
 
     echo->socket = -1;
-    if (stat(mountpoint, &bare) != 0 || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) != 0)
+    echo->password = g_uuid_string_random();
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) != 0)
         return echo;
     echo->helper = fork();
     if (echo->helper == 0)
-        serve(pair[1], mountpoint, bare.st_dev);
+        serve(pair[1], mountpoint, echo->password);
     close(pair[1]);
     echo->socket = pair[0];
     if (echo->helper > 0)
@@ -214,9 +250,10 @@ void echo_free(Echo *echo)
     g_clear_handle_id(&echo->timer, g_source_remove);
     if (echo->socket >= 0)
         close(echo->socket);
-    if (echo->helper > 0)
+    if (echo->helper > 0 && kill(echo->helper, SIGKILL) == 0)
         waitpid(echo->helper, NULL, 0);
-    g_queue_clear_full(&echo->notes, note_free);
+    echo_stop(echo);
+    g_free(echo->password);
     note_free(echo->current);
     g_free(echo);
 }

@@ -2,7 +2,7 @@
  * inotify events for changes that did not come through the mount. No notification of FUSE raises one, but a
  * real mkdir, unlink or utimensat does. So a helper process repeats each change as such a call, and the
  * session answers it from what is already so: a request of the helper never reaches an operation that changes
- * anything.
+ * anything. Its calls make the mount busy, so it makes them only in folders that a program watches.
  */
 #pragma once
 
@@ -22,6 +22,9 @@ typedef enum {
 
 /* `folder` may be NULL, for one that the kernel does not know and so nobody watches. */
 void echo_send(Echo *echo, EchoKind kind, Node *folder, const char *name, guint32 mode);
+
+/* The mount is going: nothing more is repeated. */
+void echo_stop(Echo *echo);
 
 /* For the session. Whether a request of `pid` is the helper's. */
 bool echo_note_request(Echo *echo, pid_t pid);

@@ -33,7 +33,7 @@ void *node_new(size_t size, const NodeType *type, Node *parent, const char *name
     Node *node = g_malloc0(size);
     node->type = type;
     node->references = 1;
-    node->ino = parent ? ino_of(parent->ino, name, users_own) : 1;
+    node->ino = parent ? ino_of(parent->ino, name, users_own) : ino_of(0, "/", false);
     if (parent)
         attach(node, parent, name);
     return node;

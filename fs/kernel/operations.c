@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 static const double lasting_seconds = 3600;
-static const gint64 repeat_within = 2 * G_TIME_SPAN_SECOND;
+static const gint64 repeat_within = 5 * G_TIME_SPAN_SECOND;
 
 static int answer_ok(Operation *op)
 {

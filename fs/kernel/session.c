@@ -9,10 +9,7 @@ enum {
     REQUESTS_PER_TURN = 32,
 };
 
-/*
- * The kernel reports every signal, SIGCHLD too, and few programs try a stat() again after EINTR. So a wait
- * that is about to end by itself is allowed to.
- */
+/* A wait that is about to end by itself is allowed to, whatever the signal. */
 static const gint64 signal_grace = G_TIME_SPAN_SECOND;
 
 Node *session_node(Kernel *kernel, fuse_ino_t id)
@@ -44,6 +41,29 @@ void kernel_forget_attributes(Kernel *kernel, Node *node)
         fuse_lowlevel_notify_inval_inode(kernel->session, session_id(kernel, node), -1, 0);
 }
 
+static void await_tick(void *data)
+{
+}
+
+/*
+ * The kernel reports any signal, SIGCHLD too, and few programs try a stat() again after EINTR. So a wait that
+ * will end by itself goes on unless the signal may be meant for it. Only the first signal is reported, hence
+ * the looking again.
+ */
+static bool is_interrupted(Operation *operation)
+{
+    if (!operation->interrupted || operation->firm)
+        return false;
+    const Process *process = operation->signals ? inspection_result(operation->signals) : NULL;
+    if (operation->request.asleep || (process && process->signalled))
+        return true;
+    if (process)
+        g_clear_pointer(&operation->signals, inspection_release);
+    else if (!operation->signals)
+        operation->signals = inspection_start(operation->request.pid, NULL, await_tick, NULL);
+    return false;
+}
+
 /* Returns whether it has been answered. */
 static bool attempt(Operation *operation)
 {
@@ -54,8 +74,7 @@ static bool attempt(Operation *operation)
     request->late = age >= kernel->options.timeout_ms * G_TIME_SPAN_MILLISECOND;
     request->patient = request->asleep = false;
     int error = kernel->closing ? -ENOTCONN : operation->run(operation);
-    if (error == NOT_YET && operation->interrupted && !operation->firm &&
-        (request->asleep || age >= signal_grace))
+    if (error == NOT_YET && (request->asleep || age >= signal_grace) && is_interrupted(operation))
         error = -EINTR;
     else if (error == NOT_YET && (request->hasty || (request->late && !request->patient && !request->asleep)))
         error = -EHOSTUNREACH;
@@ -110,6 +129,7 @@ static void put_aside(const Operation *borrowed)
 
 static void operation_free(Operation *operation)
 {
+    inspection_release(operation->signals);
     node_unref(operation->node);
     node_unref(operation->to_node);
     g_free((char *)operation->name);
@@ -229,6 +249,7 @@ void kernel_free(Kernel *kernel)
     if (!kernel)
         return;
     kernel->closing = true;
+    echo_stop(kernel->options.echo);
     kernel_wake(kernel);
     g_clear_handle_id(&kernel->source, g_source_remove);
     g_clear_handle_id(&kernel->ticker, g_source_remove);

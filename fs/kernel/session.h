@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fs/kernel/kernel.h"
+#include "fs/kernel/process.h"
 
 #include <fuse_lowlevel.h>
 
@@ -34,6 +35,7 @@ struct Operation {
     int (*run)(Operation *operation); /* answers and returns 0, or returns the error to answer with */
     bool firm;                        /* a signal does not end it */
     bool interrupted;
+    Inspection *signals; /* once it is interrupted */
 
     Node *node, *to_node;
     const char *name, *to_name;

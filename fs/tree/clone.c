@@ -1,7 +1,7 @@
 /*
  * A write to a generated name of a draft is either part of a copy of another job, and is dropped, or a file
- * of the user's, and is refused so that it is not lost. A copy shows by its thread having just read the same
- * name in another job, or by bringing an info.json of ours.
+ * of the user's, and is refused so that it is not lost. A copy shows by its maker having just read the same
+ * name in another job (any name, for rsync, which reads ahead), or by bringing an info.json of ours.
  */
 #include "fs/tree/item.h"
 
@@ -25,32 +25,38 @@ char *clone_collision(const char *name)
         name);
 }
 
-static int refuse(const Request *request, Item *folder, const char *name, int error)
+static int refuse(const Process *maker, Item *folder, const char *name, int error)
 {
     g_autofree char *why = clone_collision(name);
-    save_note_loss(folder->tree, folder->job, request->pid, why);
+    save_note_loss(folder->tree, folder->job, maker->family, why);
     return error;
 }
 
-static bool is_cloning(const Request *request, Item *folder, const char *name)
+static bool is_cloning(const Request *request, const Process *maker, Item *folder, const char *name)
 {
-    const Trace *read = trace_get(folder->tree->read, request->pid, copy_within);
-    if (read && read->job_key != folder->job->key && g_str_equal(read->name, name))
-        save_note_clone(folder->tree, folder->job, request->pid);
-    return save_is_clone(folder->tree, folder->job, request->pid);
+    bool reads_ahead = maker->family != maker->pid;
+    const Trace *read = trace_get(folder->tree->read, reads_ahead ? maker->family : request->pid, copy_within);
+
+    if (read && read->job_key != folder->job->key && (reads_ahead || g_str_equal(read->name, name)))
+        save_note_clone(folder->tree, folder->job, maker->family);
+    return save_is_clone(folder->tree, folder->job, maker->family);
 }
 
 int clone_receive(Request *request, Item *folder, const char *name, GBytes *content)
 {
+    const Process *maker = NULL;
+    int error = call_inspect(request, folder->tree, NULL, &maker);
+    if (error)
+        return error;
+
     gsize size = 0;
     const char *text = g_bytes_get_data(content, &size);
     g_autoptr(json_t) info = text && g_str_equal(name, TELLTALE) ? json_loadb(text, size, 0, NULL) : NULL;
-
-    if (!job_is_draft(folder->job))
-        return -EPERM;
     if (json_object_get(info, "phase") && json_object_get(info, "attempts") && json_object_get(info, "state"))
-        save_note_clone(folder->tree, folder->job, request->pid);
-    return save_is_clone(folder->tree, folder->job, request->pid) ? 0 : refuse(request, folder, name, -EPERM);
+        save_note_clone(folder->tree, folder->job, maker->family);
+    if (!is_cloning(request, maker, folder, name))
+        return refuse(maker, folder, name, -EPERM);
+    return job_is_draft(folder->job) ? 0 : -EPERM;
 }
 
 static int sink_write(Request *request, Handle *handle, guint64 offset, GBytes *data)
@@ -79,26 +85,30 @@ static void sink_release(Handle *handle)
 static int sink_open(Request *request, Handle *handle)
 {
     static const HandleType sink = {.write = sink_write, .flush = sink_flush, .release = sink_release};
-    Item *folder = item_of(handle->node->parent);
 
     handle->type = &sink;
     handle->direct = true;
-    handle->data = save_is_clone(folder->tree, folder->job, request->pid) ? NULL : g_byte_array_new();
+    handle->data = g_str_equal(handle->node->name, TELLTALE) ? g_byte_array_new() : NULL;
     /* The kernel now has wrong ideas of this node's size. */
     node_detach(handle->node);
     return 0;
 }
 
-static int admit(const Request *request, Item *folder, const char *name, guint32 mode, int refusal)
+static int admit(Request *request, Item *folder, const char *name, guint32 mode, int refusal)
 {
+    const Process *maker = NULL;
+
     if (folder->tree->options->read_only)
         return -EROFS;
-    if (!folder->job || !job_is_draft(folder->job))
+    if (!folder->follows)
         return refusal;
+    int error = call_inspect(request, folder->tree, NULL, &maker);
+    if (error)
+        return error;
     bool may_tell = S_ISREG(mode) && g_str_equal(name, TELLTALE) && folder->job->stage == STAGE_DRAFT;
-    return (is_cloning(request, folder, name) && !S_ISDIR(mode)) || may_tell
-               ? 0
-               : refuse(request, folder, name, refusal);
+    if (is_cloning(request, maker, folder, name))
+        return job_is_draft(folder->job) && !S_ISDIR(mode) ? 0 : refusal;
+    return may_tell ? 0 : refuse(maker, folder, name, refusal);
 }
 
 int clone_open(Request *request, Handle *handle)

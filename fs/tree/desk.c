@@ -137,6 +137,12 @@ int desk_await_writable(Request *request, Item *item, const char *path)
     return error ? error : -EACCES;
 }
 
+/* An editor sets the mode again after its close, by when the job may be live. */
+static bool changes_nothing(const Change *change, const StagedFile *file)
+{
+    return file && change->mtime < 0 && (change->mode < 0 || change->mode == (file->mode & 0777));
+}
+
 int desk_change(Request *request, Node *node, const Change *change)
 {
     Item *item = item_of(node);
@@ -144,9 +150,11 @@ int desk_change(Request *request, Node *node, const Change *change)
     if (node->type == &job_type || !path)
         return 0;
     int error = desk_await_writable(request, item, path);
+    if (error == -EACCES && change->size < 0)
+        return changes_nothing(change, desk_find(item_job(item), path)) ? 0 : -EPERM;
     if (error)
-        return error == -EACCES && change->size < 0 ? -EPERM : error;
-    if (change->size >= 0 && (error = writing_truncate(item, path, change->size)))
+        return error;
+    if (change->size >= 0 && (error = writing_truncate(request, item, path, change->size)))
         return error;
 
     Job *job = item_job(item);

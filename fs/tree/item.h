@@ -126,6 +126,9 @@ static inline Item *item_of(Node *node)
     return (Item *)node;
 }
 
+/* tree.c: tells watchers that a draft has taken its name, or is about to give it up. */
+void tree_echo_draft(Tree *tree, EchoKind kind, const Job *job);
+
 /* item.c */
 Item *item_new(Item *parent, const char *name, const NodeType *type, bool users_own);
 Item *item_new_root(Tree *tree, const Member *member);
@@ -202,7 +205,7 @@ char *desk_path(Item *item);
 int desk_await_writable(Request *request, Item *item, const char *path);
 bool desk_hides(const Request *request, const Item *folder, const char *name);
 
-int writing_truncate(Item *item, const char *path, guint64 size);
+int writing_truncate(const Request *request, Item *item, const char *path, guint64 size);
 /* The content as it is being written, or as it is stored. */
 GBytes *writing_content(Item *item, const char *path);
 /* The file, still open, has been renamed to spec.yaml by `process`. */

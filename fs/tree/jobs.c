@@ -118,7 +118,9 @@ static int jobs_rename(Request *request, Node *folder, const char *name, Node *t
         return -EPERM;
     if ((error = check_name(tree, to_name)))
         return error;
+    tree_echo_draft(tree, ECHO_DELETED, job);
     control_rename_draft(tree->cache, job, to_name);
+    tree_echo_draft(tree, ECHO_CREATED, job);
     if (node_child(folder, name))
         node_move(node_child(folder, name), folder, to_name);
     return 0;

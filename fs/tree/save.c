@@ -7,6 +7,7 @@
 #include "remote/base/work.h"
 
 #include <glib-unix.h>
+#include <poll.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -38,6 +39,7 @@ typedef struct {
     bool ordered; /* through ctl */
     bool hurried; /* it waits only for files that are still open */
     char *only_tasks;
+    Inspection *ending; /* of a writer that has exited */
     Compilation *compilation;
     int open_files, exit_fd;
     guint timer, exit_source;
@@ -59,6 +61,7 @@ static Edit *edit_find(Tree *tree, const Job *job)
 static void stop_waiting(Edit *edit)
 {
     g_clear_handle_id(&edit->exit_source, g_source_remove);
+    g_clear_pointer(&edit->ending, inspection_release);
     if (edit->exit_fd >= 0)
         close(edit->exit_fd);
     edit->exit_fd = -1;
@@ -85,7 +88,7 @@ static gboolean on_quiet(void *data)
 {
     Edit *edit = data;
     edit->timer = 0;
-    if (edit->open_files || edit->phase > EDIT_WAITING)
+    if (edit->open_files || edit->ending || edit->phase > EDIT_WAITING)
         restart_timer(edit);
     else if (edit->phase == EDIT_WAITING)
         begin_compiling(edit);
@@ -218,16 +221,22 @@ static void on_compiled(void *data)
     edit->tree->held++;
 }
 
+static bool is_writer(const Edit *edit, pid_t who)
+{
+    return who && (who == edit->thread || who == edit->writer.pid || who == edit->writer.family);
+}
+
 /* Why the files that came with this save are not all there, or NULL. */
 static char *describe_loss(const Edit *edit)
 {
     const Trace *probe = trace_get(edit->tree->probed, edit->thread, MEMORY_MS * G_TIME_SPAN_MILLISECOND);
     if (edit->ordered || process_is_shell(&edit->writer))
         return NULL;
-    if (edit->loss && edit->loser == edit->thread)
+    if (edit->loss && is_writer(edit, edit->loser))
         return g_strdup(edit->loss);
-    /* cp gives up on a folder whose name a file has taken without trying to make it. */
-    if (probe && probe->job_key == edit->job->key && g_str_equal(edit->writer.name, "cp"))
+    /* These give up on a folder whose name a file has taken without trying to make it. */
+    if (probe && probe->job_key == edit->job->key &&
+ (g_str_equal(edit->writer.name, "cp") || g_str_equal(edit->writer.name, "mv")))
         return clone_collision(probe->name);
     return NULL;
 }
@@ -243,7 +252,7 @@ static void begin_compiling(Edit *edit)
     text_set(&edit->loss, NULL);
     if (!spec || !S_ISREG(spec->mode)) {
         become_idle(edit);
-    } else if (!edit->ordered && edit->cloner && edit->cloner == edit->thread) {
+    } else if (!edit->ordered && is_writer(edit, edit->cloner)) {
         edit->cloner = 0;
         ignore(edit, "it is a copy of another job; edit and save spec.yaml, or `echo submit > ctl`");
     } else if (loss) {
@@ -256,11 +265,28 @@ static void begin_compiling(Edit *edit)
     }
 }
 
+static void on_ending_known(void *data)
+{
+    Edit *edit = data;
+    Process ended = edit->writer;
+
+    ended.wait_status = inspection_result(edit->ending)->wait_status;
+    g_clear_pointer(&edit->ending, inspection_release);
+    if (process_was_killed(&ended))
+        save_note_loss(edit->tree, edit->job, ended.family, COPY_CUT_SHORT);
+    save_hurry(edit->tree, edit->job);
+}
+
 static gboolean on_writer_exit(int fd, GIOCondition condition, void *data)
 {
     Edit *edit = data;
     edit->exit_source = 0;
-    save_hurry(edit->tree, edit->job);
+    if (process_is_copier(&edit->writer)) {
+        edit->exit_fd = -1;
+        edit->ending = inspection_start_ended(edit->writer.family, fd, on_ending_known, edit);
+    } else {
+        save_hurry(edit->tree, edit->job);
+    }
     return G_SOURCE_REMOVE;
 }
 
@@ -274,7 +300,7 @@ static bool is_restoration(const Edit *edit, GBytes *text, const Process *writer
 char *save_check(Tree *tree, Job *job, GBytes *text, const Process *writer)
 {
     char *error = NULL;
-    if (is_restoration(edit_find(tree, job), text, writer) || save_is_clone(tree, job, writer->pid))
+    if (is_restoration(edit_find(tree, job), text, writer) || save_is_clone(tree, job, writer->family))
         return NULL;
     g_autoptr(GPtrArray) after = spec_check(text, tree->options->server, &error);
     /* A copier may yet bring the job that this one is after. */
@@ -318,7 +344,7 @@ void save_request(Tree *tree, Job *job, const Process *writer, pid_t thread, con
         begin_compiling(edit);
     } else {
         edit->phase = EDIT_WAITING;
-        edit->exit_fd = (int)syscall(SYS_pidfd_open, writer->pid, 0);
+        edit->exit_fd = (int)syscall(SYS_pidfd_open, writer->family, 0);
         bool gone = edit->exit_fd < 0 && errno == ESRCH;
         if (edit->exit_fd >= 0)
             edit->exit_source = g_unix_fd_add(edit->exit_fd, G_IO_IN, on_writer_exit, edit);
@@ -372,24 +398,38 @@ void save_note_activity(Tree *tree, Job *job, int opened)
         save_hurry(tree, job);
 }
 
-void save_note_loss(Tree *tree, Job *job, pid_t thread, const char *why)
+void save_note_loss(Tree *tree, Job *job, pid_t who, const char *why)
 {
     Edit *edit = edit_get(tree, job);
-    if (g_strcmp0(edit->loss, why) != 0 || edit->loser != thread)
+    if (g_strcmp0(edit->loss, why) != 0 || edit->loser != who)
         events_add(tree->cache, job, NULL, "%s", why);
-    edit->loser = thread;
+    edit->loser = who;
     text_set(&edit->loss, why);
 }
 
-void save_note_clone(Tree *tree, Job *job, pid_t thread)
+void save_note_clone(Tree *tree, Job *job, pid_t who)
 {
-    edit_get(tree, job)->cloner = thread;
+    edit_get(tree, job)->cloner = who;
 }
 
-bool save_is_clone(Tree *tree, const Job *job, pid_t thread)
+bool save_is_clone(Tree *tree, const Job *job, pid_t who)
 {
     const Edit *edit = edit_find(tree, job);
-    return edit && edit->cloner && edit->cloner == thread;
+    return edit && edit->cloner && edit->cloner == who;
+}
+
+void save_note_unmount(Tree *tree)
+{
+    GHashTableIter iter;
+    Edit *edit;
+
+    for (g_hash_table_iter_init(&iter, tree->edits); g_hash_table_iter_next(&iter, NULL, (void **)&edit);) {
+        struct pollfd exit = {edit->exit_fd, POLLIN};
+        if (edit->exit_fd >= 0 && process_is_copier(&edit->writer) && poll(&exit, 1, 0) == 0) {
+            save_note_loss(tree, edit->job, edit->writer.family, COPY_CUT_SHORT);
+            edit->hurried = true;
+        }
+    }
 }
 
 bool save_is_under_way(Tree *tree, const Job *job)
@@ -421,7 +461,7 @@ int save_await(Request *request, Tree *tree, Job *job, Await what)
     Edit *edit = edit_find(tree, job);
 
     if (edit && edit->phase == EDIT_WAITING) {
-        bool by_writer = request->pid == edit->thread || request->pid == edit->writer.pid;
+        bool by_writer = is_writer(edit, request->pid);
         bool still_copying = by_writer && (what == AWAIT_NAMES || process_is_copier(&edit->writer));
         if (what == AWAIT_COMPILED || still_copying)
             return 0;
@@ -459,7 +499,7 @@ bool tree_is_saving(Tree *tree, bool hurry)
 
     for (GList *link = edits; link; link = link->next) {
         Edit *edit = link->data;
-        if (hurry && !process_is_copier(&edit->writer))
+        if (hurry && (edit->hurried || !process_is_copier(&edit->writer)))
             save_hurry(tree, edit->job);
         saving |= edit->phase != EDIT_IDLE || outbox_state(tree->cache, edit->job) == OUTBOX_SENDING;
     }

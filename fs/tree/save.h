@@ -24,11 +24,16 @@ void save_hurry(Tree *tree, Job *job);
 void save_note_spec_change(Tree *tree, Job *job);
 /* A file of the directory was changed, or opened (+1) or closed (-1) for writing. */
 void save_note_activity(Tree *tree, Job *job, int opened);
-/* A file of `thread` did not arrive whole, so the copy that it is part of must not run. */
-void save_note_loss(Tree *tree, Job *job, pid_t thread, const char *why);
+/* Here `who` is a thread, or the `family` of a Process. */
+/* A file of `who` did not arrive whole, so the copy that it is part of must not run. */
+void save_note_loss(Tree *tree, Job *job, pid_t who, const char *why);
 /* Another job's directory is being copied here. */
-void save_note_clone(Tree *tree, Job *job, pid_t thread);
-bool save_is_clone(Tree *tree, const Job *job, pid_t thread);
+void save_note_clone(Tree *tree, Job *job, pid_t who);
+bool save_is_clone(Tree *tree, const Job *job, pid_t who);
+/* No copier that still runs can bring the rest of its files. */
+void save_note_unmount(Tree *tree);
+
+#define COPY_CUT_SHORT "the copy into this directory was cut short; copy again, or save spec.yaml again"
 
 bool save_is_under_way(Tree *tree, const Job *job);
 

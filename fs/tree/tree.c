@@ -100,6 +100,12 @@ static void echo_state(Tree *tree, EchoKind kind, const Job *job, const char *st
         echo_send(tree->echo, kind, known(tree, "by-state", folder), job->dir, S_IFLNK);
 }
 
+void tree_echo_draft(Tree *tree, EchoKind kind, const Job *job)
+{
+    echo_state(tree, kind, job, job_status(job, NO_TASK));
+    stir(tree, NULL);
+}
+
 static void on_status(Job *job, const char *previous, void *data)
 {
     Tree *tree = data;
@@ -191,6 +197,7 @@ void tree_set_kernel(Tree *tree, Kernel *kernel)
     if (kernel)
         return;
     tree->echo = NULL;
+    save_note_unmount(tree);
     g_clear_handle_id(&tree->stir_source, g_source_remove);
 }
 

@@ -23,6 +23,9 @@ typedef struct {
     bool counted; /* a waiting save waits for this file too */
     bool changed; /* since the last save from this handle */
     bool aborted; /* its writer died */
+    bool closed;  /* by its opener, after the last write */
+    bool unsure;  /* nobody knows how its last close came about */
+    pid_t last_writer;
     char *error;  /* why it will be rejected */
     bool write_failed;
 } Writing;
@@ -80,15 +83,31 @@ static guint64 room_for(Item *item, const char *path)
 {
     const StagedFile *file = desk_find(item_job(item), path);
     guint64 others = desk_size(item_job(item)) - (file && file->data ? g_bytes_get_size(file->data) : 0);
-    return MIN(DRAFT_MAX_SIZE - MIN(others, DRAFT_MAX_SIZE), is_spec(path) ? SPEC_MAX_SIZE : DRAFT_MAX_SIZE);
+    return is_spec(path) ? SPEC_MAX_SIZE : DRAFT_MAX_SIZE - MIN(others, DRAFT_MAX_SIZE);
 }
 
-int writing_truncate(Item *item, const char *path, guint64 size)
+/* Returns the errno. */
+static int overflow(const Request *request, Item *item, const char *path)
+{
+    const char *why = is_spec(path) ? "spec.yaml:1:1: a spec may have 1 MiB at most; put long text in a file beside it"
+        : "a job's directory may hold 256 MiB at most; keep the project in a folder of its own and name it with `sync`";
+
+    for (GSList *link = item->open_writings; link; link = link->next) {
+        Writing *writing = link->data;
+        text_set(&writing->error, why);
+        writing->write_failed = writing->changed = true;
+    }
+    if (!is_spec(path) || !item->open_writings)
+        save_note_loss(item->tree, item_job(item), request->pid, why);
+    return -EFBIG;
+}
+
+int writing_truncate(const Request *request, Item *item, const char *path, guint64 size)
 {
     if (item->node.type != &desk_file_type)
         return -EINVAL;
     if (size > room_for(item, path))
-        return -EFBIG;
+        return overflow(request, item, path);
     hold_buffer(item, path);
     resize(item, path, size);
     if (item->writers == 1)
@@ -114,7 +133,7 @@ static int file_open(Request *request, Handle *handle)
         return error;
 
     Writing *writing = g_new0(Writing, 1);
-    writing->opener = opener ? *opener : (Process){.pid = request->pid};
+    writing->opener = opener ? *opener : (Process){request->pid, request->pid};
     writing->thread = request->pid;
     writing->room = room_for(item, path);
     writing->counted = !desk_is_litter(path) && !is_spec(path);
@@ -161,66 +180,96 @@ static int file_write(Request *request, Handle *handle, guint64 offset, GBytes *
     gsize size = 0;
     const void *bytes = g_bytes_get_data(data, &size);
 
-    if (offset > writing->room || size > writing->room - offset) {
-        text_set(&writing->error, is_spec(path)
-                                      ? "spec.yaml:1:1: a spec may have 1 MiB at most; put long text in a "
-                                        "file beside it"
-                                      : "a job's directory may hold 256 MiB at most; keep the project in a "
-                                        "folder of its own and name it with `sync`");
-        writing->write_failed = writing->changed = true;
-        save_note_loss(item->tree, item_job(item), request->pid, writing->error);
-        return -EFBIG;
-    }
+    if (offset > writing->room || size > writing->room - offset)
+        return overflow(request, item, path);
     resize(item, path, MAX(offset + size, item->buffer->len));
     if (size)
         memcpy(item->buffer->data + offset, bytes, size);
     writing->changed = true;
+    writing->closed = false;
+    writing->last_writer = request->pid;
     if (!writing->write_failed)
         text_set(&writing->error, NULL);
     return 0;
 }
 
-static void save(Item *item, Writing *writing, const char *path)
+/* Handles share the content, so while another has written to it, it is not whole. That one saves for both. */
+static bool hand_over(Item *item, const Writing *writing)
+{
+    for (GSList *link = item->open_writings; link; link = link->next) {
+        Writing *other = link->data;
+        if (other != writing && other->changed) {
+            other->aborted |= writing->aborted || writing->unsure;
+            return true;
+        }
+    }
+    return false;
+}
+
+static void save_spec(Item *item, const Writing *writing)
 {
     Job *job = item_job(item);
-    bool empty = item->buffer->len == 0 && !writing->write_failed;
 
-    if (!writing->changed || !path)
-        return;
-    writing->changed = false;
-    if (job->place != PLACE_JOBS)
-        return;
-    store(item, path);
-    if (is_spec(path) && writing->aborted) {
+    store(item, SPEC_NAME);
+    if (writing->aborted || writing->unsure) {
         g_autofree char *who = process_describe(&writing->opener);
-        events_add(item->tree->cache, job, who,
-                   "not submitted: the writer of spec.yaml failed or was killed");
-        if (desk_is_frozen(job, path))
-            desk_drop(item->tree->cache->jobs, job, path);
-    } else if (is_spec(path) && !empty) {
+        events_add(item->tree->cache, job, who, "not submitted: the writer of spec.yaml %s",
+                   writing->aborted ? "failed or was killed" : "may not have finished; save again");
+        if (desk_is_frozen(job, SPEC_NAME))
+            desk_drop(item->tree->cache->jobs, job, SPEC_NAME);
+    } else if (item->buffer->len || writing->write_failed) {
         save_request(item->tree, job, &writing->opener, writing->thread, writing->error);
     }
 }
 
-static bool has_failed(const Writing *writing, const Process *process)
+/* Of a file that did not fit, no part is kept that a later save could run with. */
+static void save_other(Item *item, const Writing *writing, const char *path)
 {
-    if (!process->exiting)
+    Job *job = item_job(item);
+    const StagedFile *file = desk_find(job, path);
+
+    if (writing->aborted)
+        save_note_loss(item->tree, job, writing->thread, COPY_CUT_SHORT);
+    if (!writing->write_failed)
+        store(item, path);
+    else if (file && file->data && !g_bytes_get_size(file->data))
+        desk_drop(item->tree->cache->jobs, job, path);
+}
+
+static void save(Item *item, Writing *writing, const char *path)
+{
+    if (!writing->changed || !path)
+        return;
+    writing->changed = false;
+    if (item_job(item)->place != PLACE_JOBS)
+        return;
+    if (!is_spec(path))
+        save_other(item, writing, path);
+    else if (!hand_over(item, writing))
+        save_spec(item, writing);
+}
+
+/* A program in a `{ ...; } >` that wrote nothing may fail as it pleases. */
+static bool has_failed(const Request *request, const Writing *writing, const Process *process)
+{
+    if (!process->exiting || !process->wait_status)
         return false;
     if (WIFSIGNALED(process->wait_status) && WTERMSIG(process->wait_status) != SIGPIPE)
         return true;
-    return process->wait_status != 0 && process->pid == writing->opener.pid;
+    return process->pid == writing->opener.pid || request->pid == writing->last_writer;
 }
 
 static bool may_sync(const GByteArray *text)
 {
     g_autofree char *lower = g_ascii_strdown((const char *)text->data, text->len);
-    return strstr(lower, "sync");
+    return g_regex_match_simple("(^|[{,])\\s*[\"']?sync[\"']?\\s*:", lower, G_REGEX_MULTILINE | G_REGEX_RAW, 0);
 }
 
 static int flush_spec(Request *request, Item *item, Writing *writing, const Process *process)
 {
     if (process->pid != writing->opener.pid || process->holds || writing->aborted || !writing->changed)
         return 0;
+    writing->closed = true;
     if (writing->write_failed || !item->buffer->len)
         return writing->write_failed ? -EFBIG : 0;
 
@@ -254,13 +303,10 @@ static int file_flush(Request *request, Handle *handle)
     if (error)
         return error;
 
-    writing->aborted |= has_failed(writing, process);
-    if (is_spec(path))
-        return flush_spec(request, item, writing, process);
-    if (writing->aborted)
-        save_note_loss(item->tree, item_job(item), writing->thread,
-                       "the copy into this directory was cut short; copy again, or save spec.yaml again");
-    return 0;
+    writing->aborted |= has_failed(request, writing, process);
+    writing->unsure = process->unknown;
+    writing->closed |= !is_spec(path) && !process->holds;
+    return is_spec(path) ? flush_spec(request, item, writing, process) : 0;
 }
 
 static int file_fsync(Request *request, Handle *handle)
@@ -281,8 +327,8 @@ static void file_release(Handle *handle)
     Writing *writing = handle->data;
     g_autofree char *path = desk_path(item);
 
-    /* An unmount closes what its writer has not. */
-    writing->aborted |= !item->tree->kernel;
+    /* An unmount closes what its writer has not, and drops a release that was on its way. */
+    writing->aborted |= !item->tree->kernel && !writing->closed && (is_spec(path) || save_is_under_way(item->tree, item_job(item)));
     save(item, writing, path);
     item->open_writings = g_slist_remove(item->open_writings, writing);
     drop_buffer(item);

@@ -1,0 +1,68 @@
+#include "fs/kernel/watches.h"
+
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define INO_FIELD " ino:"
+
+struct Watches {
+    GHashTable *inodes;
+};
+
+/* As a 32-bit kernel shortens it. */
+static void *key_of(guint64 ino)
+{
+    return GUINT_TO_POINTER((guint32)(ino ^ (ino >> 32)));
+}
+
+static void add_descriptor(Watches *watches, const char *process, const char *fd)
+{
+    g_autofree char *link = g_build_filename(process, "fd", fd, NULL), *target = g_file_read_link(link, NULL);
+    if (g_strcmp0(target, "anon_inode:inotify") != 0)
+        return;
+
+    g_autofree char *path = g_build_filename(process, "fdinfo", fd, NULL), *text = NULL;
+    if (!g_file_get_contents(path, &text, NULL, NULL))
+        return;
+    for (char *at = text; (at = strstr(at, INO_FIELD));)
+        g_hash_table_add(watches->inodes, key_of(g_ascii_strtoull(at + strlen(INO_FIELD), &at, 16)));
+}
+
+static void add_process(Watches *watches, const char *pid)
+{
+    g_autofree char *process = g_build_filename("/proc", pid, NULL);
+    struct stat owner;
+    if (stat(process, &owner) != 0 || owner.st_uid != getuid())
+        return;
+
+    g_autofree char *folder = g_build_filename(process, "fd", NULL);
+    g_autoptr(GDir) descriptors = g_dir_open(folder, 0, NULL);
+    for (const char *fd; descriptors && (fd = g_dir_read_name(descriptors));)
+        add_descriptor(watches, process, fd);
+}
+
+Watches *watches_find(void)
+{
+    Watches *watches = g_new(Watches, 1);
+    g_autoptr(GDir) processes = g_dir_open("/proc", 0, NULL);
+
+    watches->inodes = g_hash_table_new(NULL, NULL);
+    for (const char *name; processes && (name = g_dir_read_name(processes));)
+        if (g_ascii_isdigit(*name))
+            add_process(watches, name);
+    return watches;
+}
+
+void watches_free(Watches *watches)
+{
+    if (!watches)
+        return;
+    g_hash_table_unref(watches->inodes);
+    g_free(watches);
+}
+
+bool watches_have(Watches *watches, guint64 ino)
+{
+    return g_hash_table_contains(watches->inodes, key_of(ino));
+}
