@@ -140,7 +140,8 @@ static void inspect_ended(void *data)
 static void inspected(void *data, bool late)
 {
     Inspection *inspection = data;
-    Process unknown = {inspection->thread, inspection->thread, .holds = true, .signalled = true, .unknown = true};
+    Process unknown = {inspection->thread, inspection->thread, .holds = true, .signalled = true,
+                       .unknown = true};
     inspection->result = late ? unknown : inspection->found;
     inspection->done = true;
     if (inspection->wanted)
@@ -207,7 +208,8 @@ bool process_is_shell(const Process *process)
 bool process_was_killed(const Process *process)
 {
     int status = process->wait_status;
-    return WIFSIGNALED(status) || (g_str_equal(process->name, "rsync") && WEXITSTATUS(status) == RSYNC_SIGNALLED);
+    return WIFSIGNALED(status) ||
+           (g_str_equal(process->name, "rsync") && WEXITSTATUS(status) == RSYNC_SIGNALLED);
 }
 
 bool process_is_copier(const Process *process)

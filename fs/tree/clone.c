@@ -15,7 +15,7 @@ enum {
     MAX_TELLTALE = 1 << 20
 };
 
-static const gint64 copy_within = 30 * G_TIME_SPAN_SECOND;
+static const gint64 copy_within = 30 * G_TIME_SPAN_SECOND, fill_within = 5 * G_TIME_SPAN_MINUTE;
 
 char *clone_collision(const char *name)
 {
@@ -35,7 +35,8 @@ static int refuse(const Process *maker, Item *folder, const char *name, int erro
 static bool is_cloning(const Request *request, const Process *maker, Item *folder, const char *name)
 {
     bool reads_ahead = maker->family != maker->pid;
-    const Trace *read = trace_get(folder->tree->read, reads_ahead ? maker->family : request->pid, copy_within);
+    const Trace *read =
+        trace_get(folder->tree->read, reads_ahead ? maker->family : request->pid, copy_within);
 
     if (read && read->job_key != folder->job->key && (reads_ahead || g_str_equal(read->name, name)))
         save_note_clone(folder->tree, folder->job, maker->family);
@@ -135,17 +136,40 @@ static int sink_stat(Request *request, Node *node, Attributes *out)
     return 0;
 }
 
-int clone_make(Request *request, Item *folder, const char *name, guint32 mode, Node **out)
+static Node *sink_new(Item *folder, const char *name, guint32 mode)
 {
     static const NodeType sink_type = {.stat = sink_stat, .change = clone_change, .open = sink_open};
-    int error = admit(request, folder, name, mode, -EPERM);
-    if (error)
-        return error;
-
     Item *item = item_new(folder, name, &sink_type, false);
+
     item->mode = mode;
     item->node.fleeting = true;
     node_detach(&item->node);
-    *out = &item->node;
+    return &item->node;
+}
+
+bool clone_is_filling(const Request *request, const Item *folder)
+{
+    const Trace *made = trace_get(folder->tree->made, request->pid, fill_within);
+    return made && folder->follows && made->job_key == folder->job->key && job_is_draft(folder->job);
+}
+
+/* A link's times are set by its name, right after it is made. */
+int clone_lookup(Request *request, Item *folder, const char *name, Node **out)
+{
+    const Trace *made = trace_get(folder->tree->made, request->pid, G_MAXINT64);
+    if (!made || !g_str_equal(made->name, name))
+        return -ENOENT;
+    *out = sink_new(folder, name, S_IFLNK | 0777);
+    return 0;
+}
+
+int clone_make(Request *request, Item *folder, const char *name, guint32 mode, Node **out)
+{
+    int error = admit(request, folder, name, mode, -EPERM);
+    if (error)
+        return error;
+    if (S_ISLNK(mode) && clone_is_filling(request, folder))
+        trace_set(folder->tree->made, request->pid, folder->job, name);
+    *out = sink_new(folder, name, mode);
     return 0;
 }

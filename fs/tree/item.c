@@ -122,6 +122,8 @@ const Member *members_find(const Member *members, const Item *folder, const char
 int members_lookup(Request *request, Node *node, const char *name, Node **out)
 {
     Item *folder = item_of(node);
+    if (clone_is_filling(request, folder))
+        return clone_lookup(request, folder, name, out);
     const Member *member = members_find(folder->member->members, folder, name);
     if (!member)
         return -ENOENT;

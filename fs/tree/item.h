@@ -105,6 +105,7 @@ struct Tree {
     Trace read[TRACES];   /* the generated file that it opened */
     Trace hidden[TRACES]; /* the name that it removed, and must not find although it stays */
     Trace probed[TRACES]; /* the generated name that it looked up in a draft */
+    Trace made[TRACES];   /* the draft that it made as a copier, and its last link of a generated name */
     Trace last_log;
     guint walk_length;
 };
@@ -213,6 +214,9 @@ void writing_became_spec(Item *item, const Process *process);
 
 /* For the open of a generated file: 0 if it is for reading, or `handle` now swallows a clone's copy. */
 int clone_open(Request *request, Handle *handle);
+/* Whether the caller is a copier that made this draft. It takes the draft for empty, and is shown it so. */
+bool clone_is_filling(const Request *request, const Item *folder);
+int clone_lookup(Request *request, Item *folder, const char *name, Node **out);
 int clone_make(Request *request, Item *folder, const char *name, guint32 mode, Node **out);
 /* For a rename onto a generated name. */
 int clone_receive(Request *request, Item *folder, const char *name, GBytes *content);

@@ -69,10 +69,16 @@ static int jobs_make(Request *request, Node *folder, const char *name, guint32 m
                      Node **out)
 {
     Tree *tree = item_of(folder)->tree;
+    const Process *maker = NULL;
     int error = S_ISDIR(mode) ? check_name(tree, name) : -EPERM;
-    if (!error)
-        *out = job_folder(item_of(folder), name, desk_new_draft(tree->cache->jobs, name), NO_TASK);
-    return error;
+    if (error || (error = call_inspect(request, tree, NULL, &maker)))
+        return error;
+
+    Job *job = desk_new_draft(tree->cache->jobs, name);
+    if (process_is_copier(maker))
+        trace_set(tree->made, request->pid, job, "");
+    *out = job_folder(item_of(folder), name, job, NO_TASK);
+    return 0;
 }
 
 static void end_removal(void *data)

@@ -236,7 +236,7 @@ static char *describe_loss(const Edit *edit)
         return g_strdup(edit->loss);
     /* These give up on a folder whose name a file has taken without trying to make it. */
     if (probe && probe->job_key == edit->job->key &&
- (g_str_equal(edit->writer.name, "cp") || g_str_equal(edit->writer.name, "mv")))
+        (g_str_equal(edit->writer.name, "cp") || g_str_equal(edit->writer.name, "mv")))
         return clone_collision(probe->name);
     return NULL;
 }
@@ -504,6 +504,15 @@ bool tree_is_saving(Tree *tree, bool hurry)
         saving |= edit->phase != EDIT_IDLE || outbox_state(tree->cache, edit->job) == OUTBOX_SENDING;
     }
     return saving;
+}
+
+bool tree_has_edits(Tree *tree)
+{
+    g_autoptr(GList) jobs = g_hash_table_get_keys(tree->edits);
+    for (GList *link = jobs; link; link = link->next)
+        if (save_is_under_way(tree, link->data))
+            return true;
+    return false;
 }
 
 void save_forget_all(Tree *tree)

@@ -23,3 +23,5 @@ Node *tree_open(Tree *tree, Cache *cache);
 void tree_set_kernel(Tree *tree, Kernel *kernel);
 /* Whether a save that was closed has yet to reach the outbox. With `hurry`, none waits for its writer. */
 bool tree_is_saving(Tree *tree, bool hurry);
+/* Whether one of those is not even in the journal. After an unmount, each has a deadline of its own. */
+bool tree_has_edits(Tree *tree);

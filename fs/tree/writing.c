@@ -26,7 +26,7 @@ typedef struct {
     bool closed;  /* by its opener, after the last write */
     bool unsure;  /* nobody knows how its last close came about */
     pid_t last_writer;
-    char *error;  /* why it will be rejected */
+    char *error; /* why it will be rejected */
     bool write_failed;
 } Writing;
 
@@ -89,8 +89,10 @@ static guint64 room_for(Item *item, const char *path)
 /* Returns the errno. */
 static int overflow(const Request *request, Item *item, const char *path)
 {
-    const char *why = is_spec(path) ? "spec.yaml:1:1: a spec may have 1 MiB at most; put long text in a file beside it"
-        : "a job's directory may hold 256 MiB at most; keep the project in a folder of its own and name it with `sync`";
+    const char *why =
+        is_spec(path)
+            ? "spec.yaml:1:1: a spec may have 1 MiB at most; put long text in a file beside it"
+            : "a job's directory may hold 256 MiB at most; keep the project in a folder of its own and name it with `sync`";
 
     for (GSList *link = item->open_writings; link; link = link->next) {
         Writing *writing = link->data;
@@ -262,7 +264,8 @@ static bool has_failed(const Request *request, const Writing *writing, const Pro
 static bool may_sync(const GByteArray *text)
 {
     g_autofree char *lower = g_ascii_strdown((const char *)text->data, text->len);
-    return g_regex_match_simple("(^|[{,])\\s*[\"']?sync[\"']?\\s*:", lower, G_REGEX_MULTILINE | G_REGEX_RAW, 0);
+    return g_regex_match_simple("(^|[{,])\\s*[\"']?sync[\"']?\\s*:", lower, G_REGEX_MULTILINE | G_REGEX_RAW,
+                                0);
 }
 
 static int flush_spec(Request *request, Item *item, Writing *writing, const Process *process)
@@ -328,7 +331,8 @@ static void file_release(Handle *handle)
     g_autofree char *path = desk_path(item);
 
     /* An unmount closes what its writer has not, and drops a release that was on its way. */
-    writing->aborted |= !item->tree->kernel && !writing->closed && (is_spec(path) || save_is_under_way(item->tree, item_job(item)));
+    writing->aborted |= !item->tree->kernel && !writing->closed &&
+                        (is_spec(path) || save_is_under_way(item->tree, item_job(item)));
     save(item, writing, path);
     item->open_writings = g_slist_remove(item->open_writings, writing);
     drop_buffer(item);

@@ -19,7 +19,7 @@ await_event() { # KINDS PATH
   mount_cluster
   spec mine | submit mine
   mine=$(job_id mine)
-  watch_folders jobs jobs/mine by-state/{draft,pending,cancelled}
+  watch_folders jobs jobs/mine by-state/{failed,pending,cancelled}
 
   id=$(remote sbatch --parsable -H -J other --wrap true)
   await_event CREATE "jobs/other-$id"
@@ -27,6 +27,7 @@ await_event() { # KINDS PATH
   assert_equal "$(within ls by-state/pending)" $'mine\n'"other-$id"
 
   remote scancel "$mine"
+  echo refresh >ctl
   await_event 'MODIFY|ATTRIB' jobs/mine/status
   await_event 'MODIFY|ATTRIB' jobs/mine
   await_event DELETE by-state/pending/mine
@@ -38,10 +39,10 @@ await_event() { # KINDS PATH
   refute submit mine <<<'colour: red'
   await_event CREATE jobs/mine/error
   await_event DELETE jobs/mine/id
-  await_event CREATE by-state/draft/mine
+  await_event CREATE by-state/failed/mine
   within mv jobs/mine jobs/renamed
-  await_event DELETE by-state/draft/mine
-  await_event CREATE by-state/draft/renamed
+  await_event DELETE by-state/failed/mine
+  await_event CREATE by-state/failed/renamed
 
   remote scancel "$id"
   within cat "jobs/other-$id/wait"
