@@ -109,7 +109,7 @@ static void finish_saves(Mount *mount)
     gint64 deadline = clock_now() + last_saves;
     guint ticker = g_timeout_add(TICK_MS, on_tick, NULL);
 
-    while (tree_is_saving(mount->tree, true) && clock_now() < deadline)
+    while (tree_is_saving(mount->tree, true) && (clock_now() < deadline || tree_has_edits(mount->tree)))
         g_main_context_iteration(NULL, TRUE);
     g_source_remove(ticker);
 }
