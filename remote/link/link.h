@@ -56,7 +56,8 @@ typedef enum {
 /*
  * `script` is POSIX sh. It runs in a subshell in the home folder, with the login shell's PATH and SLURM_CONF
  * (and what else Slurm's commands and jobs need of a login), `args` as "$@" and `payload` on its input. The
- * requests of a lane are pipelined and run in order. Everything is copied.
+ * requests of a lane are pipelined and run in order. When one is late, those behind it with the same script
+ * and last argument are not run, unless they are `changes`. Everything is copied.
  *
  * The locale is the user's, so a script that parses text sets LC_ALL. A late script's processes get TERM,
  * except those that have left its process tree or session. One that is to outlive the script must redirect

@@ -136,14 +136,14 @@ void pipeline_send(Pipeline *pipeline, Request *request)
 {
     const LinkRequest *asked = &request->asked;
     size_t size = asked->payload ? g_bytes_get_size(asked->payload) : 0;
-    gint64 deadline = (request->asked_at + asked->timeout_ms * (gint64)1000 + pipeline->offset) / 10000;
+    gint64 asked_at = MAX(request->asked_at + pipeline->offset, 0) / 10000;
     g_autoptr(GString) command = g_string_new(NULL);
     guint variable = script_variable(pipeline, asked->script, command);
 
-    g_string_append_printf(command,
-                           "link_run %" G_GUINT64_FORMAT " \"$_script%u\" %d %" G_GINT64_FORMAT " %u %zu %zu",
-                           ++pipeline->last_id, variable, asked->slow, asked->changes ? MAX(deadline, 1) : 0,
-                           asked->timeout_ms / 10 + 1, asked->max_output, size);
+    g_string_append_printf(
+        command, "link_run %" G_GUINT64_FORMAT " \"$_script%u\" %d %d %" G_GINT64_FORMAT " %u %zu %zu",
+        ++pipeline->last_id, variable, asked->slow, asked->changes, asked_at, asked->timeout_ms / 10 + 1,
+        asked->max_output, size);
     for (const char *const *arg = asked->args; arg && *arg; arg++) {
         g_string_append_c(command, ' ');
         frame_append_word(command, *arg);

@@ -139,6 +139,7 @@ link_supervise() {
         ;;
     esac
   done
+  _late_at=$_now _late_one="$_script $_subject"
   link_abandon 2>/dev/null
   link_mark late || exit
   link_open
@@ -155,12 +156,23 @@ link_aside() {
     MARK="$_nonce piece $_id 0 0 ." awk '{ printf "\n%s%s\n", $0, ENVIRON["MARK"]; fflush() }' &
 }
 
-# ID SCRIPT SLOW DEADLINE LIMIT MOST_OUTPUT PAYLOAD_SIZE ARGUMENT...
+# A change expires at its deadline. Anything else does if it has queued behind its like, the same script with the
+# same last argument, and that was late: each further piece of a file that hangs would stop the lane anew.
+link_has_expired() {
+  if [ "$_changes" = 1 ]; then
+    [ "$_now" -gt $((_asked + _limit)) ]
+  else
+    [ "$_asked" -lt "$_late_at" ] && [ "$_script $_subject" = "$_late_one" ]
+  fi
+}
+
+# ID SCRIPT SLOW CHANGES ASKED LIMIT MOST_OUTPUT PAYLOAD_SIZE ARGUMENT...
 link_run() {
-  _id=$1 _script=$2 _slow=$3 _deadline=$4 _limit=$5 _most=$6 _size=$7 _held=
-  shift 7
+  _id=$1 _script=$2 _slow=$3 _changes=$4 _asked=$5 _limit=$6 _most=$7 _size=$8 _held='' _subject=''
+  shift 8
+  for _subject; do :; done
   link_clock
-  if [ "$_deadline" != 0 ] && [ "$_now" -gt "$_deadline" ]; then
+  if link_has_expired; then
     head -c "$_size" <&3 >/dev/null
     link_mark expired >&5
   elif [ "$_slow" = 1 ]; then
@@ -187,7 +199,7 @@ link_long() {
 cd / || exit
 exec 3<&0
 link_open
-_id=0
+_id=0 _late_at=0 _late_one=''
 link_clock
 link_mark ready
 link_mark ready >&2

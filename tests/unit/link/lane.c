@@ -172,6 +172,19 @@ Test(bash_lane, a_late_script_fails_alone_even_if_it_will_not_die)
     check_late_scripts();
 }
 
+Test(lane, requests_behind_a_late_one_about_the_same_thing_are_not_run)
+{
+    static const char script[] = "[ $2 != stuck ] || [ -e mended ] || sleep 100; echo $1";
+    Answer *late = ASK(script, .args = (const char *[]){"1", "stuck", NULL}, .timeout_ms = 1000);
+    Answer *alike = ASK(script, .args = (const char *[]){"2", "stuck", NULL});
+    Answer *other = ASK(script, .args = (const char *[]){"3", "sound", NULL});
+    cr_assert_eq(await(late)->error, -ETIMEDOUT);
+    cr_assert_eq(await(alike)->error, -EHOSTUNREACH);
+    assert_prints(other, "3\n");
+    assert_prints(ASK("touch mended; sleep 1"), "");
+    assert_prints(ASK(script, .args = (const char *[]){"4", "stuck", NULL}), "4\n");
+}
+
 Test(lane, no_script_can_disturb_the_next)
 {
     g_autoptr(GBytes) commands = g_bytes_new_static("\ntouch ran\n", 11);
