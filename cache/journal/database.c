@@ -68,11 +68,23 @@ static bool is_damage(int code)
     return (code & 0xff) == SQLITE_CORRUPT || (code & 0xff) == SQLITE_NOTADB;
 }
 
+/* SQLite calls a quota an I/O error, and after a commit only the file itself remembers the cause. */
+static bool lacks_room(Database *database, int which_file)
+{
+    sqlite3_file *file = NULL;
+    int cause = 0;
+
+    sqlite3_file_control(database->sqlite, "main", which_file, &file);
+    if (file && file->pMethods)
+        file->pMethods->xFileControl(file, SQLITE_FCNTL_LAST_ERRNO, &cause);
+    return cause == ENOSPC || cause == EDQUOT || cause == EFBIG;
+}
+
 static int fail(Database *database, int code)
 {
-    int system = sqlite3_system_errno(database->sqlite);
     bool full = (code & 0xff) == SQLITE_FULL ||
-                ((code & 0xff) == SQLITE_IOERR && (system == ENOSPC || system == EDQUOT || system == EFBIG));
+                ((code & 0xff) == SQLITE_IOERR && (lacks_room(database, SQLITE_FCNTL_JOURNAL_POINTER) ||
+                                                   lacks_room(database, SQLITE_FCNTL_FILE_POINTER)));
 
     g_free(database->error);
     database->error = g_strdup_printf("%s: %s", database->path,
@@ -180,6 +192,14 @@ static void take_number(Row *row, void *number)
     *(gint64 *)number = row->cells[0].number;
 }
 
+/* SQLite would delete such a log. */
+static bool has_lost_its_start(const Database *database, const struct stat *file)
+{
+    g_autofree char *path = g_strconcat(database->path, "-wal", NULL);
+    struct stat log;
+    return file->st_size == 0 && stat(path, &log) == 0 && log.st_size > 0;
+}
+
 /* Opens the file and looks at it, changing nothing. */
 static int inspect(Database *database, gint64 *format)
 {
@@ -188,6 +208,8 @@ static int inspect(Database *database, gint64 *format)
     if (fd >= 0) {
         fstat(fd, &file);
         close(fd);
+        if (has_lost_its_start(database, &file))
+            return SQLITE_CORRUPT;
     }
     int code = sqlite3_open_v2(database->path, &database->sqlite, SQLITE_OPEN_READWRITE, NULL);
     if (code != SQLITE_OK)
@@ -206,7 +228,8 @@ static int inspect(Database *database, gint64 *format)
     else if (file.st_size < ALWAYS_CHECKED_SIZE || access(database->damage_mark, F_OK) == 0)
         code = run(database,
                    "SELECT (SELECT count(*) FROM pragma_quick_check WHERE quick_check != 'ok')"
-                   "     + (SELECT count(*) FROM jobs WHERE NOT json_valid(doc))",
+                   "     + (SELECT count(*) FROM jobs WHERE NOT json_valid(doc))"
+                   "     + (SELECT count(*) FROM meta, tasks, files, events WHERE 0)",
                    NULL, take_number, &faults);
     return faults || code == SQLITE_ERROR ? SQLITE_CORRUPT : code;
 }
