@@ -10,6 +10,7 @@ typedef struct JobLedger {
     bool needs_sync;  /* its project is not on the cluster yet */
     bool needs_fetch; /* its results are to be fetched once it has ended */
     bool holds_secrets;
+    bool unsent;         /* saved offline, and no mount has tried to send it since */
     bool needs_retarget; /* a job that it waits for was replaced, and Slurm has not been told */
     gint64 replaces;     /* the key of the job whose waiting dependents it inherits */
     gint64 earliest;     /* the earliest submission time that Slurm has told, on its clock; else 0 */
@@ -47,6 +48,7 @@ typedef struct JobLedger {
 
     /* The outbox's. */
     guint64 intent;           /* the journal's ticket for a submission that is not yet durable; else 0 */
+    guint64 departure;        /* its ticket for the end of `unsent`; else 0 */
     int sends;                /* how many requests about its submission may have left this mount */
     bool recovered;           /* it is from the journal, so an earlier mount may have sent it too */
     guint saves, tested_save; /* a dry run's answer counts only for the save that it was about */
@@ -59,6 +61,7 @@ typedef struct JobLedger {
     bool retargeted_since; /* its `after` changed while Slurm was being told of an earlier change */
     gint64 asked_after_at;
     bool captured; /* its sync has read the project */
+    bool doubted;  /* one search has found no trace of what its sbatch did */
     bool queued;   /* among what the outbox looks at */
 } JobLedger;
 

@@ -32,6 +32,7 @@ static const Field ledger_fields[] = {
     {"needs_sync", 'f', offsetof(JobLedger, needs_sync)},
     {"needs_fetch", 'f', offsetof(JobLedger, needs_fetch)},
     {"holds_secrets", 'f', offsetof(JobLedger, holds_secrets)},
+    {"unsent", 'f', offsetof(JobLedger, unsent)},
     {"needs_retarget", 'f', offsetof(JobLedger, needs_retarget)},
     {"replaces", 'n', offsetof(JobLedger, replaces)},
     {"earliest", 'n', offsetof(JobLedger, earliest)},

@@ -149,6 +149,7 @@ int control_remove_task(Cache *cache, Job *job, int task, Asker asker)
 
 static int withdraw(Cache *cache, Job *job, Asker asker)
 {
+    bool was_owed = job->stage == STAGE_SUBMITTING || job->stage == STAGE_LOST;
     bool may_exist =
         job->stage == STAGE_LOST || (job->stage == STAGE_SUBMITTING && submit_may_have_left(job));
 
@@ -163,7 +164,11 @@ static int withdraw(Cache *cache, Job *job, Asker asker)
         job->ledger->last_status = g_intern_string("DRAFT");
     }
     leave_jobs(cache, job, asker.who);
-    return 0;
+    if (!was_owed)
+        return 0;
+    /* Until the journal knows, a crash would bring the job back and send it. */
+    ticket_close_durably(cache, ticket_issue(asker));
+    return NOT_YET;
 }
 
 int control_remove(Cache *cache, Job *job, Asker asker)

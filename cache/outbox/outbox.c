@@ -1,5 +1,6 @@
 #include "cache/outbox/parts.h"
 
+#include "cache/poller/poller.h"
 #include "remote/base/work.h"
 
 enum {
@@ -9,6 +10,20 @@ enum {
 };
 
 static const gint64 longest_pause = 30 * G_TIME_SPAN_SECOND;
+
+/* A ticket that waits for the journal. */
+typedef struct {
+    Ticket *ticket;
+    guint64 number;
+} Commit;
+
+/* An errand that waits for the next squeue, and meanwhile leaves its room on the link to others. */
+typedef struct {
+    Errand *errand;
+    gint64 since;
+    QueueSeen seen;
+    void *search;
+} Lookout;
 
 static bool is_owed(const Job *job)
 {
@@ -55,6 +70,50 @@ static gboolean tick(void *data)
     return G_SOURCE_REMOVE;
 }
 
+static void close_commits(Cache *cache)
+{
+    GQueue *commits = &cache->outbox->commits;
+    while (commits->length) {
+        const Commit *commit = g_queue_peek_head(commits);
+        int result = cache->closing ? -ENOTCONN : journal_reached(cache->journal, commit->number);
+        if (result == NOT_YET)
+            return;
+        ticket_close(cache, commit->ticket, result);
+        g_free(g_queue_pop_head(commits));
+    }
+}
+
+static void wake_lookouts(Cache *cache)
+{
+    Outbox *outbox = cache->outbox;
+    while (outbox->lookouts.length && (cache->closing || outbox_has_room(cache))) {
+        Lookout lookout = *(Lookout *)g_queue_peek_head(&outbox->lookouts);
+        int result = cache->closing ? -ENOTCONN : poller_refresh(cache, lookout.since);
+        if (result == NOT_YET)
+            return;
+        g_free(g_queue_pop_head(&outbox->lookouts));
+        lookout.errand->on_link = true;
+        outbox->in_flight++;
+
+        const Record *record = lookout.errand->job->record;
+        lookout.seen(record ? record->id : 0, result ? "squeue does not answer" : NULL, lookout.search);
+    }
+}
+
+void outbox_await_queue(QueueSeen seen, void *search, void *data)
+{
+    Errand *errand = data;
+    Cache *cache = errand->cache;
+    Lookout lookout = {errand, clock_now(), seen, search};
+
+    errand->on_link = false;
+    cache->outbox->in_flight--;
+    g_queue_push_tail(&cache->outbox->lookouts, g_memdup2(&lookout, sizeof lookout));
+    if (cache->closing)
+        wake_lookouts(cache);
+    cache_news(cache);
+}
+
 void outbox_pump(Cache *cache)
 {
     Outbox *outbox = cache->outbox;
@@ -62,11 +121,14 @@ void outbox_pump(Cache *cache)
     bool pausing = false;
     guint kept = 0;
 
+    close_commits(cache);
     if (!outbox->started)
         return;
+    wake_lookouts(cache);
     for (guint i = 0; i < outbox->owed->len; i++) {
         Job *job = outbox->owed->pdata[i];
         pausing |= job->ledger->retry_at > now;
+        submit_check_intent(cache, job);
         if (is_owed(job) && !job->ledger->busy && job->ledger->retry_at <= now)
             step(cache, job);
         job->ledger->queued = is_owed(job);
@@ -119,6 +181,12 @@ void ticket_close(Cache *cache, Ticket *ticket, int result)
     cache_news(cache);
 }
 
+void ticket_close_durably(Cache *cache, Ticket *ticket)
+{
+    Commit commit = {ticket, journal_commit(cache->journal)};
+    g_queue_push_tail(&cache->outbox->commits, g_memdup2(&commit, sizeof commit));
+}
+
 void ticket_release(Ticket *ticket)
 {
     if (ticket)
@@ -137,6 +205,11 @@ OutboxState outbox_state(Cache *cache, const Job *job)
     if (!cache_is_connected(cache) || ledger->failures || !cache->outbox->started)
         return OUTBOX_OBSTRUCTED;
     return ledger->needs_sync || ledger->behind_sync ? OUTBOX_SYNCING : OUTBOX_SENDING;
+}
+
+bool outbox_is_recording(const Job *job)
+{
+    return job->stage == STAGE_SUBMITTING && job->ledger->intent;
 }
 
 bool outbox_is_fetching(Cache *cache, const Job *job)
@@ -183,6 +256,8 @@ void outbox_start(Cache *cache)
 void outbox_stop(Cache *cache)
 {
     cache->outbox->started = false;
+    close_commits(cache);
+    wake_lookouts(cache);
     g_clear_pointer(&cache->outbox->projects, projects_free);
 }
 

@@ -27,6 +27,8 @@ typedef enum {
 } OutboxState;
 
 OutboxState outbox_state(Cache *cache, const Job *job);
+/* Whether its submission has yet to reach the disk. Until then its status is DRAFT. */
+bool outbox_is_recording(const Job *job);
 /* Whether the results of an ended job are on their way here, and nothing has held them up. */
 bool outbox_is_fetching(Cache *cache, const Job *job);
 /* The clock_now() of the job's save, and of the last answer to any submission. */

@@ -11,9 +11,12 @@
 
 #include "cache/outbox/outbox.h"
 #include "cache/table.h"
+#include "remote/slurm/submit.h"
 
 typedef struct Outbox {
     GPtrArray *owed; /* of Job, in the order of asking */
+    GQueue commits;  /* of Commit, in the journal's order */
+    GQueue lookouts; /* of Lookout, oldest first */
     Projects *projects;
     guint in_flight;
     gint64 answered_at;
@@ -52,7 +55,14 @@ void errand_end(Errand *errand, bool again);
 Ticket *ticket_issue(Asker asker);
 /* Releases it. */
 void ticket_close(Cache *cache, Ticket *ticket, int result);
+/* Closes it once all changes so far are on the disk, or with the reason why they cannot be put there. */
+void ticket_close_durably(Cache *cache, Ticket *ticket);
 
+/* As Submission's `await_queue`, with an Errand as `data`: the poller's squeue serves every search. */
+void outbox_await_queue(QueueSeen seen, void *search, void *data);
+
+/* Takes note if the intent has reached the disk. If it cannot be put there, the job is rejected. */
+void submit_check_intent(Cache *cache, Job *job);
 void submit_step(Cache *cache, Job *job);
 bool submit_may_have_left(const Job *job);
 

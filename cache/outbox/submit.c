@@ -23,10 +23,17 @@ static void reject(Cache *cache, Job *job, const char *error, const char *who)
     text_set(&job->notice, NULL);
     text_set(&job->transfer, NULL);
     ledger->intent = 0;
+    ledger->unsent = false;
     ledger->testing = ledger->giving_up = ledger->needs_sync = ledger->recovered = false;
     ledger->sends = 0;
     desk_thaw(cache->jobs, job);
     jobs_touch(cache->jobs, job);
+}
+
+/* For a status that only passes: neither `events` nor a hook is told of it. */
+static void skip_status(Job *job)
+{
+    job->ledger->last_status = g_intern_string(job_status(job, NO_TASK));
 }
 
 /* The draft that a save in this job's directory goes to, with nothing left of an earlier save. */
@@ -39,7 +46,7 @@ static Job *clean_draft(Cache *cache, Job *job)
     text_set(&job->notice, NULL);
     g_ptr_array_set_size(job->warnings, 0);
     job->stage = STAGE_DRAFT;
-    job->ledger->testing = job->ledger->recovered = false;
+    job->ledger->testing = job->ledger->recovered = job->ledger->doubted = false;
     job->ledger->sends = 0;
     job->ledger->failures = 0;
     job->ledger->retry_at = 0;
@@ -74,7 +81,9 @@ void outbox_submit(Cache *cache, Job *job, Plan *plan, GPtrArray *files, const c
         job->created = clock_epoch();
         job->ledger->needs_sync = plan->sync != NULL;
         job->ledger->captured = false;
+        job->ledger->unsent = !cache_is_connected(cache);
         job->ledger->intent = journal_commit(cache->journal);
+        skip_status(job);
     }
     jobs_touch(cache->jobs, job);
 }
@@ -116,7 +125,7 @@ void outbox_accept(Cache *cache, Job *job, guint32 id)
     text_set(&job->error, NULL);
     text_set(&job->notice, NULL);
     ledger->intent = 0;
-    ledger->giving_up = ledger->needs_sync = false;
+    ledger->giving_up = ledger->needs_sync = ledger->unsent = false;
     ledger->needs_fetch = job->plan->fetch;
     g_ptr_array_set_size(job->plan->files, 0);
     text_set(&job->plan->prepare, NULL);
@@ -142,6 +151,13 @@ static void take_remarks(Job *job, const SubmitReply *reply)
         job->plan->script = g_strdup(reply->script);
 }
 
+static void note_obstacle(Cache *cache, Job *job, const char *obstacle)
+{
+    if (g_strcmp0(job->notice, obstacle) != 0)
+        events_add(cache, job, NULL, "the submission waits: %s", obstacle);
+    text_set(&job->notice, obstacle);
+}
+
 static void take_outcome(Cache *cache, Job *job, const SubmitReply *reply)
 {
     switch (reply->outcome) {
@@ -156,6 +172,7 @@ static void take_outcome(Cache *cache, Job *job, const SubmitReply *reply)
         if (job->ledger->withdrawn) {
             events_add(cache, job, NULL, "withdrawn before Slurm had it");
             job->stage = STAGE_DRAFT;
+            skip_status(job);
         } else if (reply->outcome == SUBMIT_WITHDRAWN) {
             reject(cache, job, job->error ? job->error : "the submission was withdrawn; save again", NULL);
         } else {
@@ -163,15 +180,18 @@ static void take_outcome(Cache *cache, Job *job, const SubmitReply *reply)
         }
         break;
     case SUBMIT_LOST:
+        /* A controller that has just woken may answer squeue before the sbatch that waited for it. */
+        if (!job->ledger->doubted) {
+            job->ledger->doubted = true;
+            break;
+        }
         job->stage = STAGE_LOST;
         text_set(&job->notice, reply->message);
         events_add(cache, job, NULL, "not sent again, since nobody can tell whether Slurm took it: %s",
                    reply->message);
         break;
     case SUBMIT_LATER:
-        if (g_strcmp0(job->notice, reply->message) != 0)
-            events_add(cache, job, NULL, "the submission waits: %s", reply->message);
-        text_set(&job->notice, reply->message);
+        note_obstacle(cache, job, reply->message);
         break;
     }
 }
@@ -189,6 +209,8 @@ static void answered(const SubmitReply *reply, void *data)
     /* squeue may have told first. */
     if (job->stage == STAGE_SUBMITTING && !(cache->closing && reply->outcome == SUBMIT_LATER))
         take_outcome(cache, job, reply);
+    else if (reply->outcome == SUBMIT_ACCEPTED)
+        take_remarks(job, reply);
     errand_end(errand, job->stage == STAGE_SUBMITTING);
 }
 
@@ -215,7 +237,7 @@ static void tested(const SubmitReply *reply, void *data)
 
 bool submit_may_have_left(const Job *job)
 {
-    return job->ledger->sends > 0 || job->ledger->recovered;
+    return job->ledger->sends > 0 || (job->ledger->recovered && !job->ledger->unsent);
 }
 
 static void give_up(Cache *cache, Job *job, const char *error)
@@ -291,6 +313,7 @@ static void send_to_sbatch(Cache *cache, Job *job)
         .test_only = ledger->testing,
         .return_script = !plan->script,
         .first_sent = !ledger->testing && submit_may_have_left(job) ? job->created : 0,
+        .await_queue = outbox_await_queue,
     };
     ledger->tested_save = ledger->saves;
     ledger->sends += !ledger->testing;
@@ -332,44 +355,77 @@ static void synced(const TransferReply *reply, void *data)
     errand_end(errand, false);
 }
 
-/* Whether the intent is on the disk. If it cannot be put there, the job is rejected. */
-static bool is_recorded(Cache *cache, Job *job)
+void submit_check_intent(Cache *cache, Job *job)
 {
-    int state = job->ledger->intent ? journal_reached(cache->journal, job->ledger->intent) : 0;
-    if (state && state != NOT_YET) {
+    int state = outbox_is_recording(job) ? journal_reached(cache->journal, job->ledger->intent) : NOT_YET;
+    if (state == NOT_YET)
+        return;
+    if (state) {
         g_autofree char *error =
             g_strdup_printf("not submitted, since it cannot be recorded in %s; then save again",
                             journal_error(cache->journal));
         reject(cache, job, error, NULL);
-    } else if (!state && job->ledger->intent) {
+    } else {
         job->ledger->intent = 0;
         jobs_touch(cache->jobs, job);
     }
-    return state == 0;
+}
+
+static bool has_files(Cache *cache, Job *job)
+{
+    int error = jobs_load(cache->jobs, job);
+    if (error && error != NOT_YET)
+        note_obstacle(cache, job, "its files cannot be read from the journal; mount again");
+    return !error;
+}
+
+/* Nothing leaves while the journal says that nothing has. */
+static bool may_leave(Cache *cache, Job *job)
+{
+    JobLedger *ledger = job->ledger;
+    if (ledger->unsent) {
+        ledger->unsent = ledger->recovered = false;
+        jobs_touch(cache->jobs, job);
+        ledger->departure = journal_commit(cache->journal);
+    }
+    int error = journal_reached(cache->journal, ledger->departure);
+    if (error && error != NOT_YET)
+        note_obstacle(cache, job, journal_error(cache->journal));
+    return !error;
+}
+
+static void send_withdrawal(Cache *cache, Job *job)
+{
+    Submission submission = {
+        .stage = job->plan->stage,
+        .first_sent = job->created,
+        .await_queue = outbox_await_queue,
+    };
+    job->ledger->sends++;
+    slurm_withdraw(cache->link, &submission, answered, errand_begin(cache, job, true));
 }
 
 void submit_step(Cache *cache, Job *job)
 {
     JobLedger *ledger = job->ledger;
     bool leaving = ledger->withdrawn || ledger->giving_up;
+    bool syncs = ledger->needs_sync && !leaving;
+    bool can_send = outbox_has_room(cache) && (cache_is_connected(cache) || ledger->testing);
 
-    if (!is_recorded(cache, job) || jobs_load(cache->jobs, job) != 0)
+    if (outbox_is_recording(job) || (!syncs && !can_send) || !has_files(cache, job))
         return;
-    if (ledger->needs_sync && !leaving && ledger->recovered) {
+    if (syncs && ledger->recovered) {
         give_up(cache, job,
                 "the mount ended during the sync, and the code may have moved on since; save again");
-    } else if (ledger->needs_sync && !leaving) {
+    } else if (syncs) {
         projects_sync(cache->outbox->projects, job->plan->sync,
                       (TransferWatch){.progress = sync_progressed,
                                       .captured = sync_captured,
                                       .done = synced,
                                       .data = errand_begin(cache, job, false)});
-    } else if (!outbox_has_room(cache) || (!cache_is_connected(cache) && !ledger->testing)) {
-        return;
     } else if (leaving) {
-        ledger->sends++;
-        slurm_withdraw(cache->link, job->plan->stage, answered, errand_begin(cache, job, true));
-    } else {
+        send_withdrawal(cache, job);
+    } else if (may_leave(cache, job)) {
         send_to_sbatch(cache, job);
     }
 }

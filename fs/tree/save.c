@@ -445,6 +445,8 @@ static int await_outbox(Request *request, Tree *tree, Job *job, Await what)
 
     if (state == OUTBOX_IDLE || state == OUTBOX_OBSTRUCTED || what <= AWAIT_SAVE)
         return 0;
+    if (outbox_is_recording(job) && what == AWAIT_ANSWER)
+        return unless_late(request, NOT_YET);
     if (what == AWAIT_ID) {
         request->patient |= state != OUTBOX_SENDING || now - outbox_answered_at(tree->cache) < timeout;
         return NOT_YET;

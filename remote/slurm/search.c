@@ -78,7 +78,7 @@ static void search_step(const SlurmReply *reply, void *data)
     g_free(search);
 }
 
-void search_start(Link *link, const char *stage, gint64 from, gint64 to, SearchDone done, void *data)
+static Search *search_new(Link *link, const char *stage, gint64 from, gint64 to, SearchDone done, void *data)
 {
     g_autofree char *script = g_strconcat(stage, script_suffix, NULL);
     Search *search = g_new(Search, 1);
@@ -90,5 +90,15 @@ void search_start(Link *link, const char *stage, gint64 from, gint64 to, SearchD
         .done = done,
         .data = data,
     };
-    slurm_queue(link, search_step, search);
+    return search;
+}
+
+void search_start(Link *link, const char *stage, gint64 from, gint64 to, SearchDone done, void *data)
+{
+    slurm_queue(link, search_step, search_new(link, stage, from, to, done, data));
+}
+
+void search_account(Link *link, const char *stage, gint64 from, gint64 to, SearchDone done, void *data)
+{
+    search_step(&(SlurmReply){.message = ""}, search_new(link, stage, from, to, done, data));
 }

@@ -14,3 +14,5 @@ typedef void (*SearchDone)(const SearchReply *reply, void *data);
 
 /* Asks squeue, then sacct for each day between two times. */
 void search_start(Link *link, const char *stage, gint64 from, gint64 to, SearchDone done, void *data);
+/* The same, for a job that squeue has just lacked. `done` may be called at once. */
+void search_account(Link *link, const char *stage, gint64 from, gint64 to, SearchDone done, void *data);

@@ -29,6 +29,7 @@ typedef struct {
     GBytes *payload;
     gint64 first_sent;
     bool wants_script, sent;
+    void (*await_queue)(QueueSeen seen, void *search, void *data);
     SubmitDone done;
     void *data;
 
@@ -38,7 +39,10 @@ typedef struct {
     char *script;
     gint64 numbers[3];
 
-    guint32 found; /* in Slurm's records */
+    /* The search of Slurm's records. */
+    gint64 from, to;
+    SearchDone searched;
+    guint32 found;
 } Errand;
 
 static void errand_end(Errand *errand, SubmitOutcome outcome, guint32 id, const char *message)
@@ -92,6 +96,26 @@ static void errand_send(Errand *errand, const char *verb, const char *token, Lin
 
 static void errand_answered(const LinkReply *reply, void *data);
 
+static void queue_seen(guint32 id, const char *error, void *data)
+{
+    Errand *errand = data;
+    if (id || error)
+        errand->searched(&(SearchReply){.id = id, .message = error ? error : ""}, errand);
+    else
+        search_account(errand->link, errand->stage, errand->from, errand->to, errand->searched, errand);
+}
+
+static void search(Errand *errand, gint64 from, gint64 to, SearchDone searched)
+{
+    errand->from = from;
+    errand->to = to;
+    errand->searched = searched;
+    if (errand->await_queue)
+        errand->await_queue(queue_seen, errand, errand->data);
+    else
+        search_start(errand->link, errand->stage, from, to, searched, errand);
+}
+
 static void receipt_written(const LinkReply *reply, void *data)
 {
     Errand *errand = data;
@@ -116,6 +140,8 @@ static void unsure_searched(const SearchReply *reply, void *data)
         return;
     /* The time since sbatch's end was taken before Slurm was asked. */
     bool lost = reply->all_answered && errand->numbers[2] >= GRACE;
+    if (errand->message->len)
+        g_string_append(g_string_truncate(errand->message, errand->message->len - 1), "; ");
     if (!reply->all_answered)
         g_string_append(errand->message, reply->message);
     else if (lost)
@@ -130,21 +156,20 @@ static void unsure_searched(const SearchReply *reply, void *data)
 static void on_unsure(Errand *errand)
 {
     gint64 now = errand->numbers[0];
-    search_start(errand->link, errand->stage, now - errand->numbers[1] - CLOCK_SLACK, now + CLOCK_SLACK,
-                 unsure_searched, errand);
+    search(errand, now - errand->numbers[1] - CLOCK_SLACK, now + CLOCK_SLACK, unsure_searched);
 }
 
 /* sbatch may have queued the job and still not return, as with `#SBATCH --wait`. */
 static void on_running(Errand *errand)
 {
-    search_start(errand->link, errand->stage, 0, 0, unsure_searched, errand);
+    search(errand, 0, 0, unsure_searched);
 }
 
 /* For a folder that shows no sign of an attempt: it may have been deleted, or its disk may be away. */
 static void search_without_claim(Errand *errand, SearchDone done)
 {
     gint64 now = clock_epoch(), since = errand->first_sent ? errand->first_sent : now;
-    search_start(errand->link, errand->stage, since - CLOCK_SLACK, now + CLOCK_SLACK, done, errand);
+    search(errand, since - CLOCK_SLACK, now + CLOCK_SLACK, done);
 }
 
 static void open_searched(const SearchReply *reply, void *data)
@@ -266,6 +291,7 @@ static Errand *errand_new(Link *link, const char *verb, const Submission *submis
         .tail = g_ptr_array_new_with_free_func(g_free),
         .first_sent = submission->first_sent,
         .wants_script = submission->return_script,
+        .await_queue = submission->await_queue,
         .done = done,
         .data = data,
         .message = g_string_new(NULL),
@@ -325,8 +351,8 @@ void slurm_submit(Link *link, const Submission *submission, SubmitDone done, voi
     errand_send(errand, submission->first_sent ? "look" : errand->verb, errand->token, errand_answered);
 }
 
-void slurm_withdraw(Link *link, const char *stage, SubmitDone done, void *data)
+void slurm_withdraw(Link *link, const Submission *submission, SubmitDone done, void *data)
 {
-    Errand *errand = errand_new(link, "withdraw", &(Submission){.stage = stage}, done, data);
+    Errand *errand = errand_new(link, "withdraw", submission, done, data);
     errand_send(errand, errand->verb, errand->token, errand_answered);
 }

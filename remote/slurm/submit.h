@@ -24,6 +24,9 @@ typedef struct {
 StagedFile *staged_file_new(const char *path, guint32 mode, gint64 mtime, GBytes *data);
 void staged_file_free(StagedFile *file);
 
+/* `id` is the submission's job, or 0 if squeue lacks it. `error` is NULL if squeue answered. */
+typedef void (*QueueSeen)(guint32 id, const char *error, void *search);
+
 typedef struct {
     const char *stage; /* absolute, unique to this submission; made private if missing */
     GPtrArray *files;  /* of StagedFile, unpacked there */
@@ -45,6 +48,11 @@ typedef struct {
      * travel only if they are still needed, and Slurm's records are searched if `stage` has been deleted.
      */
     gint64 first_sent;
+    /*
+     * NULL, or what a search calls in place of running squeue. It calls `seen` once, when an squeue that
+     * began later has ended. `data` is the caller's.
+     */
+    void (*await_queue)(QueueSeen seen, void *search, void *data);
 } Submission;
 
 typedef enum {
@@ -69,7 +77,7 @@ typedef void (*SubmitDone)(const SubmitReply *reply, void *data);
 void slurm_submit(Link *link, const Submission *submission, SubmitDone done, void *data);
 
 /* Takes the claim, so that sbatch can never run; or, if it is taken, finds what came of it. */
-void slurm_withdraw(Link *link, const char *stage, SubmitDone done, void *data);
+void slurm_withdraw(Link *link, const Submission *submission, SubmitDone done, void *data);
 
 /* The staging directory that a row's `command` or `submit_line` (either may be NULL) names, or NULL. */
 char *submit_stage_of(const char *command, const char *submit_line);
