@@ -1,0 +1,186 @@
+#!/usr/bin/env bats
+# Nothing is lost to a full, slow, damaged or shared disk.
+# shellcheck disable=SC2016,SC2030,SC2031
+load faults
+
+small_disk() { # FOLDER SIZE
+  mkdir -p "$1"
+  as_root mount -t tmpfs -o "size=$2,uid=$UID,mode=700" small "$1"
+}
+
+fill() { # FOLDER
+  refute cp /dev/zero "$1/filler" 2>/dev/null
+}
+
+assert_rejected() { # NAME CAUSE
+  await_status "$1" REJECTED
+  assert_matches "$(within cat "jobs/$1/error")" "$2"
+  assert_equal "$(within cat "jobs/$1/spec.yaml")" "$HELD"
+  assert_equal "$(slurm_has "$1")" ''
+}
+
+checksum() { # JOURNAL, with its log
+  cat "$1" "$1-wal" 2>/dev/null | cksum
+}
+
+refused_mount() { # on another folder, with the same state
+  mkdir -p ~/other
+  MNT=$HOME/other mount_arguments "state=$STATE"
+  run -1 within slurmfs "${ARGUMENTS[@]}" 3>&-
+  refute grep -F " $HOME/other " /proc/self/mounts
+}
+
+@test "a full disk or quota on this machine rejects a save, keeps its spec, and still lets jobs be read and cancelled" {
+  use_faulty_machine
+  small_disk "$STATE" 4m
+  small_disk "$XDG_CACHE_HOME" 256k
+  mount_cluster "state=$STATE"
+  submit logged <<<'command: seq 300000'
+  submit victim <<<"$HELD"
+  assert_once victim
+  await_status logged COMPLETED
+
+  fill "$STATE"
+  submit full <<<"$HELD" || :
+  assert_rejected full "$STATE.* full; free some space"
+  within grep '^journal_error: .*full' connection
+  seq 300000 | within cmp - jobs/logged/stdout
+  within rm -r jobs/victim
+  assert_matches "$(slurm_has victim)" CANCELLED
+  rm "$STATE/filler"
+  submit full <<<"$HELD"
+  assert_once full
+
+  # NFS tells of a quota only at the sync.
+  set_machine disk 122
+  submit quota <<<"$HELD" || :
+  assert_rejected quota 'quota is full'
+  set_machine disk 0
+  await refute within grep '^journal_error' connection
+
+  # A draft that can never fit stands in nobody's way once it is removed.
+  within mkdir jobs/large
+  head -c 8M /dev/zero | within tee jobs/large/data >/dev/null || :
+  submit large <<<"$HELD" || :
+  assert_rejected large 'full'
+  within rm -r jobs/large
+  submit small <<<"$HELD"
+  assert_once small
+
+  unmount_cluster
+  fill "$STATE"
+  allow_stderr 'the last changes are lost: .*full'
+  mount_cluster "state=$STATE"
+  assert_equal "$(within ls jobs | xargs)" 'full logged quota small'
+  assert_rejected quota 'quota is full'
+  assert_once small
+}
+
+@test "a full disk on the cluster rejects a save with the cause, and keeps its spec" {
+  remote mkdir .slurmfs
+  admin mount -t tmpfs -o "size=256k,uid=$UID,mode=700" small "$REMOTE_HOME/.slurmfs"
+  mount_cluster
+  refute remote cp /dev/zero .slurmfs/filler
+  submit full <<<"$HELD"
+  assert_rejected full 'no room.*free some space'
+  remote rm .slurmfs/filler
+  submit full <<<"$HELD"
+  assert_once full
+
+  # With no inode left, not even the claim can be made.
+  admin mount -o "remount,nr_inodes=$(remote df --output=iused .slurmfs | tail -n 1 | xargs)" "$REMOTE_HOME/.slurmfs"
+  submit bare <<<"$HELD"
+  assert_rejected bare 'No space left.*Make room'
+  admin umount -l "$REMOTE_HOME/.slurmfs"
+}
+
+@test "nothing is promised, sent or withdrawn before the disk has it" {
+  use_faulty_machine
+  relay_start
+  mount_cluster timeout=600
+  within mkdir jobs/slow
+  set_machine disk -1
+  submit slow <<<"$HELD"
+  await_gate disk
+  start_waiter cat jobs/slow/status
+  # Longer than a reader waits for sbatch.
+  sleep 4
+  is_waiting "${WAITERS[0]}"
+  assert_equal "$(slurm_jobs)" ''
+  set_machine disk 0
+  await_waiters
+  assert_once slow
+
+  break_with cut
+  submit removed <<<"$HELD"
+  await_status removed SUBMITTING
+  set_machine disk -1
+  start_waiter rmdir jobs/removed
+  set_machine disk 0
+  wait "${WAITERS[0]}"
+  kill_daemon
+  relay_start
+  mend kill
+  assert_equal "$(within ls jobs)" slow
+}
+
+@test "a damaged journal is set aside whole, with a message, and Slurm's jobs still show" {
+  allow_stderr 'warning: the journal was damaged and is set aside'
+  mount_cluster "state=$STATE"
+  submit live <<<"$HELD"
+  id=$(job_id live)
+  for damage in header pages table emptied; do
+    submit "bad-$damage" <<<'no: spec' || :
+    await_status "bad-$damage" REJECTED
+    within sync "jobs/bad-$damage/spec.yaml"
+    if [[ $damage == emptied ]]; then kill_daemon; else unmount_cluster; fi
+    case $damage in
+      header) dd of="$STATE/journal.db" conv=notrunc status=none <<<'this is no database' ;;
+      pages) yes | head -c 20000 | dd of="$STATE/journal.db" bs=4096 seek=1 conv=notrunc status=none ;;
+      table) sqlite3 "$STATE/journal.db" 'DROP TABLE files' ;;
+      emptied) : >"$STATE/journal.db" ;;
+    esac
+    before=$(checksum "$STATE/journal.db")
+    mount_cluster "state=$STATE"
+    aside=$(sed -n 's/.*set aside as \([^;]*\);.*/\1/p' "$SANDBOX/log/daemon" | tail -n 1)
+    assert_equal "$damage $(checksum "$aside")" "$damage $before"
+    within grep -F "$aside" events
+    assert_equal "$(within ls jobs) $(status_of "live-$id")" "live-$id PENDING"
+  done
+  assert_equal "$(find "$STATE" -name '*.damaged-*' -not -name '*-wal' | wc -l) $(slurm_jobs)" "4 $id"
+}
+
+@test "a journal from a newer release, and one that another mount holds, are refused untouched" {
+  mount_cluster "state=$STATE"
+  submit live <<<"$HELD"
+  assert_once live
+  refused_mount
+  assert_contains "$output" "another mount holds the state folder $STATE"
+  assert_once live
+
+  unmount_cluster
+  sqlite3 "$STATE/journal.db" 'PRAGMA user_version = 999'
+  before=$(checksum "$STATE/journal.db")
+  refused_mount
+  assert_matches "$output" 'written by a newer slurmfs.*upgrade'
+  assert_equal "$(checksum "$STATE/journal.db")" "$before"
+}
+
+# NFS shares no memory between its clients, and takes an exclusive lock only on a file that is open for writing.
+# bats test_tags=link:local
+@test "the journal asks nothing of its folder that NFS lacks, and is private" {
+  mount_cluster "state=$STATE"
+  submit live <<<"$HELD"
+  assert_once live
+  refute grep -F "$STATE" "/proc/$DAEMON_PID/maps"
+  assert_equal "$(find "$STATE" -mindepth 1 -printf '%P %y\n' | sort | xargs)" 'journal.db f journal.db-wal f lock f'
+  assert_equal "$(find "$STATE" -perm /077)" ''
+  lock=$(find "/proc/$DAEMON_PID/fd" -lname "$STATE/lock" -printf %f)
+  assert_matches "$(<"/proc/$DAEMON_PID/fdinfo/$lock")" $'flags:\t[0-7]*2\n.*FLOCK +ADVISORY +WRITE'
+
+  # All that another login node gets after a crash is the files' bytes.
+  kill_daemon
+  cp -r "$STATE" ~/elsewhere
+  mount_cluster "state=$HOME/elsewhere"
+  assert_once live
+}

@@ -1,0 +1,1 @@
+shared_module('machine', 'machine.c', name_prefix: '', override_options: ['b_sanitize=none'])
