@@ -43,7 +43,8 @@ char *details_text(Details *details, Job *job, int task, Detail detail);
  *
  *     DETAIL_LAST_HIGHLIGHTS  a line "TASK<tab>TEXT" for each task that has one; also an array's `highlights`
  *     DETAIL_USAGE            JSON: sums over the `tasks` that Slurm has figures for (see usage.c)
- *     DETAIL_LOG_END          JSON: {"logs": [{"name", "path", "text"}]}, `text` null for a missing file
+ *     DETAIL_LOG_END          JSON: {"logs": [{"name", "path", "text", "doubtful"}]}; `text` is null for a
+ *                             missing file, and a doubtful one may be another run's
  *
  * This reads the JSON ones and DETAIL_PROGRESS. Whatever is no JSON object, and NULL, give JSON's null.
  */

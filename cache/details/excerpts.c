@@ -10,6 +10,7 @@ enum {
     MIB = 1 << 20,
     /* A shared filesystem may show a job's last lines this many seconds late. */
     SETTLING = 60,
+    CLOCK_SKEW = 5,
     MOST_PATHS = 40000,
 };
 
@@ -19,6 +20,7 @@ typedef struct {
     int task;
     char *path;
     const Excerpt *excerpt; /* once fetched; NULL if there is no such file */
+    bool of_another_run;
 } Part;
 
 typedef struct {
@@ -99,8 +101,9 @@ static GBytes *compose_log_end(const GArray *parts)
     for (guint i = 0; i < parts->len; i++) {
         const Part *part = &g_array_index(parts, Part, i);
         g_autofree char *text = part->excerpt ? readable(part->excerpt->text->str) : NULL;
-        json_array_append_new(logs, json_pack("{ss so so}", "name", part->name, "path", text_json(part->path),
-                                              "text", text_json(text)));
+        json_array_append_new(logs,
+                              json_pack("{ss so so sb}", "name", part->name, "path", text_json(part->path),
+                                        "text", text_json(text), "doubtful", part->of_another_run));
     }
     return source_json_bytes(json_pack("{so}", "logs", logs));
 }
@@ -116,6 +119,9 @@ static GBytes *compose_highlights(const GArray *parts)
         g_autofree char *text = readable(part->excerpt->text->str);
         if (part->excerpt->cut)
             g_string_append_printf(out, "# only the end of %s is covered here; grep it for earlier lines\n",
+                                   part->name);
+        if (part->of_another_run && *text)
+            g_string_append_printf(out, "# %s was last written outside this run, so these may be another's\n",
                                    part->name);
         g_string_append(out, text);
     }
@@ -141,8 +147,9 @@ static GBytes *compose_last_highlights(const GArray *parts)
 
 static GBytes *compose_progress(const GArray *parts)
 {
-    const Excerpt *excerpt = parts->len ? g_array_index(parts, Part, 0).excerpt : NULL;
-    g_autofree char *record = excerpt ? excerpt_last_record(excerpt->text->str) : NULL;
+    const Part *part = parts->len ? &g_array_index(parts, Part, 0) : NULL;
+    g_autofree char *record =
+        part && part->excerpt && !part->of_another_run ? excerpt_last_record(part->excerpt->text->str) : NULL;
 
     return text_to_bytes(record ? g_strconcat(record, "\n", NULL) : g_strdup(""));
 }
@@ -153,6 +160,20 @@ static bool has_settled(const Target *target)
     return record && clock_epoch() - (record->ended ? record->ended : target->job->changed) > SETTLING;
 }
 
+/* Runs that share a working directory share its files. One's time tells whether this run wrote it last. */
+static bool is_of_another_run(const Job *job, const Part *part)
+{
+    const Record *record = job_record(job, part->task);
+    gint64 mtime = part->excerpt ? part->excerpt->mtime : 0;
+
+    if (!record || !mtime ||
+        (job->plan && job->plan->stage && g_str_has_prefix(part->path, job->plan->stage)))
+        return false;
+    gint64 began = record->restarts ? job->first_submitted : record->started;
+    return mtime < began - CLOCK_SKEW ||
+           (job_has_ended(job, part->task) && record->ended && mtime > record->ended + SETTLING);
+}
+
 static void answer(Target *target, bool required, const Recipe *recipe, GArray *parts, GHashTable *excerpts)
 {
     bool found = false, skipped = false;
@@ -160,6 +181,7 @@ static void answer(Target *target, bool required, const Recipe *recipe, GArray *
     for (guint i = 0; i < parts->len; i++) {
         Part *part = &g_array_index(parts, Part, i);
         part->excerpt = g_hash_table_lookup(excerpts, part->path);
+        part->of_another_run = is_of_another_run(target->job, part);
         found |= part->excerpt != NULL;
         skipped |= part->excerpt && part->excerpt->skipped;
     }

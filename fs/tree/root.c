@@ -63,7 +63,9 @@ static bool has_diagnoses(Request *request, Cache *cache)
         if (!job->record || !g_str_equal(state_phase(job_status(job, NO_TASK)), "error"))
             continue;
         int error = jobs_load(cache->jobs, job);
-        ready &= (error ? error : details_need(cache->details, job, NO_TASK, DETAIL_LOG_END, request->since)) != NOT_YET;
+        ready &=
+            (error ? error : details_need(cache->details, job, NO_TASK, DETAIL_LOG_END, request->since)) !=
+            NOT_YET;
         failed++;
     }
     return ready;

@@ -176,6 +176,10 @@ static void explain(GString *out, const Record *record, const char *state, GByte
         write_fact(facts, "No log at", json_string_value(json_object_get(json_array_get(logs, 0), "path")));
     else if (json_array_size(logs) && !log)
         write_fact(facts, "Log", "empty");
+    for (size_t i = 0; i < json_array_size(logs); i++)
+        if (json_is_true(json_object_get(json_array_get(logs, i), "doubtful")))
+            write_fact(facts, "Last written outside this run, so perhaps another's log",
+                       json_string_value(json_object_get(json_array_get(logs, i), "path")));
     if (facts->len)
         g_string_append_printf(out, "\n%s", facts->str);
     write_evidence(out, rule ? rule->log : NULL, lines, traceback);

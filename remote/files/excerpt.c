@@ -43,6 +43,9 @@ GHashTable *excerpt_parse(const char *text, size_t length)
             return g_steal_pointer(&excerpts);
         if (*line == '|' && current) {
             append_line(current->text, line + 1, end);
+        } else if (*line == '@' && current) {
+            g_autofree char *digits = g_strndup(line + 1, (gsize)(end - line - 1));
+            current->mtime = g_ascii_strtoll(digits, NULL, 10);
         } else if (end - line > 2 && line[1] == ' ') {
             current = g_new(Excerpt, 1);
             *current = (Excerpt){.skipped = *line == 'S', .cut = *line == 'C', .text = g_string_new(NULL)};

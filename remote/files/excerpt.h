@@ -16,6 +16,7 @@ typedef struct {
 typedef struct {
     bool skipped;  /* too large or too late for this request: `text` says nothing */
     bool cut;      /* earlier lines were left out or not searched */
+    gint64 mtime;  /* seconds since 1970; 0 if skipped */
     GString *text; /* whole lines, without NUL */
 } Excerpt;
 

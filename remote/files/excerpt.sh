@@ -1,7 +1,7 @@
 #!/bin/sh
 # excerpt TAG LINES BYTES LINE_BYTES WINDOW SECONDS [REQUIRED_PATH...], with NUL-terminated paths on its input.
-# For each file it prints "W PATH" (whole), "C PATH" (cut) or "S PATH" (skipped), then "|LINE" for each line; at
-# last "E". A newline in a path is \001. Small files cost no process each, so thousands take about a second.
+# For each file it prints "W PATH" (whole), "C PATH" (cut) or "S PATH" (skipped), "|LINE" for each line and "@MTIME";
+# at last "E". A newline in a path is \001. Small files cost no process each, so thousands take about a second.
 export LC_ALL=C
 export TAG="$1" KEEP="$2" BYTES="$3" LINE_BYTES="$4" WINDOW="$5" SECONDS_ALLOWED="$6"
 shift 6
@@ -9,7 +9,7 @@ REQUIRED=$(printf '%s\000' "$@" | tr '\n\000' '\001\n')
 export REQUIRED
 
 # The root folder goes first: its line shows that stat works here.
-{ printf '/\000' && cat; } | xargs -0 stat -L --printf '%s %f %n\0' -- 2>/dev/null | tr '\n\000' '\001\n' | awk '
+{ printf '/\000' && cat; } | xargs -0 stat -L --printf '%s %f %Y %n\0' -- 2>/dev/null | tr '\n\000' '\001\n' | awk '
 function now() { srand(); return srand() }
 
 function take(line,   pieces, count, i) {
@@ -28,7 +28,7 @@ function read_large(path,   command, line) {
   close(command)
 }
 
-function excerpt(name, size,   path, line, first, total, got) {
+function excerpt(name, size, mtime,   path, line, first, total, got) {
   path = name
   gsub(/\001/, "\n", path)
   seen = 0
@@ -42,6 +42,7 @@ function excerpt(name, size,   path, line, first, total, got) {
     total += length(ring[(first - 1) % keep]) + 2
   print (first > 0 || size > window ? "C " : "W ") name
   for (; first < seen; first++) print "|" ring[first % keep]
+  print "@" mtime
   printed += total
 }
 
@@ -53,10 +54,10 @@ BEGIN {
 }
 
 $2 ~ /^8...$/ {
-  name = substr($0, length($1) + length($2) + 3)
+  name = substr($0, length($1) + length($2) + length($3) + 4)
   costly = $1 + 0 > 67108864 && window > 67108864
   if (!(name in required) && (costly || printed > 8388608 || now() > deadline)) print "S " name
-  else excerpt(name, $1 + 0)
+  else excerpt(name, $1 + 0, $3)
 }
 
 END { if (NR) print "E" }'

@@ -67,6 +67,7 @@ says() { # JOB PART...: its diagnosis has each, wherever the lines break
     says module 'module could not be loaded' '`modules`'
     says crash 'segmentation fault'
     says "$killed" 'A signal ended it' 'Ended by: SIGUSR1'
+    await within grep -q 'kill -USR1' "jobs/$killed/script"
     says step 'srun could not launch a step' '| srun: error'
     says odd 'no known cause' 'Exit status: 3' '| 99   | 100'
     says local 'only the compute node can see' 'Set `output`' "/tmp/$CLUSTER_USER.log"

@@ -3,7 +3,6 @@
 # shellcheck disable=SC2016
 load lib/harness
 
-# bats test_tags=links
 @test "work shows the working directory byte for byte, follows it, and changes nothing" {
   remote sh -ec 'mkdir -p run/deep/er && cd run && head -c 300000 /dev/urandom >deep/er/model.pt
     echo odd >"$(printf -- "-a \377\n*")" && ln -s deep/er/model.pt latest && mkfifo pipe'
@@ -83,6 +82,20 @@ END
   remount_cluster
   ended
   refute within cat jobs/train/check
+}
+
+@test "what another run left in a shared working directory is not taken for this job's" {
+  remote_write run/status.json <<<'{"status": "FAILURE"}'
+  remote touch -d yesterday run/status.json
+  mount_cluster
+  submit quiet <<<$'command: "true"\nworkdir: ~/run\nstatus_file: status.json'
+  submit early <<<$'command: exit 1\nworkdir: ~/run\noutput: train.log'
+  await_status quiet COMPLETED
+  await_status early FAILED
+  remote sh -c 'echo "[LLM] a later run" >run/train.log && touch -d tomorrow run/train.log'
+  assert_equal "$(within jq -c '[.phase, .progress]' jobs/quiet/info.json)" '["done",null]'
+  assert_contains "$(within cat jobs/early/diagnosis)" "perhaps another's log: $REMOTE_HOME/run/train.log"
+  assert_contains "$(within cat jobs/early/highlights)" "may be another's"
 }
 
 @test "the overview stands alone, its links lead to files, and a browser gets them whole" {

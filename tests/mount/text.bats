@@ -27,7 +27,6 @@ assert_plain() { # FILE...: UTF-8 without control characters, but for tabs and n
   done
 }
 
-# bats test_tags=ssh_links
 @test "hostile directory names, job names and values reach the job exactly, and show as text everywhere" {
   RANDOM=${SEED:-1}
   mount_cluster
