@@ -4,6 +4,8 @@
 #include "remote/files/registry.h"
 #include "remote/slurm/submit.h"
 
+extern const char import_failure_sh[];
+
 /* Something that a user asked for and waits on, or with `errand` a fetch that the spec asked for. */
 typedef struct {
     Cache *cache;
@@ -148,19 +150,45 @@ static void secrets_removed(const LinkReply *reply, void *data)
     errand_end(errand, reply->error != 0);
 }
 
-void chores_step(Cache *cache, Job *job)
+static void remove_secrets(Cache *cache, Job *job)
 {
-    if (job->ledger->holds_secrets) {
-        g_autofree char *path = g_build_filename(job->plan->stage, STAGE_SECRETS, NULL);
-        LinkRequest request = {
-            .lane = LANE_FILES,
-            .script = "rm -f -- \"$1\"",
-            .args = (const char *[]){path, NULL},
-            .changes = true,
-        };
-        link_request(cache->link, &request, secrets_removed, errand_begin(cache, job, true));
-        return;
+    g_autofree char *path = g_build_filename(job->plan->stage, STAGE_SECRETS, NULL);
+    LinkRequest request = {
+        .lane = LANE_FILES,
+        .script = "rm -f -- \"$1\"",
+        .args = (const char *[]){path, NULL},
+        .changes = true,
+    };
+    link_request(cache->link, &request, secrets_removed, errand_begin(cache, job, true));
+}
+
+static void import_explained(const LinkReply *reply, void *data)
+{
+    Errand *errand = data;
+    Job *job = errand->job;
+    if (!reply->error)
+        text_set(&job->plan->image, NULL);
+    if (!reply->error && g_bytes_get_size(reply->out)) {
+        g_autofree char *said = g_strchomp(text_from_bytes(reply->out));
+        text_set(&job->notice, said);
+        events_add(errand->cache, job, NULL, "%s", said);
     }
+    errand_end(errand, reply->error != 0);
+}
+
+/* A job whose image could not be imported is cancelled before it starts, so it has no log of its own. */
+static void explain_import(Cache *cache, Job *job)
+{
+    LinkRequest request = {
+        .lane = LANE_FILES,
+        .script = import_failure_sh,
+        .args = (const char *[]){job->plan->stage, job->plan->image, NULL},
+    };
+    link_request(cache->link, &request, import_explained, errand_begin(cache, job, true));
+}
+
+static void fetch_as_planned(Cache *cache, Job *job)
+{
     g_autofree char *to = destination(job);
     if (to && job_has_started(job, NO_TASK)) {
         fetch(cache, job, to, NULL);
@@ -168,4 +196,19 @@ void chores_step(Cache *cache, Job *job)
         job->ledger->needs_fetch = false;
         jobs_touch(cache->jobs, job);
     }
+}
+
+bool chores_remain(const Job *job)
+{
+    return job->ledger->holds_secrets || job->ledger->needs_fetch || (job->plan && job->plan->image);
+}
+
+void chores_step(Cache *cache, Job *job)
+{
+    if (job->ledger->holds_secrets)
+        remove_secrets(cache, job);
+    else if (job->plan && job->plan->image)
+        explain_import(cache, job);
+    else
+        fetch_as_planned(cache, job);
 }

@@ -77,3 +77,5 @@ void after_retarget(Cache *cache, Job *job);
 
 void control_cancel_withdrawn(Cache *cache, Job *job);
 void chores_step(Cache *cache, Job *job);
+/* Whether chores_step() has something to do once the job has ended. */
+bool chores_remain(const Job *job);

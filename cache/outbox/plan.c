@@ -42,6 +42,7 @@ static const Field plan_fields[] = {
     {"fetch_paths", FIELD_LIST, offsetof(Plan, fetch_paths)},
     {"fetch_to", FIELD_TEXT, offsetof(Plan, fetch_to)},
     {"fetch", FIELD_FLAG, offsetof(Plan, fetch)},
+    {"image", FIELD_TEXT, offsetof(Plan, image)},
     {NULL},
 };
 

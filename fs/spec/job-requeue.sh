@@ -71,6 +71,7 @@ slurmfs_on_signal() {
   if (($(slurmfs_count checkpoint) + 0 < slurmfs_checkpoints)); then
     deadline=${deadline:-$((SECONDS + slurmfs_before * 9 / 10))}
   else
+    slurmfs_unfinished=yes
     echo "slurmfs: no requeue follows this checkpoint: the limit of $slurmfs_checkpoints is reached" >&9
   fi
   if [[ $1 == "$slurmfs_save_signal" ]]; then return 0; fi
@@ -91,6 +92,10 @@ slurmfs_on_exit() {
   local cause
   if [[ -n $deadline ]]; then
     slurmfs_requeue checkpoint "the time limit is near"
+  elif (($1 == 0)) && [[ -n $slurmfs_unfinished ]]; then
+    # Having saved is not having finished: what waits for this job to succeed must not start.
+    status=75
+    echo "slurmfs: the program stopped at its last checkpoint, so the job fails; raise max under checkpoint" >&9
   elif (($1 != 0 && ${slurmfs_retries:-0} > 0)) && cause=$(slurmfs_fault); then
     if (($(slurmfs_count retry) + 0 < slurmfs_retries)); then
       slurmfs_requeue retry "$cause on ${SLURM_JOB_NODELIST:-$HOSTNAME} (exit status $1)"

@@ -30,18 +30,6 @@ slurmfs_on_status() {
   fi
 }
 
-# FILE: fails the job, with the import's log, if the import that it waited for did not make this image.
-slurmfs_check_import() {
-  local id log=''
-  if [[ -s $SLURMFS_JOB_DIR/.slurmfs/import ]]; then
-    id=$(<"$SLURMFS_JOB_DIR/.slurmfs/import") log=$1.$id.log
-  fi
-  if [[ -s $1 ]] && { [[ ! -e $log ]] || grep -qx 'slurmfs: the image is ready' "$log"; }; then return; fi
-  echo "slurmfs: the import of the container image failed (job ${id:-unknown}); its log follows" >&2
-  [[ ! -e $log ]] || tail -n 100 "$log" >&2
-  exit 1
-}
-
 # NAME...: makes these variables win over the image's own, without putting their values on a command line.
 slurmfs_into_apptainer() {
   local slurmfs_name

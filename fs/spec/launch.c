@@ -108,13 +108,12 @@ static char *cache_image(Build *build, const char *reference)
     g_autofree char *name = image_cache_name(reference);
     char *file = g_build_filename(folder, name, NULL);
     g_autofree char *script = g_strconcat("#!/bin/sh\n", import_image_sh, NULL);
+    bool alone = build->plan->after->len == 0 && !build->plan->dependency;
     build_add_file(build, STAGE_PRIVATE "/import.sh", 0600, script);
     build_prepare(build, prepare_container_sh, "import_image", spec->container.image, reference, file,
                   doc_flag(spec->container.refresh) == 1 ? "refresh" : "", value_or_empty(build, "account"),
-                  value_or_empty(build, "partition"), value_or_empty(build, "qos"), NULL);
-    g_string_append(build->before_setup, "slurmfs_check_import");
-    append_word(build->before_setup, file);
-    g_string_append_c(build->before_setup, '\n');
+                  value_or_empty(build, "partition"), value_or_empty(build, "qos"), alone ? "alone" : "", NULL);
+    text_set(&build->plan->image, file);
     return file;
 }
 

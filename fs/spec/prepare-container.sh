@@ -34,8 +34,8 @@ submit_import() (
     "$PWD/.slurmfs/import.sh" "$image" "$file" "$since" 2>.slurmfs/import.error
 )
 
-# PLACE IMAGE FILE REFRESH ACCOUNT PARTITION QOS. The job waits with afterany and then looks for itself:
-# after a failure, afterok would leave it pending for ever, and nothing would show the import's log.
+# PLACE IMAGE FILE REFRESH ACCOUNT PARTITION QOS ALONE. A failed import cancels the jobs that wait for it. If it
+# is ALONE among the job's dependencies, Slurm does so too, even when the import had no chance to.
 import_image() {
   image=$2 file=$3 account=$5 name=import-${3##*/} id='' since=0
   [ -z "$4" ] && [ -s "$file" ] && return
@@ -55,5 +55,6 @@ import_image() {
     id=${id%%;*} id=${id##*[!0-9]}
   fi
   echo "$id" >.slurmfs/import
-  echo "after afterany:$id"
+  echo "after afterok:$id"
+  [ -z "$8" ] || echo 'arg --kill-on-invalid-dep=yes'
 }

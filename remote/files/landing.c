@@ -151,8 +151,7 @@ static Parcel *parcel_parse(const char *const *fields)
     return g_steal_pointer(&parcel);
 }
 
-/* Paths that are not here yet are added to `made`. */
-static bool is_needed(Landing *landing, const Parcel *parcel, GPtrArray *made)
+static bool is_needed(Landing *landing, const Parcel *parcel)
 {
     if (parcel->type == 'l' && !link_stays_inside(parcel)) {
         landing->refused++;
@@ -160,10 +159,8 @@ static bool is_needed(Landing *landing, const Parcel *parcel, GPtrArray *made)
     }
     struct stat here;
     int error = stat_below(landing->to, parcel->path, &here);
-    if (error == -ENOENT) {
-        g_ptr_array_add(made, parcel->path);
+    if (error == -ENOENT)
         return true;
-    }
     if (error || S_ISDIR(here.st_mode) != (parcel->type == 'd')) {
         note_failure(landing, parcel->path, error ? -error : parcel->type == 'd' ? ENOTDIR : EISDIR);
         return false;
@@ -187,7 +184,7 @@ static void take_remark(Landing *landing, char type, const char *path)
             g_strdup_printf("not all of %s could be read on the cluster; check its permissions", shown);
 }
 
-static void take_listing(Landing *landing, GBytes *listing, GPtrArray *made)
+static void take_listing(Landing *landing, GBytes *listing)
 {
     g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     size_t left, count = 0;
@@ -199,7 +196,7 @@ static void take_listing(Landing *landing, GBytes *listing, GPtrArray *made)
         if (strchr("?!", *fields[0]))
             take_remark(landing, *fields[0], fields[2]);
         g_autoptr(Parcel) parcel = parcel_parse(fields);
-        if (parcel && g_hash_table_add(seen, g_strdup(parcel->path)) && is_needed(landing, parcel, made))
+        if (parcel && g_hash_table_add(seen, g_strdup(parcel->path)) && is_needed(landing, parcel))
             g_ptr_array_add(landing->parcels, g_steal_pointer(&parcel));
     }
 }
@@ -213,14 +210,13 @@ static int write_text(const char *path, int flags, const GString *text)
     return close(fd) < 0 && !error ? -errno : error;
 }
 
-/* Before the files exist, so that no sync can ever see one that is not on the list. */
-static int record_made(const Landing *landing, const GPtrArray *made)
+/* Before the file is in place, so that no sync can ever see one that is not on the list. */
+static int record_fetched(const Landing *landing, const char *path, const struct stat *status)
 {
-    g_autoptr(GString) text = g_string_new(NULL);
-    for (guint i = 0; i < made->len; i++)
-        g_string_append_len(text, made->pdata[i], strlen(made->pdata[i]) + 1);
-    g_autofree char *path = g_build_filename(landing->to, FETCHED_LIST, NULL);
-    return made->len ? write_text(path, O_APPEND, text) : 0;
+    g_autofree char *item = local_fetched_item(path, status);
+    g_autofree char *list = g_build_filename(landing->to, FETCHED_LIST, NULL);
+    g_autoptr(GString) text = g_string_new_len(item, (gssize)strlen(item) + 1);
+    return write_text(list, O_APPEND, text);
 }
 
 static int make_private(const char *path)
@@ -233,8 +229,7 @@ static int make_private(const char *path)
 
 char *landing_plan(Landing *landing, GBytes *listing)
 {
-    g_autoptr(GPtrArray) made = g_ptr_array_new();
-    take_listing(landing, listing, made);
+    take_listing(landing, listing);
     if (!landing->parcels->len)
         return NULL;
 
@@ -253,7 +248,7 @@ char *landing_plan(Landing *landing, GBytes *listing)
     }
     int error = g_mkdir_with_parents(landing->to, 0777) < 0 ? -errno : 0;
     if (!error && !(error = make_private(landing->private)) && !(error = make_private(landing->folder)) &&
-        !(error = record_made(landing, made)) && !(error = write_text(landing->list, O_TRUNC, list)))
+        !(error = write_text(landing->list, O_TRUNC, list)))
         return NULL;
     g_clear_pointer(&landing->failure, g_free);
     note_failure(landing, "", -error);
@@ -288,8 +283,10 @@ static int make_ready(Landing *landing, const Parcel *parcel, const char *ready)
 static int place_in(Landing *landing, const Parcel *parcel, int parent)
 {
     const char *name = last_name(parcel->path);
+    if (parcel->type == 'd' && mkdirat(parent, name, 0777) < 0)
+        return errno == EEXIST ? 0 : -errno;
     if (parcel->type == 'd')
-        return mkdirat(parent, name, 0777) < 0 && errno != EEXIST ? -errno : 0;
+        return record_fetched(landing, parcel->path, NULL);
     g_autofree char *ready = g_build_filename(landing->private, "ready", NULL);
     int error = make_ready(landing, parcel, ready);
     if (error)
@@ -300,6 +297,8 @@ static int place_in(Landing *landing, const Parcel *parcel, int parent)
         landing->kept++;
         return 0;
     }
+    if ((error = lstat(ready, &here) < 0 ? -errno : record_fetched(landing, parcel->path, &here)))
+        return error;
     if (renameat(AT_FDCWD, ready, parent, name) < 0)
         return -errno;
     landing->placed++;

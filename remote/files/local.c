@@ -133,6 +133,14 @@ int local_write(int fd, const void *bytes, size_t size)
     return 0;
 }
 
+char *local_fetched_item(const char *path, const struct stat *status)
+{
+    if (!status || S_ISDIR(status->st_mode))
+        return g_strconcat(path, "/", NULL);
+    return g_strdup_printf("%s/%" G_GINT64_FORMAT ".%09ld", path, (gint64)status->st_mtim.tv_sec,
+                           status->st_mtim.tv_nsec);
+}
+
 void local_read_fetched(int folder, const char *prefix, GHashTable *paths)
 {
     g_autoptr(GBytes) list = local_read(folder, FETCHED_LIST, MAX_FETCHED_LIST);

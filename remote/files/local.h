@@ -3,11 +3,12 @@
 
 #include <glib.h>
 #include <stdbool.h>
+#include <sys/stat.h>
 #include <time.h>
 
 /* Names that start so are slurmfs's own: they are neither sent nor fetched. */
 #define OWN_PREFIX ".slurmfs-"
-/* In a fetch's destination: the paths below it that fetches made, each ended by NUL. */
+/* In a fetch's destination: an item for each path below it that a fetch wrote, ended by NUL. */
 #define FETCHED_LIST OWN_PREFIX "fetched"
 
 /* By their text alone. A folder is within itself. */
@@ -37,6 +38,8 @@ GBytes *local_read(int folder, const char *name, size_t max);
 /* Writes all of it, or returns a negative errno. */
 int local_write(int fd, const void *bytes, size_t size);
 
+/* An item of a FETCHED_LIST. A file's holds its time, so it is no longer listed once edited. NULL: a folder. */
+char *local_fetched_item(const char *path, const struct stat *status);
 /* The items of a FETCHED_LIST in `folder`, each behind `prefix`, go into the set `paths`. */
 void local_read_fetched(int folder, const char *prefix, GHashTable *paths);
 

@@ -71,6 +71,8 @@ static const char *refusal_of(const char *host, const char *user, const char *pa
     if (!is_token(password))
         return "the password is empty, starts with a quote, or holds a space or a control character, which "
                "Enroot cannot read; use an access token";
+    if (*password == '$')
+        return "the password starts with $, so Enroot would run it as shell code; use an access token";
     return NULL;
 }
 

@@ -26,7 +26,7 @@ typedef struct {
     Ignore *ignores;     /* relative to the top of the checkout */
     char *prefix;        /* the way from there to the project: "" or "a/b/" */
     GHashTable *linked;  /* paths */
-    GHashTable *fetched; /* paths */
+    GHashTable *fetched; /* of local_fetched_item() */
 } Walk;
 
 static void add_ignore_file(Walk *walk, int fd, const char *file, const char *folder)
@@ -76,7 +76,6 @@ static bool is_left_out(const Walk *walk, const char *path, mode_t mode)
 {
     g_autofree char *from_top = g_strconcat(walk->prefix, path, NULL);
     return !(S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode)) || g_hash_table_contains(walk->linked, path) ||
-           (!S_ISDIR(mode) && g_hash_table_contains(walk->fetched, path)) ||
            ignore_matches(walk->excludes, path, S_ISDIR(mode)) ||
            ignore_matches(walk->ignores, from_top, S_ISDIR(mode));
 }
@@ -99,7 +98,9 @@ static char *walk_entry(Walk *walk, int fd, const char *name, const char *way, g
         return NULL;
     if (fstatat(fd, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return errno == ENOENT ? NULL : complain(walk, path, errno);
-    if (is_left_out(walk, path, status.st_mode))
+    g_autofree char *item_name = local_fetched_item(path, &status);
+    bool was_fetched = g_hash_table_contains(walk->fetched, item_name);
+    if (is_left_out(walk, path, status.st_mode) || (was_fetched && !S_ISDIR(status.st_mode)))
         return NULL;
     if (items->len >= MAX_ITEMS)
         return g_strdup_printf(
@@ -114,8 +115,7 @@ static char *walk_entry(Walk *walk, int fd, const char *name, const char *way, g
     guint before = items->len, fetched = g_hash_table_size(walk->fetched);
     g_autofree char *inner = g_strconcat(path, "/", NULL);
     char *error = walk_folder(walk, fd, name, inner, depth + 1);
-    bool holds_fetched =
-        g_hash_table_size(walk->fetched) > fetched || g_hash_table_contains(walk->fetched, path);
+    bool holds_fetched = was_fetched || g_hash_table_size(walk->fetched) > fetched;
     if (items->len == before && holds_fetched)
         g_ptr_array_remove_index(items, before - 1);
     return error;

@@ -43,11 +43,12 @@ setup() {
   assert_equal "$(files_here "$TO")" 'far/model results/deep/b stage/stdout'
 }
 
-@test "sync never sends back what a fetch put into the project" {
+@test "sync never sends back what a fetch put into the project, until it is edited" {
   make_files project/{train.py,other}
   touch -d yesterday project/other
   drive fetch "$HOME/project" "$W" path={results,other}
   drive fetch "$HOME/project/run" "$W" 'path=*.csv'
+  echo mine >>project/run/2.csv
   drive sync "$HOME/project" "$REMOTE_HOME/project"
-  assert_equal "$(files_there project)" 'other train.py'
+  assert_equal "$(files_there project)" 'run/2.csv train.py'
 }

@@ -133,7 +133,7 @@ END
   scancel --batch --signal=USR1 "$ID"
   await_output 2 grep -c ready "$OUT"
   scancel --batch --signal=USR1 "$ID"
-  await_output 'COMPLETED 0:0' outcome "$ID"
+  await_output 'FAILED 75:0' outcome "$ID"
   assert_equal "$(grep -v slurm "$OUT" | xargs)" 'ready saved bye ready saved bye'
   assert_equal "$(marks "$STAGE")" 'start checkpoint start exit'
 }
@@ -197,19 +197,4 @@ END
   submit <<<'{command: x, dry_run: true, output: ~/logs/x, error: /tmp/mine/x}'
   assert_contains "$(field '.reply.warnings[0]')" 'local to each node'
   [[ ! -e logs && ! $(slurm_jobs) ]]
-}
-
-@test "jobs share one import of an image, and a failed import fails them with its log" {
-  ! command -v enroot || skip 'this needs a cluster without Enroot'
-  # The fault: the preflight is led to believe in Pyxis. The import is held so that both jobs meet it.
-  wrap srun <<<'echo --container-image'
-  wrap sbatch <<<'case "$*" in *=import-*) exec "$REAL" --hold "$@" ;; esac; exec "$REAL" "$@"'
-  spec='{command: x, container: registry.invalid/a/b:1, partition: gpu, gpus: 1}'
-  submit <<<"$spec"
-  submit <<<"$spec"
-  import=$(<"$STAGE/.slurmfs/import")
-  assert_equal "$(slurm_jobs | wc -l) $(job_field "$import" Partition)" '3 cpu'
-  scontrol release "$import"
-  await_output 'FAILED 1:0' outcome "$ID"
-  assert_matches "$(<"$ERR")" "import of the container image failed .job $import.*enroot: not found"
 }

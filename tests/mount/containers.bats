@@ -1,0 +1,163 @@
+#!/usr/bin/env bats
+# Real containers. Nothing is pulled from outside: the images are made of this machine's own programs.
+# shellcheck disable=SC2016,SC2088
+load lib/harness
+load lib/jobs
+
+APPTAINER=/opt/slurmfs-apptainer/bin
+REGISTRY=127.0.0.1:5000
+
+make_root() { # FOLDER, on the cluster
+  remote bash -ec 'mkdir -p "$0"/{etc,tmp,proc,sys,dev,var/tmp} && cd "$0"
+    programs=(/bin/{sh,bash,cat,sleep,ls,id,env})
+    cp -L --parents "${programs[@]}" $(ldd "${programs[@]}" | grep -o "/[^ ]* (" | cut -d" " -f1 | sort -u) .
+    touch etc/{passwd,group}
+    echo first >etc/image' "$1"
+}
+
+# What a container must get right, on one node and on two. The image's own A must lose to the spec's.
+run_in() { # CONTAINER_KEYS
+  mkdir ~/p && echo code >~/p/file
+  remote_write data/set <<<data
+  submit one <<END
+sync: ~/p
+container: {$1, mounts: ["~/data:/data"]}
+env: {A: "mine \$(x)"}
+secrets: TOKEN
+command: |
+  echo \$(cat /etc/image file /data/set) "\$A" \${#TOKEN}
+  echo result >"\$SLURMFS_OUT/r"
+  exit 6
+fetch: true
+END
+  submit two <<END
+container: {$1}
+nodes: 2
+partition: gpu
+gpus_per_node: 1
+distributed: true
+command: [bash, -c, 'echo \$NODE_RANK \$HOSTNAME \$NNODES \$NUM_GPU_PER_NODE \$MASTER_ADDR:\$MASTER_PORT \$(cat /etc/image)']
+END
+}
+
+judge_runs() {
+  run within cat jobs/{one,two}/wait jobs/{one,two}/stderr
+  assert_equal "${lines[*]:0:2} $(job_field one exit_code)" 'FAILED COMPLETED 6'
+  assert_equal "$(within cat jobs/one/stdout ~/p/slurm-runs/*/out/r)" $'first code data mine $(x) 6\nresult'
+  assert_equal "$(within sort jobs/two/stdout)" $'0 n3 2 1 n3:29500 first\n1 n4 2 1 n3:29500 first'
+}
+
+hold_imports() {
+  wrap sbatch <<<'case "$*" in *=import-*) exec "$REAL" --hold "$@" ;; esac; exec "$REAL" "$@"'
+}
+
+imports() {
+  remote squeue -h -t all --me -S i -o '%i %j' | awk '$2 ~ /^import-/ { print $1 }'
+}
+
+never_started() { # NAME CAUSE
+  assert_equal "$(within cat "jobs/$1/wait") $(job_field "$1" nodes)" 'CANCELLED null'
+  await within grep -E "could not be imported.*$2" "jobs/$1/events"
+  within grep -qE "$2" "jobs/$1/info"
+  within grep -qE "$2" "jobs/$1/diagnosis"
+}
+
+@test "Apptainer runs a job on one node and on two" {
+  [[ -x $APPTAINER/apptainer ]] || skip 'Apptainer is missing; ./dev test installs it where micromamba exists'
+  remote_write .bash_profile <<<"PATH=\$PATH:$APPTAINER"
+  make_root root
+  remote_write root/.singularity.d/env/90-environment.sh <<<'export A=theirs'
+  remote "$APPTAINER/mksquashfs" root image.sqsh -quiet -no-progress -processors 1
+  TOKEN=sesame mount_cluster
+  run_in 'image: ~/image.sqsh, runtime: apptainer'
+  judge_runs
+  rejected 'the image*none.sif does not exist' <<<'{command: x, container: {image: ~/none.sif, runtime: apptainer}}'
+}
+
+@test "jobs share one import on a CPU, and if it fails they end with its log and without an allocation" {
+  # The faults: the preflight is led to believe in Pyxis, and the import fails.
+  wrap srun <<<'echo --container-image'
+  remote_write "/srv/wrappers/$CLUSTER_USER/enroot" <<<$'#!/bin/sh\necho "no space left" >&2; exit 1'
+  remote chmod +x "/srv/wrappers/$CLUSTER_USER/enroot"
+  hold_imports
+  mount_cluster
+  spec='command: x, container: registry.invalid/a/b:1, partition: gpu, gpus: 1'
+  submit first <<<'{command: x, hold: true}'
+  submit alone <<<"{$spec}"
+  submit later <<<"{$spec, after: first, array: 0-3}"
+  within cat jobs/{alone,later}/id
+  import=$(imports)
+  assert_equal "$(remote squeue -h -j "$import" -o '%P %b' | sed 's/(null)/N\/A/')" 'cpu N/A'
+  remote scontrol release "$import"
+  never_started alone 'no space left'
+  never_started later 'no space left'
+
+  submit again <<<"{$spec}"
+  job_id again
+  remote scancel "$(imports | tail -n 1)"
+  assert_equal "$(within cat jobs/again/wait) $(job_field again nodes)" 'CANCELLED null'
+}
+
+start_pyxis() { # PLUGIN
+  admin sh -ec 'mkdir -p /run/pyxis; echo "required $0" >/etc/slurm/plugstack.conf' "$1"
+  # The nodes share one /tmp, and each needs folders of its own.
+  admin sh -ec 'mkdir -p /tmp/enroot.d && cat >/tmp/enroot.d/test.conf && mount --bind /tmp/enroot.d "$0"' \
+    "$(sed -n 's/^config::init "\(.*\)"$/\1.d/p' "$(command -v enroot)")" <<'END'
+ENROOT_ALLOW_HTTP y
+ENROOT_RUNTIME_PATH /tmp/enroot-$(id -u)-$(hostname)/run
+ENROOT_DATA_PATH /tmp/enroot-$(id -u)-$(hostname)/data
+END
+  cluster configure PlugStackConfig=/etc/slurm/plugstack.conf
+}
+
+start_registry() { # PASSWORD
+  remote_write registry/users <<<"me:$(perl -e 'print crypt $ARGV[0], q($2b$04$) . "." x 22' "$1")"
+  remote_write registry/config.yml <<END
+version: 0.1
+storage: {filesystem: {rootdirectory: registry/store}}
+http: {addr: "$REGISTRY"}
+auth: {htpasswd: {realm: test, path: registry/users}}
+END
+  remote setsid -f docker-registry serve registry/config.yml </dev/null &>/dev/null 3>&-
+}
+
+push_image() { # PASSWORD
+  remote tar -C root -czf image.tar.gz .
+  await remote skopeo copy -q --format v2s2 --dest-tls-verify=false --dest-creds "me:$1" tarball:image.tar.gz \
+    "docker://$REGISTRY/team/image:1"
+}
+
+# bats test_tags=own_cluster,slow
+@test "Pyxis runs an image that Enroot imported once, from a registry that wants a login" {
+  plugin=$(find "$SLURM_PREFIX/lib/slurm" /usr/local/lib/slurm /usr/lib/*/slurm* -name spank_pyxis.so -print -quit \
+    2>/dev/null) || :
+  [[ $plugin ]] && hash enroot docker-registry skopeo ||
+    skip 'this needs Pyxis, Enroot, docker-registry and skopeo; see docs/containers.md'
+  start_pyxis "$plugin"
+  start_registry 'pa$s'
+  make_root root
+  push_image 'pa$s'
+  image=$REGISTRY/team/image:1
+  KEY='pa$s' TOKEN=sesame mount_cluster
+  submit locked <<<"{command: x, container: '$image', partition: gpu, gpus: 1}"
+  never_started locked 401
+  refute remote test -e .config/enroot/.credentials
+
+  within tee ctl <<<"registry-login $REGISTRY me KEY"
+  hold_imports
+  run_in "image: '$image'"
+  within cat jobs/{one,two}/id
+  assert_equal "$(imports | wc -l)" 2
+  unwrap sbatch
+  remote scontrol release "$(imports | tail -n 1)"
+  judge_runs
+
+  remote_write root/etc/image <<<second
+  push_image 'pa$s'
+  for keys in 'cached:first:' 'pulled:second:cache: false' 'fresh:second:refresh: true'; do
+    IFS=: read -r name content key <<<"$keys"
+    submit "$name" <<<"{command: cat /etc/image, container: {image: '$image', $key}}"
+    assert_equal "$(within cat "jobs/$name"/{wait,stdout} | xargs)" "COMPLETED $content"
+  done
+  assert_equal "$(imports | wc -l) $(remote find .slurmfs/images -type f ! -name '*.log' | wc -l)" '3 1'
+}

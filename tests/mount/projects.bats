@@ -1,0 +1,115 @@
+#!/usr/bin/env bats
+# A project's way to the cluster, and its results' way back.
+# shellcheck disable=SC2016,SC2088
+load lib/harness
+load lib/jobs
+
+setup() {
+  P=$HOME/bert R=$REMOTE_HOME/.slurmfs/projects/bert
+  mkdir "$P"
+  echo monday >"$P/version"
+  echo 'mkdir results; cp version results/; cp version "$SLURMFS_OUT/model"; echo "ran $(cat version)"' >"$P/train.sh"
+}
+
+files() { # FOLDER
+  find "$1" -type f ! -name '.slurmfs-*' -printf '%P\n' | LC_ALL=C sort | xargs
+}
+
+# bats test_tags=links
+@test "a project edited after the save runs as it was, and its results are there when wait returns" {
+  echo '*.log' >"$P/.gitignore" && touch "$P/old.log"
+  git -C "$P" init -q && git -C "$P" add . && git -C "$P" -c user.name=t -c user.email=t@example.org commit -qm one
+  mount_cluster
+  within mkdir jobs/{first,second}
+  # With nothing but the shell between the close and the edit.
+  within bash -c 'echo "$1" >jobs/first/spec.yaml; echo tuesday >"$0/version"' "$P" \
+    '{sync: ~/bert, command: sh train.sh, fetch: {paths: [results]}, hold: true}'
+  submit second <<<'{sync: ~/bert, command: sh train.sh; ls -A, fetch: true}'
+  echo wednesday >"$P/version"
+  assert_equal "$(within cat jobs/second/wait)" COMPLETED
+  assert_equal "$(within cat jobs/second/stdout | xargs)" 'ran tuesday .gitignore results train.sh version'
+
+  within tee jobs/first/ctl <<<release
+  assert_equal "$(within cat jobs/first/wait)" COMPLETED
+  id=$(job_id first)
+  run=$P/slurm-runs/first-$id
+  assert_equal "$(files "$run")" "out/model results/version slurm-$id.err slurm-$id.out"
+  assert_equal "$(cat "$run"/{results/version,out/model,*.out} | xargs)" 'monday monday ran monday'
+  assert_equal "$(job_field first commit)" "$(git -C "$P" rev-parse HEAD)"
+  assert_equal "$(job_field first dirty) $(job_field second dirty)" 'false true'
+}
+
+@test "the results of a job that ended while unmounted come at the next mount, once, and do not go back" {
+  mount_cluster
+  submit late <<<'{sync: ~/bert, command: sh train.sh; exit 3, fetch: {paths: results, to: runs}, hold: true}'
+  id=$(job_id late)
+  unmount_cluster
+  remote scontrol release "$id"
+  await_output FAILED slurm_state "$id"
+  mount_cluster
+  await_output monday cat "$P/runs/results/version"
+  assert_equal "$(within cat jobs/late/wait)" FAILED
+
+  rm "$P/runs/out/model"
+  remount_cluster
+  within tee ctl <<<'sync ~/bert'
+  assert_equal "$(remote ls "$R" | xargs)" 'train.sh version'
+  [[ ! -e $P/runs/out/model ]]
+}
+
+@test "jobs saved together share one transfer, whose progress shows while the mount stays responsive" {
+  wrap rsync <<<'echo >>~/transfers; until [ -e ~/go ]; do sleep 0.2; done; exec "$REAL" "$@"'
+  mount_cluster timeout=60
+  for name in a b c; do
+    submit $name <<<'{sync: ~/bert, command: sh train.sh}'
+  done
+  await within grep -E '^transfer: +syncing: [0-9]+% of ' jobs/a/info
+  await within grep -E '^transfer: +syncing' jobs/c/info
+  assert_equal "$(within cat jobs/{a,b,c}/status | xargs)" 'SUBMITTING SUBMITTING SUBMITTING'
+  submit plain <<<'command: echo meanwhile'
+  await_output meanwhile within cat jobs/plain/stdout
+  within rm -r jobs/b
+
+  remote touch go
+  assert_equal "$(within cat jobs/{a,c}/wait jobs/{a,c}/stdout | xargs)" 'COMPLETED COMPLETED ran monday ran monday'
+  assert_equal "$(remote grep -c '' transfers) $(slurm_jobs | wc -l)" '1 3'
+  assert_equal "$(job_field c transfer)" null
+}
+
+@test "ctl syncs without submitting, and fetches from a running job without overwriting a newer file" {
+  mount_cluster
+  within tee ctl <<<'sync ~/bert'
+  assert_equal "$(remote cat "$R/version") $(slurm_jobs)" 'monday '
+  refute within tee ctl <<<'sync ~/absent'
+  within grep -q 'absent.*No such file' events
+
+  remote_write "$R/version" <<<'edited there'
+  remote touch -d tomorrow "$R/version"
+  submit a <<<'{sync: {from: ~/bert, in_place: true}, command: sh train.sh; sleep 600, fetch: [results]}'
+  await_output 'ran edited there' within cat jobs/a/stdout
+  remote test -f "$R/results/version"
+  within tee jobs/a/ctl <<<fetch
+  run=$P/slurm-runs/a-$(job_id a)
+  assert_equal "$(<"$run/results/version")" 'edited there'
+  echo mine >"$run/results/version"
+  within tee jobs/a/ctl <<<$'fetch\nfetch ~/else where'
+  assert_equal "$(cat "$run/results/version" ~/else\ where/results/version)" $'mine\nedited there'
+  within grep -q 'kept 1 newer' jobs/a/events
+  refute within tee jobs/a/ctl <<<"fetch $MNT/jobs/a"
+  within grep -q 'overlaps the mount' jobs/a/events
+}
+
+@test "a sync that fails submits nothing, and says why" {
+  mkdir -p ~/copy/bert
+  head -c 3M /dev/zero >"$P/weights.bin"
+  mount_cluster
+  rejected 'weights.bin' <<<'{sync: {from: ~/bert, max_size: 1M}, command: x}'
+  rejected 'absent*No such file' <<<'{sync: ~/absent, command: x}'
+  rejected 'the mount' <<<"{sync: $MNT/jobs, command: x}"
+  rejected 'data/wiki does not exist' <<<'{sync: ~/bert, requires: [train.sh, data/wiki], command: x}'
+  rejected "belongs to $P" <<<'{sync: ~/copy/bert, command: x}'
+  echo tuesday >"$P/version"
+  wrap rsync <<<'echo "Disk quota exceeded" >&2; exit 11'
+  rejected 'nothing was submitted*quota' <<<'{sync: ~/bert, command: x}'
+  assert_equal "$(slurm_jobs)" ''
+}
