@@ -324,10 +324,8 @@ char *landing_finish(Landing *landing)
 char *landing_summary(const Landing *landing)
 {
     g_autofree char *size = size_in_words(landing->placed_size);
-    g_autofree char *to = text_printable(landing->to);
     GString *text = g_string_new(NULL);
-    g_string_printf(text, "fetched %u file%s (%s) to %s", landing->placed, landing->placed == 1 ? "" : "s",
-                    size, to);
+    g_string_printf(text, "fetched %u file%s (%s)", landing->placed, landing->placed == 1 ? "" : "s", size);
     if (landing->current)
         g_string_append_printf(text, "; %u already there", landing->current);
     if (landing->kept)

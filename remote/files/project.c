@@ -140,6 +140,8 @@ static void rsync_progressed(guint percent, void *data)
     g_autofree char *text = g_strdup_printf("%u%% of %s", percent, size);
     if (transfer->watch.progress)
         transfer->watch.progress(text, transfer->watch.data);
+    if (transfer->kind == TRANSFER_SYNC)
+        syncs_tell_waiting(transfer, text);
 }
 
 static void rsync_ended(int error, const char *message, void *data)

@@ -85,7 +85,7 @@ static void succeed(Sync *sync)
     const Snapshot *snapshot = sync->snapshot;
     g_autofree char *size = size_in_words(snapshot->size);
     g_autofree char *where = text_printable(sync->order.remote_path);
-    g_autofree char *message = g_strdup_printf("synced %u file%s (%s) to %s", snapshot->files,
+    g_autofree char *message = g_strdup_printf("%u file%s (%s) to %s", snapshot->files,
                                                snapshot->files == 1 ? "" : "s", size, where);
     transfer_end(&sync->base, &(TransferReply){0, message, snapshot->commit, snapshot->dirty});
 }
@@ -371,6 +371,19 @@ void syncs_advance(Projects *projects)
             start_reading(place);
         else if (sync->phase == SYNC_WAITING && has_turn(place))
             (was_just_sent(sync) ? copy : claim)(sync);
+    }
+}
+
+void syncs_tell_waiting(Transfer *sending, const char *progress)
+{
+    const Sync *sync = (Sync *)sending;
+    g_autofree char *behind = g_strconcat("after an earlier sync, which is at ", progress, NULL);
+    for (GList *place = sending->projects->transfers[TRANSFER_SYNC].head; place; place = place->next) {
+        const Sync *other = place->data;
+        if (other->phase == SYNC_WAITING && other->base.watch.progress &&
+            g_str_equal(other->order.remote_path, sync->order.remote_path))
+            other->base.watch.progress(g_str_equal(other->key, sync->key) ? progress : behind,
+                                       other->base.watch.data);
     }
 }
 

@@ -46,6 +46,8 @@ struct Transfer {
 void syncs_advance(Projects *projects);
 void fetches_advance(Projects *projects);
 void projects_advance_soon(Projects *projects);
+/* Passes a sync's progress on to those that wait behind it. */
+void syncs_tell_waiting(Transfer *sending, const char *progress);
 
 /* `size` is that of the whole, which comes zeroed. */
 void *transfer_new(Projects *projects, TransferKind kind, size_t size, GDestroyNotify clear,

@@ -165,7 +165,8 @@ END
 
 @test "registry-login replaces only its own hosts, and shows the password nowhere" {
   remote_write .config/enroot/.credentials <<<$'machine nvcr.io\n  login old\n  password old\n# mine\nmachine b login c password d'
-  NGC_KEY='se$cr\et' SPACED='a b' mount_cluster
+  NGC_KEY='se$cr\et' SPACED='a b' DOLLAR='$x' mount_cluster
+  refute within tee ctl <<<'registry-login nvcr.io me DOLLAR'
   refute within tee ctl <<<'registry-login nvcr.io me SPACED'
   refute within tee ctl <<<'registry-login nv/cr me NGC_KEY'
   within tee ctl <<<'registry-login nvcr.io $oauthtoken NGC_KEY'

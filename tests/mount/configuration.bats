@@ -40,7 +40,7 @@ END
   mount_with
   submit a <<<'{sync: ~/plain, task: quick, command: echo $A $B, env: {B: mine}}'
   submit b <<<'{sync: ~/bert, task: quick, command: echo $SLURM_JOB_PARTITION, partition: cpu}'
-  submit c <<<'{sync: ~/bert, task: fixed, comment: ""}'
+  submit c <<<'{sync: ~/bert, task: fixed, comment: }'
   assert_equal "$(within cat jobs/{a,b,c}/wait | xargs)" 'COMPLETED COMPLETED COMPLETED'
   assert_equal "$(within cat jobs/{a,b,c}/stdout)" $'server plain\ndefault mine\nown bert\ncpu\nfixed default'
   assert_equal "$(within jq -r '"\(.name) \(.partition) \(.time_limit) \(.comment)"' jobs/{a,b,c}/info.json)" \

@@ -66,10 +66,10 @@ never_started() { # NAME CAUSE
   [[ -x $APPTAINER/apptainer ]] || skip 'Apptainer is missing; ./dev test installs it where micromamba exists'
   remote_write .bash_profile <<<"PATH=\$PATH:$APPTAINER"
   make_root root
-  remote_write root/.singularity.d/env/90-environment.sh <<<'export A=theirs'
-  remote "$APPTAINER/mksquashfs" root image.sqsh -quiet -no-progress -processors 1
+  remote_write image.def <<<$'Bootstrap: scratch\n%files\n  root/* /\n%environment\n  export A=theirs'
+  remote "$APPTAINER/apptainer" -q build image.sif image.def
   TOKEN=sesame mount_cluster
-  run_in 'image: ~/image.sqsh, runtime: apptainer'
+  run_in 'image: ~/image.sif, runtime: apptainer'
   judge_runs
   rejected 'the image*none.sif does not exist' <<<'{command: x, container: {image: ~/none.sif, runtime: apptainer}}'
 }

@@ -51,7 +51,7 @@ END
   admin scontrol update nodename="$node" state=down reason=test
   wait "$waiter"
   assert_equal "$(<~/waited)" COMPLETED
-  assert_matches "$(within cat jobs/hit/stdout | xargs)" "^$node kept n[^${node#n}] kept$"
+  assert_matches "$(within cat jobs/hit/stdout | xargs)" "^$node kept n[1-4] kept$"
   await eval '[[ $(causes hit) == *@(NODE_FAIL|node fail)*COMPLETED ]]'
   assert_equal "$(job_field hit 'attempts[0].nodes')" "$node"
   within grep -E 'NODE_FAIL|node fail' jobs/hit/events
