@@ -1,10 +1,23 @@
 #include "cache/outbox/parts.h"
 
 #include "cache/events.h"
+#include "remote/base/work.h"
 #include "remote/files/registry.h"
 #include "remote/slurm/submit.h"
 
 extern const char import_failure_sh[];
+
+enum {
+    /* On NFS the login node may see a job's last files only after a minute. */
+    SECOND_LOOK_MS = 90000,
+    JUST_ENDED_SECONDS = 600,
+};
+
+typedef enum {
+    FETCH_ASKED,
+    FETCH_PLANNED,
+    FETCH_SECOND_LOOK,
+} FetchKind;
 
 /* Something that a user asked for and waits on, or with `errand` a fetch that the spec asked for. */
 typedef struct {
@@ -13,6 +26,7 @@ typedef struct {
     char *what, *who;
     Ticket *ticket;
     Errand *errand;
+    gint64 ended; /* the job's, when the errand began */
 } Chore;
 
 static Chore *chore_new(Cache *cache, Job *job, char *what, const Asker *asker)
@@ -24,6 +38,26 @@ static Chore *chore_new(Cache *cache, Job *job, char *what, const Asker *asker)
     chore->who = asker ? g_strdup(asker->who) : NULL;
     chore->ticket = asker ? ticket_issue(*asker) : NULL;
     return chore;
+}
+
+static void chore_free(Chore *chore)
+{
+    job_unref(chore->job);
+    g_free(chore->what);
+    g_free(chore->who);
+    g_free(chore);
+}
+
+static void fetch(Cache *cache, Job *job, FetchKind kind, const char *to, const Asker *asker);
+
+static void planned_fetch_ended(Chore *chore, int error)
+{
+    Job *job = chore->job;
+    bool ran_again = !job_has_ended(job, NO_TASK) || job->record->ended != chore->ended;
+    job->ledger->needs_fetch = error == -EHOSTUNREACH || ran_again;
+    errand_end(chore->errand, error == -EHOSTUNREACH);
+    if (!error && !ran_again && clock_epoch() - chore->ended < JUST_ENDED_SECONDS)
+        fetch(chore->cache, job, FETCH_SECOND_LOOK, NULL, NULL);
 }
 
 static void chore_end(int error, const char *message, void *data)
@@ -38,16 +72,19 @@ static void chore_end(int error, const char *message, void *data)
         text_set(&job->transfer, outcome);
         jobs_touch(chore->cache->jobs, job);
     }
-    if (chore->errand && job) {
-        job->ledger->needs_fetch = error == -EHOSTUNREACH;
-        errand_end(chore->errand, job->ledger->needs_fetch);
-    }
+    if (chore->errand && job)
+        planned_fetch_ended(chore, error);
     if (chore->ticket)
         ticket_close(chore->cache, chore->ticket, error);
-    job_unref(job);
-    g_free(chore->what);
-    g_free(chore->who);
-    g_free(chore);
+    chore_free(chore);
+}
+
+static void looked_again(const TransferReply *reply, void *chore)
+{
+    if (reply->brought || reply->error == -EIO)
+        chore_end(reply->error, reply->message, chore);
+    else
+        chore_free(chore);
 }
 
 static void transferred(const TransferReply *reply, void *chore)
@@ -83,9 +120,12 @@ static char *destination(const Job *job)
     return g_string_free(to, FALSE);
 }
 
-static void fetch(Cache *cache, Job *job, const char *to, const Asker *asker)
+/* `to` is NULL for the spec's own folder. */
+static void fetch(Cache *cache, Job *job, FetchKind kind, const char *to, const Asker *asker)
 {
     static const char *const nothing[] = {NULL};
+    g_autofree char *planned = destination(job);
+    to = to ? to : planned;
     g_autoptr(GPtrArray) logs = g_ptr_array_new_with_free_func(g_free);
     g_autofree char *out = job->plan ? g_build_filename(job->plan->stage, STAGE_OUT, NULL) : NULL;
     Chore *chore = chore_new(cache, job, g_strconcat("fetch to ", to, NULL), asker);
@@ -102,24 +142,28 @@ static void fetch(Cache *cache, Job *job, const char *to, const Asker *asker)
         .paths = job->plan ? (const char *const *)job->plan->fetch_paths : nothing,
         .out = out,
         .logs = (const char *const *)logs->pdata,
+        .second_look = kind == FETCH_SECOND_LOOK,
+        .delay_ms = kind == FETCH_SECOND_LOOK ? SECOND_LOOK_MS : 0,
     };
-    chore->errand = asker ? NULL : errand_begin(cache, job, false);
-    projects_fetch(cache->outbox->projects, &order,
-                   (TransferWatch){.progress = fetch_progressed, .done = transferred, .data = chore});
+    TransferWatch watch = {.progress = fetch_progressed, .done = transferred, .data = chore};
+    if (kind == FETCH_SECOND_LOOK)
+        watch = (TransferWatch){.done = looked_again, .data = chore};
+    chore->errand = kind == FETCH_PLANNED ? errand_begin(cache, job, false) : NULL;
+    chore->ended = job->record->ended;
+    projects_fetch(cache->outbox->projects, &order, watch);
 }
 
 int chores_fetch(Cache *cache, Job *job, const char *to, Asker asker)
 {
     if (*asker.ticket)
         return (*asker.ticket)->result;
-    g_autofree char *planned = job->record ? destination(job) : NULL;
-    if (!job->record || (!to && !planned)) {
+    if (!job->record || (!to && !(job->plan && job->plan->fetch_to))) {
         events_add(cache, job, asker.who, "fetch was refused: %s",
                    job->record ? "the spec names no folder for it; write `fetch DIR`"
                                : "the job has not run");
         return -EPERM;
     }
-    fetch(cache, job, to ? to : planned, &asker);
+    fetch(cache, job, FETCH_ASKED, to, &asker);
     return NOT_YET;
 }
 
@@ -189,9 +233,9 @@ static void explain_import(Cache *cache, Job *job)
 
 static void fetch_as_planned(Cache *cache, Job *job)
 {
-    g_autofree char *to = destination(job);
-    if (to && job_has_started(job, NO_TASK)) {
-        fetch(cache, job, to, NULL);
+    /* An array's own row may be that of a task that never ran. */
+    if (job->plan && job->plan->fetch_to && (job_has_started(job, NO_TASK) || (job->tasks && job->record->started))) {
+        fetch(cache, job, FETCH_PLANNED, NULL, NULL);
     } else {
         job->ledger->needs_fetch = false;
         jobs_touch(cache->jobs, job);

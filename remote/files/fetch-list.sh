@@ -1,9 +1,10 @@
 #!/bin/sh
-# WORKDIR OUT COUNT LOG... PATTERN..., where COUNT logs come. Lists what a fetch is to bring, as four fields each, ended
-# by NUL: "TYPE SIZE MTIME", the path here, the path in the destination, and a symlink's target.
+# WORKDIR OUT BASE COUNT LOG... PATTERN..., where COUNT logs come, which keep their path below any BASE. Lists what a
+# fetch is to bring, as four fields each, ended by NUL: "TYPE SIZE MTIME", the path here, the path in the destination,
+# and a symlink's target.
 # The types ? and ! carry a pattern that matched nothing, and one that could not be read in full.
-workdir=$1 out=$2 count=$3
-shift 3
+workdir=$1 out=$2 base=$3 count=$4
+shift 4
 command -v rsync >/dev/null || {
   echo "the cluster has no rsync on its PATH; load its module in your profile there" >&2
   exit 1
@@ -20,7 +21,8 @@ tree() {
 }
 
 while [ "$count" -gt 0 ]; do
-  if [ -f "$1" ]; then (cd -- "${1%/*}/" && tree "./${1##*/}" ''); fi
+  folder=${base:-${1%/*}/}
+  if [ -f "$1" ]; then (cd -- "$folder" && tree "./${1#"$folder"}" ''); fi
   count=$((count - 1))
   shift
 done

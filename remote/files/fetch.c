@@ -6,6 +6,7 @@
 #include "remote/files/local.h"
 
 #include <errno.h>
+#include <string.h>
 
 extern const char fetch_list_sh[];
 
@@ -21,13 +22,15 @@ typedef struct {
     char *to;
     GStrv args;    /* of fetch-list.sh */
     char *refusal; /* or NULL */
-    bool started;
+    bool started, second_look;
+    guint delay;
     Landing *landing;
 } Fetch;
 
 static void fetch_clear(void *data)
 {
     Fetch *fetch = data;
+    g_clear_handle_id(&fetch->delay, g_source_remove);
     landing_free(fetch->landing);
     g_strfreev(fetch->args);
     g_free(fetch->refusal);
@@ -36,8 +39,9 @@ static void fetch_clear(void *data)
 
 static void placed(Transfer *transfer)
 {
-    g_autofree char *summary = landing_summary(((Fetch *)transfer)->landing);
-    transfer_end(transfer, &(TransferReply){.message = summary});
+    const Landing *landing = ((Fetch *)transfer)->landing;
+    g_autofree char *summary = landing_summary(landing);
+    transfer_end(transfer, &(TransferReply){.message = summary, .brought = landing_brought(landing)});
 }
 
 static char *place(Transfer *transfer)
@@ -95,7 +99,7 @@ static char *locate(Transfer *transfer)
     g_autofree char *order = g_strjoinv("\n", fetch->args);
     g_autofree char *sum = g_compute_checksum_for_string(G_CHECKSUM_SHA256, order, -1);
     sum[TAG_LENGTH] = '\0';
-    fetch->landing = landing_new(to, sum);
+    fetch->landing = landing_new(to, sum, fetch->second_look);
     return NULL;
 }
 
@@ -111,22 +115,50 @@ void fetches_advance(Projects *projects)
     }
     for (const GList *each = first; each && g_hash_table_size(busy) < MAX_RUNNING; each = each->next) {
         Fetch *fetch = each->data;
-        if (g_hash_table_add(busy, fetch->to)) {
+        if (!fetch->delay && g_hash_table_add(busy, fetch->to)) {
             fetch->started = true;
             transfer_work(&fetch->base, locate, list);
         }
     }
 }
 
+static void delay_ended(void *data)
+{
+    Fetch *fetch = data;
+    fetch->delay = 0;
+    projects_advance_soon(fetch->base.projects);
+}
+
+/* "" if the logs' names differ; else the folder that holds them all, with its slash. */
+static char *base_of_logs(const char *const *logs)
+{
+    g_autoptr(GHashTable) names = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    size_t length = G_MAXSIZE;
+    bool alike = false;
+    for (const char *const *log = logs; log && *log; log++) {
+        const char *other = g_hash_table_lookup(names, strrchr(*log, '/') ? strrchr(*log, '/') + 1 : *log);
+        alike |= other && !g_str_equal(other, *log);
+        g_hash_table_insert(names, g_path_get_basename(*log), (char *)*log);
+        size_t shared = 0;
+        for (size_t at = 0; (*log)[at] && (*log)[at] == logs[0][at]; at++)
+            shared = (*log)[at] == '/' ? at + 1 : shared;
+        length = MIN(length, shared);
+    }
+    return alike ? g_strndup(logs[0], length) : g_strdup("");
+}
+
 void projects_fetch(Projects *projects, const FetchOrder *order, TransferWatch watch)
 {
     Fetch *fetch = transfer_new(projects, TRANSFER_FETCH, sizeof *fetch, fetch_clear, watch);
     fetch->to = g_strdup(order->to);
+    fetch->second_look = order->second_look;
+    fetch->delay = order->delay_ms ? g_timeout_add_once(order->delay_ms, delay_ended, fetch) : 0;
 
     g_autoptr(GStrvBuilder) args = g_strv_builder_new();
     g_autofree char *count = g_strdup_printf("%u", order->logs ? g_strv_length((char **)order->logs) : 0);
+    g_autofree char *base = base_of_logs(order->logs);
     g_strv_builder_add_many(args, order->workdir ? order->workdir : "/dev/null", order->out ? order->out : "",
-                            count, NULL);
+                            base, count, NULL);
     if (order->logs)
         g_strv_builder_addv(args, (const char **)order->logs);
     for (const char *const *path = order->paths; path && *path; path++) {

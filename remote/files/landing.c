@@ -28,8 +28,9 @@ struct Landing {
     char *to, *private, *folder, *list;
     GPtrArray *parcels; /* those needed */
     GHashTable *uses;   /* source -> how many parcels have yet to take it */
+    GHashTable *earlier; /* for a second look, the items of FETCHED_LIST; else NULL */
     LandingNeeds needs;
-    guint placed, current, kept, refused;
+    guint placed, current, kept, refused, renamed;
     guint64 placed_size;
     GString *unmatched;
     char *failure; /* the first */
@@ -44,7 +45,7 @@ static void parcel_free(Parcel *parcel)
 }
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Parcel, parcel_free)
 
-Landing *landing_new(const char *to, const char *tag)
+Landing *landing_new(const char *to, const char *tag, bool second_look)
 {
     Landing *landing = g_new0(Landing, 1);
     landing->to = g_strdup(to);
@@ -54,6 +55,7 @@ Landing *landing_new(const char *to, const char *tag)
     landing->parcels = g_ptr_array_new_with_free_func((GDestroyNotify)parcel_free);
     landing->uses = g_hash_table_new(g_str_hash, g_str_equal);
     landing->unmatched = g_string_new(NULL);
+    landing->earlier = second_look ? g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL) : NULL;
     return landing;
 }
 
@@ -62,6 +64,7 @@ void landing_free(Landing *landing)
     if (!landing)
         return;
     g_hash_table_unref(landing->uses);
+    g_clear_pointer(&landing->earlier, g_hash_table_unref);
     g_ptr_array_unref(landing->parcels);
     g_string_free(landing->unmatched, TRUE);
     g_free(landing->to);
@@ -151,6 +154,15 @@ static Parcel *parcel_parse(const char *const *fields)
     return g_steal_pointer(&parcel);
 }
 
+/* Without a list, the whole destination has been moved away. */
+static bool was_taken_away(const Landing *landing, const Parcel *parcel)
+{
+    g_autofree char *item =
+        local_fetched_item(parcel->path, parcel->type == 'd' ? NULL : &(struct stat){.st_mtim = parcel->mtime});
+    return landing->earlier &&
+           (!g_hash_table_size(landing->earlier) || g_hash_table_contains(landing->earlier, item));
+}
+
 static bool is_needed(Landing *landing, const Parcel *parcel)
 {
     if (parcel->type == 'l' && !link_stays_inside(parcel)) {
@@ -160,7 +172,7 @@ static bool is_needed(Landing *landing, const Parcel *parcel)
     struct stat here;
     int error = stat_below(landing->to, parcel->path, &here);
     if (error == -ENOENT)
-        return true;
+        return !was_taken_away(landing, parcel);
     if (error || S_ISDIR(here.st_mode) != (parcel->type == 'd')) {
         note_failure(landing, parcel->path, error ? -error : parcel->type == 'd' ? ENOTDIR : EISDIR);
         return false;
@@ -184,9 +196,25 @@ static void take_remark(Landing *landing, char type, const char *path)
             g_strdup_printf("not all of %s could be read on the cluster; check its permissions", shown);
 }
 
+/* False for a parcel that is listed twice. Another file of the same name gets ~2, ~3, ... behind it. */
+static bool claim_path(Landing *landing, GHashTable *claims, Parcel *parcel)
+{
+    g_autofree char *wanted = g_strdup(parcel->path);
+    const char *rival = NULL;
+    for (int n = 2; (rival = g_hash_table_lookup(claims, parcel->path)); n++) {
+        if (parcel->type == 'd' || g_str_equal(rival, parcel->source))
+            return false;
+        g_free(parcel->path);
+        parcel->path = g_strdup_printf("%s~%d", wanted, n);
+    }
+    landing->renamed += !g_str_equal(wanted, parcel->path);
+    g_hash_table_insert(claims, g_strdup(parcel->path), g_strdup(parcel->source));
+    return true;
+}
+
 static void take_listing(Landing *landing, GBytes *listing)
 {
-    g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(GHashTable) claims = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     size_t left, count = 0;
     const char *at = g_bytes_get_data(listing, &left), *end, *fields[FIELDS];
     for (; left && (end = memchr(at, '\0', left)); left -= end + 1 - at, at = end + 1) {
@@ -196,7 +224,7 @@ static void take_listing(Landing *landing, GBytes *listing)
         if (strchr("?!", *fields[0]))
             take_remark(landing, *fields[0], fields[2]);
         g_autoptr(Parcel) parcel = parcel_parse(fields);
-        if (parcel && g_hash_table_add(seen, g_strdup(parcel->path)) && is_needed(landing, parcel))
+        if (parcel && claim_path(landing, claims, parcel) && is_needed(landing, parcel))
             g_ptr_array_add(landing->parcels, g_steal_pointer(&parcel));
     }
 }
@@ -229,6 +257,11 @@ static int make_private(const char *path)
 
 char *landing_plan(Landing *landing, GBytes *listing)
 {
+    int folder = landing->earlier ? open(landing->to, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+    if (folder >= 0) {
+        local_read_fetched(folder, "", landing->earlier);
+        close(folder);
+    }
     take_listing(landing, listing);
     if (!landing->parcels->len)
         return NULL;
@@ -321,6 +354,11 @@ char *landing_finish(Landing *landing)
     return g_strdup(landing->failure);
 }
 
+bool landing_brought(const Landing *landing)
+{
+    return landing->placed > 0;
+}
+
 char *landing_summary(const Landing *landing)
 {
     g_autofree char *size = size_in_words(landing->placed_size);
@@ -330,6 +368,8 @@ char *landing_summary(const Landing *landing)
         g_string_append_printf(text, "; %u already there", landing->current);
     if (landing->kept)
         g_string_append_printf(text, "; kept %u newer here", landing->kept);
+    if (landing->renamed)
+        g_string_append_printf(text, "; %u renamed to NAME~N, since the name was taken", landing->renamed);
     if (landing->refused)
         g_string_append_printf(text, "; left out %u symlink%s to elsewhere", landing->refused,
                                landing->refused == 1 ? "" : "s");

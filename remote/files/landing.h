@@ -6,11 +6,13 @@
 
 #include <glib.h>
 #include <stdbool.h>
+#include <stdbool.h>
 
 typedef struct Landing Landing;
 
-/* `to` has no symlinks. A later fetch with the same `tag` goes on where an interrupted one stopped. */
-Landing *landing_new(const char *to, const char *tag);
+/* `to` has no symlinks. A later fetch with the same `tag` goes on where an interrupted one stopped.
+ * `second_look` is as in FetchOrder. */
+Landing *landing_new(const char *to, const char *tag, bool second_look);
 void landing_free(Landing *landing);
 
 /* Decides what of fetch-list.sh's `listing` is needed, and prepares for it. */
@@ -28,4 +30,5 @@ LandingNeeds landing_needs(const Landing *landing);
 /* Puts in place all that has arrived, even if some cannot be. */
 char *landing_finish(Landing *landing);
 
+bool landing_brought(const Landing *landing);
 char *landing_summary(const Landing *landing);

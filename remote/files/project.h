@@ -19,6 +19,8 @@ typedef struct {
     const char *const *paths; /* relative to `workdir`, globs allowed; they keep that path under `to` */
     const char *out;          /* absolute or NULL: a folder that becomes `to`/out, if it holds anything */
     const char *const *logs;  /* absolute files that go straight into `to`; missing ones are no error */
+    bool second_look;         /* it brings nothing that an earlier fetch brought and the user has removed */
+    unsigned delay_ms;
 } FetchOrder;
 
 typedef struct {
@@ -26,6 +28,7 @@ typedef struct {
     const char *message; /* the cause and the remedy; on success a summary */
     const char *commit;  /* of a synced git tree; else NULL */
     bool dirty;
+    bool brought; /* a fetch wrote a file */
 } TransferReply;
 
 typedef struct {

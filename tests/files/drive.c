@@ -106,10 +106,11 @@ static void run_fetch(char **arguments)
     g_auto(GStrv) paths = values_of(arguments, "path=");
     g_auto(GStrv) files = values_of(arguments, "log=");
     g_auto(GStrv) out = values_of(arguments, "out=");
+    g_auto(GStrv) delay = values_of(arguments, "again=");
     running++;
     projects_fetch(projects,
                    &(FetchOrder){arguments[0], arguments[1], (const char *const *)paths, out[0],
-                                 (const char *const *)files},
+                                 (const char *const *)files, delay[0] != NULL, delay[0] ? (unsigned)g_ascii_strtoull(delay[0], NULL, 10) : 0},
                    watch);
 }
 

@@ -52,3 +52,18 @@ setup() {
   drive sync "$HOME/project" "$REMOTE_HOME/project"
   assert_equal "$(files_there project)" 'run/2.csv train.py'
 }
+
+@test "files of one name all arrive, and a second look brings what is new but not what was taken away" {
+  remote sh -c 'mkdir -p logs/0 logs/1 work/out && for file in logs/0/log logs/1/log work/out/model; do echo $file >$file; done'
+  order=(fetch "$TO" "$W" path={out,results,results/a} "out=$REMOTE_HOME/stage/out" log="$REMOTE_HOME"/logs/{0,1}/log)
+  assert_contains "$(drive "${order[@]}")" '1 renamed'
+  assert_equal "$(files_here "$TO")" '0/log 1/log out/model out/model~2 results/a results/deep/b'
+
+  rm -r "$TO/results/deep"
+  remote_write "$W/results/late" <<<late
+  drive "${order[@]}" again=100
+  assert_equal "$(files_here "$TO/results")" 'a late'
+  mv "$TO" moved
+  drive "${order[@]}" again=100
+  [[ ! -e $TO ]]
+}

@@ -132,6 +132,7 @@ END
   refute admin grep -rqsF "$secret" /var/spool/slurmctld
 
   within tee jobs/held/ctl <<<cancel
+  assert_equal "$(within cat jobs/{held,array}/wait | xargs)" 'CANCELLED COMPLETED'
   await_output "$file" remote grep -rlF "$secret" "$REMOTE_HOME"
   assert_equal "$(within grep -rlF "$secret" jobs events queue.json connection)" ''
   unmount_cluster

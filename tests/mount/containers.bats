@@ -36,7 +36,7 @@ nodes: 2
 partition: gpu
 gpus_per_node: 1
 distributed: true
-command: [bash, -c, 'echo \$NODE_RANK \$HOSTNAME \$NNODES \$NUM_GPU_PER_NODE \$MASTER_ADDR:\$MASTER_PORT \$(cat /etc/image)']
+command: [bash, -c, 'echo \$NODE_RANK \$(</proc/sys/kernel/hostname) \$NNODES \$NUM_GPU_PER_NODE \$MASTER_ADDR:\$MASTER_PORT \$(cat /etc/image)']
 END
 }
 
@@ -140,7 +140,7 @@ push_image() { # PASSWORD
   image=$REGISTRY/team/image:1
   KEY='pa$s' TOKEN=sesame mount_cluster
   submit locked <<<"{command: x, container: '$image', partition: gpu, gpus: 1}"
-  never_started locked 401
+  never_started locked anonymous
   refute remote test -e .config/enroot/.credentials
 
   within tee ctl <<<"registry-login $REGISTRY me KEY"

@@ -99,6 +99,25 @@ files() { # FOLDER
   within grep -q 'overlaps the mount' jobs/a/events
 }
 
+@test "an array with a cancelled task is fetched, and so is a job that was requeued during its fetch" {
+  wrap rsync <<<'case "$*" in *--sender*) touch ~/sending; until [ -e ~/go ]; do sleep 0.2; done ;; esac; exec "$REAL" "$@"'
+  mount_cluster timeout=60
+  submit twice <<'END'
+command: echo "run ${SLURM_RESTART_COUNT:-0}" >"$SLURMFS_OUT/run${SLURM_RESTART_COUNT:-0}"
+fetch: {to: ~/twice}
+END
+  await_status twice COMPLETED
+  await remote test -e sending
+  within tee jobs/twice/ctl <<<requeue
+  remote touch go
+
+  submit array <<<'{array: 0-2, hold: true, command: echo $SLURM_ARRAY_TASK_ID, fetch: {to: ~/array}}'
+  within tee jobs/array/tasks/2/ctl <<<cancel
+  within tee jobs/array/ctl <<<release
+  assert_equal "$(within cat jobs/{array,twice}/wait | xargs)" 'CANCELLED COMPLETED'
+  assert_equal "$(cat ~/array/*.out ~/twice/out/run1 | xargs)" '0 1 run 1'
+}
+
 @test "a sync that fails submits nothing, and says why" {
   mkdir -p ~/copy/bert
   head -c 3M /dev/zero >"$P/weights.bin"
