@@ -234,7 +234,8 @@ static void explain_import(Cache *cache, Job *job)
 static void fetch_as_planned(Cache *cache, Job *job)
 {
     /* An array's own row may be that of a task that never ran. */
-    if (job->plan && job->plan->fetch_to && (job_has_started(job, NO_TASK) || (job->tasks && job->record->started))) {
+    if (job->plan && job->plan->fetch_to &&
+        (job_has_started(job, NO_TASK) || (job->tasks && job->record->started))) {
         fetch(cache, job, FETCH_PLANNED, NULL, NULL);
     } else {
         job->ledger->needs_fetch = false;

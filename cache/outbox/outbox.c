@@ -30,8 +30,7 @@ static bool is_owed(const Job *job)
     const JobLedger *ledger = job->ledger;
     if (job->stage != STAGE_SUBMITTED)
         return job->stage == STAGE_SUBMITTING || ledger->testing;
-    return ledger->withdrawn || ledger->needs_retarget ||
-           (job_has_ended(job, NO_TASK) && chores_remain(job));
+    return ledger->withdrawn || ledger->needs_retarget || (job_has_ended(job, NO_TASK) && chores_remain(job));
 }
 
 void outbox_notice(Cache *cache, Job *job)

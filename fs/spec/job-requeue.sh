@@ -1,6 +1,6 @@
 #!/bin/bash
 # `retry` and `checkpoint`: hooks of job-wrapper.sh, whose variables they share. The marks count the attempts.
-# shellcheck disable=SC2154
+# shellcheck disable=SC2034,SC2154
 
 slurmfs_count() {
   grep -c "^$1 ${SLURM_ARRAY_TASK_ID:--} " "$SLURMFS_JOB_DIR/.slurmfs/marks"

@@ -112,7 +112,8 @@ static char *cache_image(Build *build, const char *reference)
     build_add_file(build, STAGE_PRIVATE "/import.sh", 0600, script);
     build_prepare(build, prepare_container_sh, "import_image", spec->container.image, reference, file,
                   doc_flag(spec->container.refresh) == 1 ? "refresh" : "", value_or_empty(build, "account"),
-                  value_or_empty(build, "partition"), value_or_empty(build, "qos"), alone ? "alone" : "", NULL);
+                  value_or_empty(build, "partition"), value_or_empty(build, "qos"), alone ? "alone" : "",
+                  NULL);
     text_set(&build->plan->image, file);
     return file;
 }

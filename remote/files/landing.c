@@ -26,8 +26,8 @@ typedef struct {
 
 struct Landing {
     char *to, *private, *folder, *list;
-    GPtrArray *parcels; /* those needed */
-    GHashTable *uses;   /* source -> how many parcels have yet to take it */
+    GPtrArray *parcels;  /* those needed */
+    GHashTable *uses;    /* source -> how many parcels have yet to take it */
     GHashTable *earlier; /* for a second look, the items of FETCHED_LIST; else NULL */
     LandingNeeds needs;
     guint placed, current, kept, refused, renamed;
@@ -157,8 +157,8 @@ static Parcel *parcel_parse(const char *const *fields)
 /* Without a list, the whole destination has been moved away. */
 static bool was_taken_away(const Landing *landing, const Parcel *parcel)
 {
-    g_autofree char *item =
-        local_fetched_item(parcel->path, parcel->type == 'd' ? NULL : &(struct stat){.st_mtim = parcel->mtime});
+    g_autofree char *item = local_fetched_item(
+        parcel->path, parcel->type == 'd' ? NULL : &(struct stat){.st_mtim = parcel->mtime});
     return landing->earlier &&
            (!g_hash_table_size(landing->earlier) || g_hash_table_contains(landing->earlier, item));
 }

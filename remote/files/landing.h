@@ -6,7 +6,6 @@
 
 #include <glib.h>
 #include <stdbool.h>
-#include <stdbool.h>
 
 typedef struct Landing Landing;
 

@@ -38,7 +38,8 @@ GBytes *local_read(int folder, const char *name, size_t max);
 /* Writes all of it, or returns a negative errno. */
 int local_write(int fd, const void *bytes, size_t size);
 
-/* An item of a FETCHED_LIST. A file's holds its time, so it is no longer listed once edited. NULL: a folder. */
+/* An item of a FETCHED_LIST. A file's holds its time, so it is no longer listed once edited. NULL: a folder.
+ */
 char *local_fetched_item(const char *path, const struct stat *status);
 /* The items of a FETCHED_LIST in `folder`, each behind `prefix`, go into the set `paths`. */
 void local_read_fetched(int folder, const char *prefix, GHashTable *paths);

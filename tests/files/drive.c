@@ -110,7 +110,8 @@ static void run_fetch(char **arguments)
     running++;
     projects_fetch(projects,
                    &(FetchOrder){arguments[0], arguments[1], (const char *const *)paths, out[0],
-                                 (const char *const *)files, delay[0] != NULL, delay[0] ? (unsigned)g_ascii_strtoull(delay[0], NULL, 10) : 0},
+                                 (const char *const *)files, delay[0] != NULL,
+                                 delay[0] ? (unsigned)g_ascii_strtoull(delay[0], NULL, 10) : 0},
                    watch);
 }
 

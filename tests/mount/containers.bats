@@ -102,7 +102,7 @@ start_pyxis() { # PLUGIN
   admin sh -ec 'mkdir -p /run/pyxis; echo "required $0" >/etc/slurm/plugstack.conf' "$1"
   # The nodes share one /tmp, and each needs folders of its own.
   admin sh -ec 'mkdir -p /tmp/enroot.d && cat >/tmp/enroot.d/test.conf && mount --bind /tmp/enroot.d "$0"' \
-    "$(sed -n 's/^config::init "\(.*\)"$/\1.d/p' "$(command -v enroot)")" <<'END'
+    "$(sed -n 's/^config::init "\(.*\)"$/\1.d/p' /usr/bin/enroot)" <<'END'
 ENROOT_ALLOW_HTTP y
 ENROOT_RUNTIME_PATH /tmp/enroot-$(id -u)-$(hostname)/run
 ENROOT_DATA_PATH /tmp/enroot-$(id -u)-$(hostname)/data
@@ -129,9 +129,9 @@ push_image() { # PASSWORD
 
 # bats test_tags=own_cluster,slow
 @test "Pyxis runs an image that Enroot imported once, from a registry that wants a login" {
-  plugin=$(find "$SLURM_PREFIX/lib/slurm" /usr/local/lib/slurm /usr/lib/*/slurm* -name spank_pyxis.so -print -quit \
+  plugin=$(find "$SLURM_PREFIX/lib/slurm" /usr/lib/slurm /usr/lib/*/slurm* -name spank_pyxis.so -print -quit \
     2>/dev/null) || :
-  [[ $plugin ]] && hash enroot docker-registry skopeo ||
+  [[ $plugin && -x /usr/bin/enroot ]] && hash docker-registry skopeo ||
     skip 'this needs Pyxis, Enroot, docker-registry and skopeo; see docs/containers.md'
   start_pyxis "$plugin"
   start_registry 'pa$s'
