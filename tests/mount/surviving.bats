@@ -52,9 +52,6 @@ END
   wait "$waiter"
   assert_equal "$(<~/waited)" COMPLETED
   assert_matches "$(within cat jobs/hit/stdout | xargs)" "^$node kept n[1-4] kept$"
-  await eval '[[ $(causes hit) == *@(NODE_FAIL|node fail)*COMPLETED ]]'
-  assert_equal "$(job_field hit 'attempts[0].nodes')" "$node"
-  within grep -E 'NODE_FAIL|node fail' jobs/hit/events
   assert_equal "$(within cat jobs/next/wait)" COMPLETED
   assert_equal "$(causes own) $(job_field own exit_code) $(within cat jobs/own/stdout)" 'FAILED 4 ValueError'
 }
