@@ -13,6 +13,12 @@ typedef enum {
     LAYER_NOTES = 2,
 } Layer;
 
+enum {
+    SHELVE_ABOVE = 4096
+};
+
+static const gint64 shelve_after = 10 * G_TIME_SPAN_SECOND;
+
 static GPtrArray *files_new(void)
 {
     return g_ptr_array_new_with_free_func((GDestroyNotify)staged_file_free);
@@ -67,10 +73,14 @@ static void store(Jobs *jobs, const Job *job, Layer layer, const StagedFile *fil
                       (gint64)layer, file->path, (gint64)file->mode, file->mtime, file->data);
 }
 
+guint64 desk_file_size(const StagedFile *file)
+{
+    return file && file->data ? g_bytes_get_size(file->data) + file->shelved : 0;
+}
+
 static guint64 size_shown(const Job *job, const char *path)
 {
-    const StagedFile *file = desk_find(job, path);
-    return file && file->data ? g_bytes_get_size(file->data) : 0;
+    return desk_file_size(desk_find(job, path));
 }
 
 static void put(Jobs *jobs, Job *job, Layer layer, StagedFile *file)
@@ -126,6 +136,49 @@ Job *desk_new_draft(Jobs *jobs, const char *dir)
     return job;
 }
 
+static void shelve(Job *job, StagedFile *file, guint64 size)
+{
+    g_bytes_unref(file->data);
+    file->data = g_bytes_new(NULL, 0);
+    file->shelved = size;
+    job->ledger->shelved = true;
+}
+
+void desk_shelve(Jobs *jobs, Job *job)
+{
+    JobLedger *ledger = job->ledger;
+    if (!job->files || job->stage != STAGE_SUBMITTED || ledger->shelved || ledger->loading ||
+        journal_error(jobs->journal) || clock_now() - ledger->content_used_at < shelve_after)
+        return;
+    for (guint i = 0; i < job->files->len; i++) {
+        StagedFile *file = job->files->pdata[i];
+        if (desk_file_size(file) > SHELVE_ABOVE && !g_str_equal(file->path, SPEC_NAME))
+            shelve(job, file, desk_file_size(file));
+    }
+}
+
+static void unshelved(GArray *rows, void *data)
+{
+    g_autoptr(Job) job = data;
+    JobLedger *ledger = job->ledger;
+
+    for (guint i = 0; rows && i < rows->len; i++) {
+        const Cell *cells = g_array_index(rows, Row, i).cells;
+        g_autofree char *path = text_from_bytes(cells[0].bytes);
+        StagedFile *file = find(job->files, path);
+        if (file && file->shelved && cells[1].bytes) {
+            g_bytes_unref(file->data);
+            file->data = g_bytes_ref(cells[1].bytes);
+            file->shelved = 0;
+        }
+    }
+    ledger->loading = ledger->shelved = false;
+    for (guint i = 0; i < job->files->len; i++)
+        ledger->shelved |= ((StagedFile *)job->files->pdata[i])->shelved > 0;
+    ledger->load_failed = ledger->shelved;
+    ledger->content_used_at = clock_now();
+}
+
 static void loaded(GArray *rows, void *data)
 {
     g_autoptr(Job) job = data;
@@ -138,18 +191,22 @@ static void loaded(GArray *rows, void *data)
     for (guint i = 0; i < rows->len; i++) {
         const Cell *cells = g_array_index(rows, Row, i).cells;
         g_autofree char *path = text_from_bytes(cells[1].bytes);
-        if (cells[0].number != LAYER_NOTES)
-            g_ptr_array_add(layer_files(job, cells[0].number),
-                            staged_file_new(path, cells[2].number, cells[3].number, cells[4].bytes));
-        else if (cells[4].bytes)
-            g_hash_table_insert(job->notes, g_steal_pointer(&path), g_bytes_ref(cells[4].bytes));
+        if (cells[0].number == LAYER_NOTES) {
+            if (cells[4].bytes)
+                g_hash_table_insert(job->notes, g_steal_pointer(&path), g_bytes_ref(cells[4].bytes));
+            continue;
+        }
+        StagedFile *file = staged_file_new(path, cells[2].number, cells[3].number, cells[4].bytes);
+        g_ptr_array_add(layer_files(job, cells[0].number), file);
+        if ((guint64)cells[5].number > desk_file_size(file))
+            shelve(job, file, cells[5].number);
     }
     g_autoptr(GPtrArray) shown = desk_list(job, "");
     for (guint i = 0; i < shown->len; i++)
         job->ledger->desk_size += size_shown(job, ((StagedFile *)shown->pdata[i])->path);
 }
 
-int jobs_load(Jobs *jobs, Job *job)
+int desk_load_names(Jobs *jobs, Job *job)
 {
     job->ledger->used_at = clock_now();
     if (job->files)
@@ -159,8 +216,30 @@ int jobs_load(Jobs *jobs, Job *job)
     if (!job->ledger->loading) {
         job->ledger->loading = true;
         journal_read(jobs->journal, loaded, job_ref(job),
-                     "SELECT layer, path, mode, mtime, data FROM files WHERE job = ? ORDER BY layer, path",
-                     "i", job->key);
+                     "SELECT layer, path, mode, mtime, CASE WHEN layer = ? AND length(data) > ? AND "
+                     "CAST(path AS TEXT) != '" SPEC_NAME "' THEN NULL ELSE data END, ifnull(length(data), 0) "
+                     "FROM files WHERE job = ? ORDER BY layer, path",
+                     "iii", (gint64)LAYER_FROZEN,
+                     job->stage == STAGE_SUBMITTED ? (gint64)SHELVE_ABOVE : G_MAXINT64, job->key);
+    }
+    return NOT_YET;
+}
+
+int jobs_load(Jobs *jobs, Job *job)
+{
+    JobLedger *ledger = job->ledger;
+    int error = desk_load_names(jobs, job);
+
+    ledger->content_used_at = clock_now();
+    if (error || !ledger->shelved)
+        return error;
+    if (ledger->load_failed)
+        return -EIO;
+    if (!ledger->loading) {
+        ledger->loading = true;
+        journal_read(jobs->journal, unshelved, job_ref(job),
+                     "SELECT path, data FROM files WHERE job = ? AND layer = ?", "ii", job->key,
+                     (gint64)LAYER_FROZEN);
     }
     return NOT_YET;
 }

@@ -1,6 +1,9 @@
 /*
  * The files in a job's directory. Those that were submitted are frozen in the job's `files`; over them lies
  * its desk, with what has been written since. A draft has only a desk. All calls need jobs_load() first.
+ *
+ * The larger files of a job that Slurm has are shelved: their content stays in the journal until jobs_load()
+ * is called. Names, modes and sizes need only desk_load_names().
  */
 #pragma once
 
@@ -11,6 +14,12 @@
 
 /* A draft with an empty desk. */
 Job *desk_new_draft(Jobs *jobs, const char *dir);
+
+/* As jobs_load(), but for the content of shelved files. */
+int desk_load_names(Jobs *jobs, Job *job);
+/* Shelves what has not been asked for lately. Nobody may be between jobs_load() and a use of the content. */
+void desk_shelve(Jobs *jobs, Job *job);
+guint64 desk_file_size(const StagedFile *file);
 
 /* What the directory shows at `path`: borrowed until the desk next changes. */
 const StagedFile *desk_find(const Job *job, const char *path);

@@ -15,7 +15,9 @@ typedef struct JobLedger {
     gint64 replaces;     /* the key of the job whose waiting dependents it inherits */
     gint64 earliest;     /* the earliest submission time that Slurm has told, on its clock; else 0 */
     GPtrArray *desk;     /* of StagedFile, by path: files not yet submitted. Loaded with `files`. */
-    guint64 desk_size;   /* of the files that its directory shows; not stored */
+    bool shelved;        /* the content of some of its `files` is only in the journal */
+    gint64 content_used_at;
+    guint64 desk_size; /* of the files that its directory shows; not stored */
 
     /* The table's. */
     const char *last_status; /* interned for good */

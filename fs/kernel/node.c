@@ -78,11 +78,22 @@ void node_detach(Node *node)
         g_hash_table_remove(node->parent->children, node->name);
 }
 
+/* A number that stayed would be shared with the next file of the old name, and mv would call them the same.
+ */
+static void renumber(void *name, void *data, void *unused)
+{
+    Node *node = data;
+    node->ino = ino_of(node->parent->ino, node->name, node->ino >> 52);
+    if (node->children)
+        g_hash_table_foreach(node->children, renumber, NULL);
+}
+
 void node_move(Node *node, Node *parent, const char *name)
 {
     Node *old_parent = node->parent;
     node_detach(node);
     attach(node, parent, name);
+    renumber(NULL, node, NULL);
     node_unref(old_parent);
 }
 

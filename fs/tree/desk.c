@@ -68,7 +68,7 @@ int desk_lookup(Request *request, Node *node, const char *name, Node **out)
     Job *job = item_job(folder);
     if (item_job_folder(folder)->task != NO_TASK)
         return -ENOENT;
-    int error = jobs_load(folder->tree->cache->jobs, job);
+    int error = desk_load_names(folder->tree->cache->jobs, job);
     if (error)
         return error;
 
@@ -108,7 +108,7 @@ int desk_stat(Request *request, Node *node, Attributes *out)
 
     out->mode = type | (file ? file->mode & 0777 : 0600);
     out->mtime = file && !item->buffer ? file->mtime : item->mtime;
-    out->size = item->buffer ? item->buffer->len : file && file->data ? g_bytes_get_size(file->data) : 0;
+    out->size = item->buffer ? item->buffer->len : desk_file_size(file);
     return 0;
 }
 
@@ -217,7 +217,7 @@ int desk_remove(Request *request, Node *node, const char *name, bool is_folder)
     if (error || !path || !top->follows)
         return error;
     Job *job = top->job;
-    if ((error = jobs_load(tree->cache->jobs, job)))
+    if ((error = desk_load_names(tree->cache->jobs, job)))
         return error;
 
     if (is_generated(node, name) || desk_is_frozen(job, path) || job->protected) {

@@ -101,7 +101,7 @@ struct Tree {
     GHashTable *edits;   /* Job -> Edit */
     guint held;          /* how many of them wait for another */
     GHashTable *stirred; /* the jobs whose watchers are yet to be told of a change */
-    guint stir_source;
+    guint stir_source, shelve_source;
     Trace read[TRACES];   /* the generated file that it opened */
     Trace hidden[TRACES]; /* the name that it removed, and must not find although it stays */
     Trace probed[TRACES]; /* the generated name that it looked up in a draft */

@@ -27,7 +27,7 @@ static GBytes *detail(const Item *item, Detail which)
 static int need(Request *request, Item *item, Detail which)
 {
     Cache *cache = item->tree->cache;
-    int error = jobs_load(cache->jobs, item->job);
+    int error = desk_load_names(cache->jobs, item->job);
     if (!error)
         error = details_need(cache->details, item->job, item->task, which, request->since);
     return detail(item, which) ? unless_late(request, error) : error;
@@ -290,7 +290,7 @@ static int job_list(Request *request, Node *node, Roster *roster)
     Item *folder = item_of(node);
     int error = save_await(request, folder->tree, folder->job, AWAIT_NAMES);
     if (!error)
-        error = jobs_load(folder->tree->cache->jobs, folder->job);
+        error = desk_load_names(folder->tree->cache->jobs, folder->job);
     if (error)
         return error;
     poller_note_listing(folder->tree->cache);

@@ -1,10 +1,12 @@
 #include "fs/tree/item.h"
 
+#include "cache/desk.h"
 #include "fs/tree/save.h"
 #include "remote/base/work.h"
 
 enum {
-    STIR_MS = 200
+    STIR_MS = 200,
+    SHELVE_SECONDS = 15,
 };
 
 /* The node at a path of up to two names from the root, if the kernel knows it. */
@@ -184,9 +186,26 @@ Tree *tree_new(const MountOptions *options, Echo *echo)
     return tree;
 }
 
+static gboolean shelve_files(void *data)
+{
+    Tree *tree = data;
+    GPtrArray *jobs = jobs_known(tree->cache->jobs);
+
+    for (guint i = 0; i < jobs->len; i++) {
+        Job *job = jobs->pdata[i];
+        if (!job->files || save_is_recent(tree, job))
+            continue;
+        const Item *spec = item_of(node_child(known(tree, "jobs", job->dir), SPEC_NAME));
+        if (!spec || !spec->writers)
+            desk_shelve(tree->cache->jobs, job);
+    }
+    return G_SOURCE_CONTINUE;
+}
+
 Node *tree_open(Tree *tree, Cache *cache)
 {
     tree->cache = cache;
+    tree->shelve_source = g_timeout_add_seconds(SHELVE_SECONDS, shelve_files, tree);
     tree->root = item_new_root(tree, &root_member);
     return &tree->root->node;
 }
@@ -199,6 +218,7 @@ void tree_set_kernel(Tree *tree, Kernel *kernel)
     tree->echo = NULL;
     save_note_unmount(tree);
     g_clear_handle_id(&tree->stir_source, g_source_remove);
+    g_clear_handle_id(&tree->shelve_source, g_source_remove);
 }
 
 void tree_free(Tree *tree)

@@ -82,7 +82,7 @@ static void resize(Item *item, const char *path, guint64 size)
 static guint64 room_for(Item *item, const char *path)
 {
     const StagedFile *file = desk_find(item_job(item), path);
-    guint64 others = desk_size(item_job(item)) - (file && file->data ? g_bytes_get_size(file->data) : 0);
+    guint64 others = desk_size(item_job(item)) - desk_file_size(file);
     return is_spec(path) ? SPEC_MAX_SIZE : DRAFT_MAX_SIZE - MIN(others, DRAFT_MAX_SIZE);
 }
 
@@ -165,6 +165,10 @@ static int file_read(Request *request, Handle *handle, guint64 offset, size_t si
     Item *item = item_of(handle->node);
     g_autofree char *path = desk_path(item);
     const StagedFile *file = path ? desk_find(item_job(item), path) : NULL;
+    int error = file && file->shelved ? jobs_load(item->tree->cache->jobs, item_job(item)) : 0;
+    if (error)
+        return error;
+
     gsize length = item->buffer ? item->buffer->len : 0;
     const void *data = item->buffer         ? item->buffer->data
                        : file && file->data ? g_bytes_get_data(file->data, &length)

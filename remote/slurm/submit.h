@@ -17,7 +17,8 @@ typedef struct {
     char *path;   /* relative; a folder comes before what it holds */
     guint32 mode; /* with S_IFREG, S_IFDIR or S_IFLNK */
     gint64 mtime;
-    GBytes *data; /* the content, or a link's target; NULL for a folder */
+    GBytes *data;    /* the content, or a link's target; NULL for a folder */
+    guint64 shelved; /* for cache/desk.h: the size of a content that `data`, being empty, stands in for */
 } StagedFile;
 
 /* Copies `path` and takes a reference of its own to `data`. */

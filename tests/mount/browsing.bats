@@ -161,7 +161,7 @@ assert not problems and len(versions) > 10, (problems[:5], len(versions))
 END
 }
 
-@test "a child's exit does not fail a call that waits for a slow cluster, and Ctrl-C still ends it" {
+@test "a child's exit does not fail a call that waits for a slow cluster, and a kill still ends it" {
   mount_cluster timeout=60
   within ls jobs
   wrap squeue <<<'while [ -e ~/slow ]; do touch ~/stuck; sleep 0.1; done; exec "$REAL" "$@"'

@@ -11,14 +11,13 @@ make_project() { # FOLDER: its files lie on both sides of spec.yaml in any order
   ln -s train.py "$1/zlink"
 }
 
-describe_files() { # in the folder $0
-  echo 'cd "$0" && find a b.txt empty run.sh train.py z zlink -printf "%p %y %l\n" | sort && test -x run.sh && cat a/1 z/deep/3'
-}
+DESCRIBE='cd "$0" && find a b.txt empty run.sh train.py z zlink -printf "%p %y %l\n" | sort && test -x run.sh &&
+  cksum a/1 train.py z/deep/3'
 
 assert_staged() { # NAME PROJECT: the cluster has the project's files
   local stage
   stage=$(remote squeue -h -j "$(job_id "$1")" -o %Z)
-  assert_equal "$(remote sh -c "$(describe_files)" "$stage")" "$(sh -c "$(describe_files)" "$2")"
+  assert_equal "$(remote sh -c "$DESCRIBE" "$stage")" "$(sh -c "$DESCRIBE" "$2")"
 }
 
 @test "a project is submitted once, with all its files, in whatever order they arrive" {
@@ -116,6 +115,31 @@ assert_staged() { # NAME PROJECT: the cluster has the project's files
   assert_staged live-r "$HOME/project"
   unmount_cluster
   assert_equal "$(submitted)" "$before live-r:edited"
+}
+
+@test "a job's large files are read from the journal only when needed, and a new run has them whole" {
+  bytes_read() { awk '/^rchar/ { print $2 }' "/proc/$DAEMON_PID/io"; }
+  mount_cluster
+  make_project "$HOME/project"
+  head -c 4M /dev/urandom >"$HOME/project/train.py"
+  within cp -r "$HOME/project" jobs/a
+  job_id a
+  end_job a
+
+  remount_cluster
+  before=$(bytes_read)
+  within ls -lR jobs
+  assert_equal "$(within stat -c %s jobs/a/train.py)" 4194304
+  (($(bytes_read) - before < 2000000))
+  within cmp jobs/a/train.py "$HOME/project/train.py"
+
+  for save in 'echo resubmit >ctl' 'cp ~/project/spec.yaml next && mv next spec.yaml' 'cp spec.yaml next && mv next spec.yaml'; do
+    [[ $save == 'cp spec'* ]] || remount_cluster
+    within bash -c "cd jobs/a && $save"
+    assert_staged a "$HOME/project"
+    end_job a
+  done
+  assert_equal "$(submitted)" 'a:project a:project a:project a:project'
 }
 
 @test "a copy that is killed, or cut off by the mount's end, submits nothing" {
