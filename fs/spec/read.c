@@ -17,7 +17,8 @@ static const struct {
     {"queue", "partition"},     {"cmd", "command"},       {"run", "command"},
     {"environment", "env"},     {"image", "container"},   {"depends_on", "after"},
     {"stdout", "output"},       {"stderr", "error"},      {"retries", "retry"},
-    {"working_dir", "workdir"}, {"num_nodes", "nodes"},
+    {"working_dir", "workdir"}, {"num_nodes", "nodes"},   {"conda", "setup"},
+    {"venv", "setup"},
 };
 
 static bool fail_unknown(const SpecKey *keys, const char *parent, const DocNode *name, char **error)
@@ -51,12 +52,25 @@ static bool fail_unknown(const SpecKey *keys, const char *parent, const DocNode 
     return doc_fail(name, error, "unknown key `%.60s` in `%s`; its keys are %s", name->text, parent, all);
 }
 
+static bool could_hold(const SpecKey *key, const char *name)
+{
+    return key->members ? spec_key_find(key->members, name) != NULL
+                        : key->type == &type_env || key->type == &type_sweep;
+}
+
 static bool check_keys(const SpecKey *keys, const char *parent, const DocNode *map, char **error)
 {
     g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
     for (guint i = 0; i < doc_count(map); i++) {
         const DocNode *name = doc_key(map, i);
         const SpecKey *key = spec_key_find(keys, name->text);
+        const SpecKey *above = i > 0 && doc_is_empty(doc_value(map, i - 1))
+                                   ? spec_key_find(keys, doc_key(map, i - 1)->text)
+                                   : NULL;
+        if (!key && above && could_hold(above, name->text))
+            return doc_fail(name, error,
+                            "unknown key `%.60s`; if it belongs to `%s`, indent it by two spaces", name->text,
+                            above->name);
         if (!key)
             return fail_unknown(keys, parent, name, error);
         const DocNode *earlier = g_hash_table_lookup(seen, key);

@@ -157,7 +157,8 @@ static bool rule_project(Spec *spec, char **error)
     const DocNode *fetch = g_steal_pointer(&spec->fetch.given);
     return spec_is_default(spec, fetch) ||
            doc_fail(spec->fetch.to ? spec->fetch.to : fetch, error,
-                    "without `sync`, `fetch` needs a folder from / or ~/; write `fetch: {to: ~/results}`");
+                    "without `sync`, `fetch` needs a folder from / or ~/; write `fetch: {%sto: ~/results}`",
+                    spec->fetch.paths ? "paths: [...], " : "");
 }
 
 static bool rule_container(Spec *spec, char **error)

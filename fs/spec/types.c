@@ -407,11 +407,13 @@ static char *read_sweep(const DocNode *node, const char *key, char **error)
     guint64 points = 1;
     for (guint i = 0; i < doc_count(node); i++) {
         const DocNode *name = doc_key(node, i), *values = doc_value(node, i);
+        /* First, since `{A: 1,2}` makes a name of the second value. */
+        if (doc_is_empty(values) || (values->kind == DOC_LIST && doc_count(values) == 0))
+            return accepted(doc_fail(name, error,
+                                     "`%.60s` has no values; put a variable's values in brackets, as in %s",
+                                     name->text, example));
         if (!expect_name(name, key, error) || !expect_each(values, name->text, expect_value, error))
             return NULL;
-        if (doc_is_empty(values) || doc_count(values) == 0)
-            return accepted(
-                doc_fail(name, error, "`%s` has no values; write a list such as [1, 2]", name->text));
         if (values->plain && strchr(values->text, ','))
             return refuse(values, name->text, "a list in brackets such as [1, 2], or one value in quotes",
                           error);
