@@ -73,17 +73,20 @@ static void errand_send(Errand *errand, const char *verb, const char *token, Lin
 {
     g_autofree char *limit = g_strdup_printf("%d", WORK_LIMIT);
     g_autoptr(GPtrArray) args = g_ptr_array_new();
-    const char *head[] = {claim_sh, verb, errand->stage, limit, token, errand->wants_script ? "yes" : ""};
+    const char *head[] = {verb, errand->stage, limit, token, errand->wants_script ? "yes" : ""};
     for (size_t i = 0; i < G_N_ELEMENTS(head); i++)
         g_ptr_array_add(args, (char *)head[i]);
     g_ptr_array_extend(args, errand->tail, NULL, NULL);
     g_ptr_array_add(args, NULL);
 
+    /* The link sends a script once for each connection, and an argument each time. */
+    g_autofree char *claim = g_shell_quote(claim_sh);
+    g_autofree char *script = g_strdup_printf("set -- %s \"$@\"\n%s", claim, detach_sh);
     bool wanted = strcmp(verb, errand->verb) == 0;
     /* Not slurm_request(): what that exports would reach the job. */
     LinkRequest request = {
         .lane = LANE_SLURM,
-        .script = detach_sh,
+        .script = script,
         .args = (const char *const *)args->pdata,
         .payload = wanted ? errand->payload : NULL,
         .max_output = MAX_ANSWER,
