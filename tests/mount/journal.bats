@@ -76,6 +76,17 @@ refused_mount() { # on another folder, with the same state
   assert_once small
 }
 
+@test "a fetch to a full disk says so, and can be repeated" {
+  small_disk ~/results 256k
+  mount_cluster
+  submit large <<<$'command: seq 200000 >"$SLURMFS_OUT/result"\nfetch: {to: ~/results}'
+  await_event large 'fetch.* failed.*(No space|full|room)'
+  refute test -e ~/results/out/result
+  as_root mount -o remount,size=8m ~/results
+  within tee jobs/large/ctl <<<fetch
+  seq 200000 | cmp - ~/results/out/result
+}
+
 @test "a full disk on the cluster rejects a save with the cause, and keeps its spec" {
   remote mkdir .slurmfs
   admin mount -t tmpfs -o "size=256k,uid=$UID,mode=700" small "$REMOTE_HOME/.slurmfs"
@@ -183,4 +194,28 @@ refused_mount() { # on another folder, with the same state
   cp -r "$STATE" ~/elsewhere
   mount_cluster "state=$HOME/elsewhere"
   assert_once live
+}
+
+# Each file in journals/ was written by the release that introduced its format, and is never written again.
+# bats test_tags=link:libssh2
+@test "a journal of the first format opens, and its waiting submission is sent" {
+  install -D -m 600 "$TOP/tests/mount/journals/format-1.db" "$STATE/journal.db"
+  allow_stderr 'warning: mounting offline'
+  relay_start
+  relay_cut
+  mount_cluster "state=$STATE"
+  cd jobs
+  assert_equal "$(within grep . {draft,rejected,submitting,live,ended,sweep,sweep/tasks/{0,1}}/status -h | xargs)" \
+    'DRAFT REJECTED SUBMITTING RUNNING FAILED FAILED COMPLETED FAILED'
+  assert_equal "$(within cat draft/notes.txt ended/spec.yaml)" $'some notes\ncommand: exit 3'
+  assert_contains "$(within cat rejected/error)" 'unknown key'
+  assert_equal "$(within jq -c '[.id, .exit_code]' ended/info.json)" '["2",3]'
+  assert_contains "$(within cat live/events)" 'RUNNING on n'
+  run -1 within rmdir live
+  assert_contains "$output" 'not permitted'
+  cd ..
+  assert_equal "$(within cat history/2026-12-25/removed-4/status by-id/4/spec.yaml)" $'COMPLETED\ncommand: "true"'
+
+  mend_now cut
+  assert_once submitting
 }

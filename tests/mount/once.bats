@@ -74,6 +74,28 @@ save_until() { # NAME GATE
   assert_once bystander
 }
 
+# bats test_tags=slow
+@test "a job that is removed, or whose daemon dies, while its project is synced is never sent" {
+  mkdir ~/project
+  echo 'print(1)' >~/project/main.py
+  add_gates rsync
+  mount_cluster
+  close_gate rsync.before
+  submit removed <<<$'command: "true"\nsync: ~/project'
+  await_gate rsync.before
+  within rm -r jobs/removed
+  submit crashed <<<$'command: "true"\nhold: true\nsync: ~/project'
+  await_status crashed SUBMITTING
+  kill_daemon
+  open_gate rsync.before
+  mend kill
+  await_status crashed REJECTED
+  assert_contains "$(within cat jobs/crashed/error)" 'the mount ended during the sync'
+  within tee jobs/crashed/ctl <<<submit
+  assert_once crashed
+  assert_equal "$(slurm_jobs | wc -l) $(within ls jobs)" '1 crashed'
+}
+
 # bats test_tags=ssh_links,slow
 @test "a submission or cancellation that arrives after its deadline is not run" {
   relay_start
