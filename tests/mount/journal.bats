@@ -204,7 +204,7 @@ refused_mount() { # on another folder, with the same state
   relay_start
   relay_cut
   mount_cluster "state=$STATE"
-  cd jobs
+  cd "$MNT/jobs"
   assert_equal "$(within grep . {draft,rejected,submitting,live,ended,sweep,sweep/tasks/{0,1}}/status -h | xargs)" \
     'DRAFT REJECTED SUBMITTING RUNNING FAILED FAILED COMPLETED FAILED'
   assert_equal "$(within cat draft/notes.txt ended/spec.yaml)" $'some notes\ncommand: exit 3'
@@ -213,7 +213,7 @@ refused_mount() { # on another folder, with the same state
   assert_contains "$(within cat live/events)" 'RUNNING on n'
   run -1 within rmdir live
   assert_contains "$output" 'not permitted'
-  cd ..
+  cd "$MNT"
   assert_equal "$(within cat history/2026-12-25/removed-4/status by-id/4/spec.yaml)" $'COMPLETED\ncommand: "true"'
 
   mend_now cut
