@@ -45,6 +45,7 @@ typedef struct {
     struct Watch *watch;
     struct Outbox *outbox;
     bool no_accounting, closing;
+    gint64 widest_window; /* in seconds, once sacct has refused a wider one; else 0 */
     LinkState link_state;
     guint news_source, sweep_source;
 } Cache;

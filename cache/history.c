@@ -26,7 +26,7 @@ typedef struct {
 typedef struct History {
     GHashTable *lookups; /* by what they are for */
     bool catching_up, caught_up;
-    gint64 catch_up_began, window_end;
+    gint64 catch_up_began, window_end, expired_at;
 } History;
 
 /*
@@ -45,7 +45,7 @@ static int lookup_state(Cache *cache, char *name, gint64 lifetime, gint64 since,
     }
     if (lookup->running)
         return NOT_YET;
-    if (lookup->ended_at && lookup->ended_at >= since - (lookup->error ? 0 : lifetime))
+    if (lookup->ended_at > cache->history->expired_at && lookup->ended_at >= since - (lookup->error ? 0 : lifetime))
         return lookup->error;
     lookup->running = true;
     *start = lookup;
@@ -125,18 +125,57 @@ int history_need_day(Cache *cache, const char *day, gint64 since)
     return error != NOT_YET && history_of_day(cache, day) ? 0 : error;
 }
 
-int history_find_id(Cache *cache, guint32 id, gint64 since, Job **job)
+static Job *find_raw_id(Cache *cache, guint32 id, int *task)
+{
+    GPtrArray *known = jobs_known(cache->jobs);
+    GHashTableIter iter;
+    Record *row;
+
+    for (guint left = known->len; left > 0; left--) {
+        Job *job = known->pdata[left - 1];
+        if (!job->tasks)
+            continue;
+        for (g_hash_table_iter_init(&iter, job->tasks); g_hash_table_iter_next(&iter, NULL, (void **)&row);) {
+            if (row->raw_id == id) {
+                *task = row->task;
+                return job;
+            }
+        }
+    }
+    return NULL;
+}
+
+Job *history_peek_id(Cache *cache, const char *text, int *task)
+{
+    guint32 id = 0;
+    if (!job_id_parse(text, &id, task))
+        return NULL;
+    Job *job = jobs_by_id(cache->jobs, id);
+    if (!job)
+        return *task == NO_TASK ? find_raw_id(cache, id, task) : NULL;
+    g_autofree char *spelled = job_id(job, *task);
+    return job_record(job, *task) && g_str_equal(spelled, text) ? job : NULL;
+}
+
+int history_find_id(Cache *cache, const char *text, gint64 since, Job **job, int *task)
 {
     Lookup *lookup = NULL;
+    guint32 id = 0;
     int error = 0;
 
-    if ((*job = jobs_by_id(cache->jobs, id)))
+    if ((*job = history_peek_id(cache, text, task)))
         return 0;
+    if (!job_id_parse(text, &id, task))
+        return -ENOENT;
+    /* Only squeue tells that a script is an array. */
+    Job *whole = jobs_by_id(cache->jobs, id);
+    if (whole)
+        return poller_need_job(cache, whole, since) == NOT_YET ? NOT_YET : -ENOENT;
     if (g_hash_table_contains(cache->jobs->archived, GUINT_TO_POINTER(id))) {
         error = lookup_state(cache, g_strdup_printf("journal %u", id), 0, since, &lookup);
         if (lookup)
             jobs_recall_id(cache->jobs, id, lookup_recalled, lookup);
-    } else if (!(error = poller_need_all(cache, since))) {
+    } else if (!(error = poller_need_newest(cache, since))) {
         error = lookup_state(cache, g_strdup_printf("id %u", id), poller_max_age(cache), since, &lookup);
         g_autoptr(GArray) ids = g_array_append_val(g_array_new(FALSE, FALSE, sizeof id), id);
         if (lookup)
@@ -165,12 +204,11 @@ static Job *named(Cache *cache, const char *day, const char *name)
 int history_find_name(Cache *cache, const char *day, const char *name, gint64 since, Job **job)
 {
     const char *dash = strrchr(name, '-');
-    guint64 id = 0;
+    int task = NO_TASK;
 
     int error = named(cache, day, name) ? 0 : jobs_recall_day(cache->jobs, day);
-    if (!error && !named(cache, day, name) && dash &&
-        g_ascii_string_to_unsigned(dash + 1, 10, 1, G_MAXUINT32, &id, NULL))
-        error = history_find_id(cache, id, since, job);
+    if (!error && !named(cache, day, name) && dash)
+        error = history_find_id(cache, dash + 1, since, job, &task);
     *job = named(cache, day, name);
     return *job ? 0 : error ? error : -ENOENT;
 }
@@ -242,6 +280,14 @@ static gboolean is_spent(void *name, void *data, void *now)
 {
     Lookup *lookup = data;
     return !lookup->running && *(gint64 *)now - lookup->ended_at > G_TIME_SPAN_HOUR;
+}
+
+void history_expire(Cache *cache)
+{
+    History *history = cache->history;
+    history->expired_at = clock_now();
+    history->caught_up = false;
+    history->catch_up_began = 0;
 }
 
 void history_sweep(Cache *cache)

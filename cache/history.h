@@ -15,8 +15,14 @@ GHashTable *history_of_day(Cache *cache, const char *name);
 
 /* The job, wherever it is, borrowed; or -ENOENT. */
 int history_find_name(Cache *cache, const char *day, const char *name, gint64 since, Job **job);
-int history_find_id(Cache *cache, guint32 id, gint64 since, Job **job);
 int history_find_key(Cache *cache, gint64 key, gint64 since, Job **job);
+/* By any id that Slurm uses: 12, 12_3, 12+1, or the id that a task has for itself. */
+int history_find_id(Cache *cache, const char *text, gint64 since, Job **job, int *task);
+/* The same among the jobs in memory, or NULL. */
+Job *history_peek_id(Cache *cache, const char *text, int *task);
+
+/* For `refresh`: what sacct has said holds no longer. */
+void history_expire(Cache *cache);
 
 /* The rest is for cache/ alone. */
 struct History *history_new(void);

@@ -6,6 +6,7 @@
 typedef struct JobLedger {
     /* In the journal. */
     bool unconfirmed; /* its state reads as an end, yet Slurm may still say otherwise */
+    bool wants_account; /* sacct may know tasks that squeue has forgotten */
     bool withdrawn;   /* removed while its submission was open: it must not run */
     bool needs_sync;  /* its project is not on the cluster yet */
     bool needs_fetch; /* its results are to be fetched once it has ended */
@@ -36,7 +37,8 @@ typedef struct JobLedger {
     bool account_failed, account_knows; /* what came of the last sacct about it */
     bool given_up;                      /* it has been missing for so long that no record will come */
     bool shaky;                         /* the last word on it may yet be taken back */
-    bool wants_account;                 /* sacct may know tasks that squeue has forgotten */
+    gint64 unconfirmed_at;              /* when `unconfirmed` was last set */
+    gint64 restarted_at;                /* when it was seen requeued, until sacct has told why; else 0 */
 
     /* The marks'. */
     int watchers;

@@ -28,6 +28,7 @@ static const Field job_fields[] = {
 
 static const Field ledger_fields[] = {
     {"unconfirmed", 'f', offsetof(JobLedger, unconfirmed)},
+    {"wants_account", 'f', offsetof(JobLedger, wants_account)},
     {"withdrawn", 'f', offsetof(JobLedger, withdrawn)},
     {"needs_sync", 'f', offsetof(JobLedger, needs_sync)},
     {"needs_fetch", 'f', offsetof(JobLedger, needs_fetch)},

@@ -55,29 +55,32 @@ static void add_term(GString *terms, const char *kind, const char *id)
     g_string_append_printf(terms, "%s%s%s%s", terms->len ? "," : "", kind, *id ? ":" : "", id);
 }
 
-/* Slurm takes a dependency on a job that it has forgotten for met, so only a job seen just now is passed on.
- */
+/* Slurm refuses or ignores a dependency on a job that it has forgotten, so only one seen just now is passed on. */
 static int await_fresh(Cache *cache, Job *earlier)
 {
-    gint64 now = clock_now();
-    JobLedger *ledger = earlier->ledger;
-    bool fresh = ledger->seen_at && now - ledger->seen_at <= poller_max_age(cache) + 2 * G_TIME_SPAN_SECOND;
-
-    if (!fresh)
+    if (!poller_is_fresh(cache, earlier)) {
         poller_hurry(cache);
-    return fresh && !(ledger->missing_since && ledger->absent) ? 0 : NOT_YET;
+        return NOT_YET;
+    }
+    return earlier->ledger->missing_since && earlier->ledger->absent ? NOT_YET : 0;
+}
+
+static int find_earlier(Cache *cache, const After *after, gint64 since, Job **earlier, int *task)
+{
+    if (after->job_key)
+        return history_find_key(cache, after->job_key, since, earlier);
+    /* It may have been submitted elsewhere a moment ago, so only a new squeue can rule it out. */
+    int error = history_peek_id(cache, after->name, task) ? 0 : poller_refresh(cache, since);
+    return error ? error : history_find_id(cache, after->name, since, earlier, task);
 }
 
 static int resolve(Cache *cache, Job *job, const After *after, GString *terms, char **error)
 {
     gint64 since = job->ledger->asked_after_at;
     Job *earlier = NULL;
-    guint32 id = 0;
     int task = NO_TASK;
 
-    int found = after->job_key ? history_find_key(cache, after->job_key, since, &earlier)
-                : job_id_parse(after->name, &id, &task) ? history_find_id(cache, id, since, &earlier)
-                                                        : -ENOENT;
+    int found = find_earlier(cache, after, since, &earlier, &task);
     if (found == -EHOSTUNREACH)
         job->ledger->retry_at = job->ledger->asked_after_at = clock_now() + poller_max_age(cache);
     if (found && found != -ENOENT)
@@ -87,7 +90,7 @@ static int resolve(Cache *cache, Job *job, const After *after, GString *terms, c
         return NOT_YET;
     }
 
-    if (!earlier || (task != NO_TASK && !job_record(earlier, task))) {
+    if (!earlier) {
         *error = complain(after, after->job_key ? "which was removed before it was submitted" : unknown_name);
     } else if (earlier->stage != STAGE_SUBMITTED) {
         *error = complain(after, "which did not reach Slurm; mend that first, then save this again");
@@ -168,9 +171,8 @@ static bool add_other_terms(Cache *cache, const Job *job, GString *terms)
     return true;
 }
 
-static void retargeted(const SlurmReply *reply, void *data)
+static void end_retarget(const SlurmReply *reply, Errand *errand, const char *success)
 {
-    Errand *errand = data;
     Job *job = errand->job;
     bool again = reply->error && reply->error != -EPERM;
 
@@ -179,10 +181,22 @@ static void retargeted(const SlurmReply *reply, void *data)
         events_add(errand->cache, job, NULL, "it could not be made to wait for the new run: %s",
                    reply->message);
     else if (!reply->error)
-        events_add(errand->cache, job, NULL, "now waits for the new run of the job that it is `after`");
+        events_add(errand->cache, job, NULL, "%s", success);
     job->ledger->acted_at = clock_now();
     job->ledger->seen_at = 0;
     errand_end(errand, again);
+}
+
+static void retargeted(const SlurmReply *reply, void *errand)
+{
+    end_retarget(reply, errand, "now waits for the new run of the job that it is `after`");
+}
+
+static void held(const SlurmReply *reply, void *errand)
+{
+    end_retarget(reply, errand,
+                 "held, since it cannot be made to wait for the new run of the job that it is `after`; "
+                 "`echo release > ctl` lets it run");
 }
 
 void after_retarget(Cache *cache, Job *job)
@@ -192,18 +206,23 @@ void after_retarget(Cache *cache, Job *job)
 
     /* Its other dependencies are read from squeue's row. */
     if (is_waiting(job) && (!job->ledger->seen_at || !job->ledger->earliest)) {
-        poller_hurry(cache);
+        if (!job->ledger->missing_since)
+            poller_hurry(cache);
         return;
     }
     int result = is_waiting(job) ? after_resolve(cache, job, terms, &error) : -EINVAL;
     if (result == NOT_YET)
         return;
-    if (result || !add_other_terms(cache, job, terms)) {
-        job->ledger->needs_retarget = false;
-        jobs_touch(cache->jobs, job);
-        return;
-    }
+    bool possible = !result && add_other_terms(cache, job, terms);
     g_autofree char *id = job_id(job, NO_TASK), *update = g_strconcat("Dependency=", terms->str, NULL);
     job->ledger->retargeted_since = false;
-    slurm_act(cache->link, ACTION_UPDATE, id, update, retargeted, errand_begin(cache, job, true));
+    if (possible) {
+        slurm_act(cache->link, ACTION_UPDATE, id, update, retargeted, errand_begin(cache, job, true));
+    } else if (is_waiting(job) && !(job->record->dependency && strstr(job->record->dependency, "(failed)"))) {
+        /* Slurm would start it on the strength of the earlier run. */
+        slurm_act(cache->link, ACTION_HOLD, id, NULL, held, errand_begin(cache, job, true));
+    } else {
+        job->ledger->needs_retarget = false;
+        jobs_touch(cache->jobs, job);
+    }
 }

@@ -32,13 +32,18 @@ static void assume_done(Cache *cache, Job *job, int task, Action action)
     if (tasks)
         ranges_add(tasks, task);
 
-    const Record *record = job_record(job, task);
-    if (action == ACTION_REQUEUE && record && record->started && !record->group && !(job->tasks && !tasks))
-        text_set(&tracker_attempt(job, task, record->restarts)->cause, "requeued through ctl");
-    if (action == ACTION_CANCEL)
+    if (action == ACTION_CANCEL) {
         tracker_assume(job, tasks, "CANCELLED");
-    if (action == ACTION_REQUEUE)
+        ledger->wants_account |= job->tasks && !tasks;
+    } else if (action == ACTION_REQUEUE) {
+        tracker_assume_requeued(job, task);
         ledger->needs_fetch = job->plan && job->plan->fetch;
+        if (job->place == PLACE_HISTORY)
+            tracker_relist(cache, job);
+    } else if ((action == ACTION_HOLD || action == ACTION_RELEASE) && !job->tasks &&
+               g_str_equal(job->record->state, "PENDING")) {
+        record_set(&job->record->reason, action == ACTION_HOLD ? "JobHeldUser" : NULL);
+    }
     ledger->shaky |= action == ACTION_REQUEUE || action == ACTION_CANCEL;
     ledger->acted_at = clock_now();
     ledger->seen_at = 0;
@@ -71,6 +76,9 @@ static void acted(const SlurmReply *reply, void *data)
     } else {
         events_add(cache, job, act->who, "%s %s: %s", act->what,
                    reply->error == -EPERM ? "was refused" : "failed", reply->message);
+        /* Slurm may have done it for some of the tasks. */
+        if (job->tasks)
+            job->ledger->seen_at = 0;
     }
     ticket_close(cache, act->ticket, !reply->error || reply->error == -EPERM ? reply->error : -EHOSTUNREACH);
     job_unref(job);
@@ -137,6 +145,9 @@ int control_act(Cache *cache, Job *job, int task, Action action, const char *arg
         return error;
     if (action == ACTION_CANCEL && job_has_ended(job, task))
         return 0;
+    /* Nothing keeps an ended job's state fresh, and only squeue tells whether its id has passed on. */
+    if (job_has_ended(job, NO_TASK) && (error = poller_need_all(cache, asker.since)))
+        return error;
     return start((Act){.cache = cache, .job = job, .task = task, .action = action}, argument, asker);
 }
 

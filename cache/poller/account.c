@@ -9,9 +9,14 @@ typedef struct {
     gint64 asked_at;
     GPtrArray *records;
     GHashTable *ids; /* those whose log paths must be worked out */
+    GArray *asked;   /* the ids that it is about, until its rows are known to be whole; else NULL */
     AccountDone done;
     void *data;
 } Query;
+
+enum {
+    NARROWEST_WINDOW = 30 * 60
+};
 
 static const char assumed_log[] =
     "Slurm kept neither this job's log path nor its script, so its default log name "
@@ -24,6 +29,7 @@ static void finish(Query *query, int error)
     query->done(error, error ? NULL : query->records, query->data);
     g_ptr_array_unref(query->records);
     g_hash_table_unref(query->ids);
+    g_clear_pointer(&query->asked, g_array_unref);
     g_free(query);
 }
 
@@ -78,11 +84,32 @@ static void got_scripts(const SlurmReply *reply, GHashTable *scripts, void *data
         deliver(query, reply->error ? NULL : scripts);
 }
 
+/* A task's own id finds that task alone. Returns whether `ids` gained the id of its array. */
+static bool add_whole_jobs(GArray *ids, const GPtrArray *records)
+{
+    g_autoptr(GHashTable) asked = g_hash_table_new(NULL, NULL);
+    guint count = ids->len;
+
+    for (guint i = 0; i < count; i++)
+        g_hash_table_add(asked, GUINT_TO_POINTER(g_array_index(ids, guint32, i)));
+    for (guint i = 0; i < records->len; i++) {
+        const Record *row = records->pdata[i];
+        if (g_hash_table_add(asked, GUINT_TO_POINTER(row->id)))
+            g_array_append_val(ids, row->id);
+    }
+    return ids->len > count;
+}
+
 static void got_jobs(const SlurmReply *reply, void *data)
 {
     Query *query = data;
     if (query->cache->closing || reply->error) {
         finish(query, reply->error ? reply->error : -EHOSTUNREACH);
+        return;
+    }
+    g_autoptr(GArray) asked = g_steal_pointer(&query->asked);
+    if (asked && add_whole_jobs(asked, reply->records)) {
+        slurm_account_ids(query->cache->link, asked, got_jobs, query);
         return;
     }
     while (reply->records->len)
@@ -107,6 +134,7 @@ static Query *query_new(Cache *cache, AccountDone done, void *data)
                      clock_now(),
                      g_ptr_array_new_with_free_func((GDestroyNotify)record_free),
                      g_hash_table_new(NULL, NULL),
+                     NULL,
                      done,
                      data};
     return query;
@@ -115,13 +143,38 @@ static Query *query_new(Cache *cache, AccountDone done, void *data)
 void account_ids(Cache *cache, GArray *ids, AccountDone done, void *data)
 {
     Query *query = query_new(cache, done, data);
-    if (query)
-        slurm_account_ids(cache->link, ids, got_jobs, query);
+    if (!query)
+        return;
+    query->asked = g_array_copy(ids);
+    slurm_account_ids(cache->link, ids, got_jobs, query);
+}
+
+typedef struct {
+    Cache *cache;
+    gint64 from, until, to; /* the piece that is being asked for ends at `until` */
+    AccountDone done;
+    void *data;
+} Span;
+
+static void piece_answered(int error, GPtrArray *records, void *data)
+{
+    g_autofree Span *span = data;
+    gint64 width = span->until - span->from;
+
+    if (error == -ERANGE && width > NARROWEST_WINDOW) {
+        span->cache->widest_window = (width + 1) / 2;
+        account_window(span->cache, span->from, span->to, span->done, span->data);
+    } else if (!error && span->until < span->to) {
+        account_window(span->cache, span->until, span->to, span->done, span->data);
+    } else {
+        span->done(error, records, span->data);
+    }
 }
 
 void account_window(Cache *cache, gint64 from, gint64 to, AccountDone done, void *data)
 {
-    Query *query = query_new(cache, done, data);
+    Span span = {cache, from, cache->widest_window ? MIN(from + cache->widest_window, to) : to, to, done, data};
+    Query *query = query_new(cache, piece_answered, g_memdup2(&span, sizeof span));
     if (query)
-        slurm_account_window(cache->link, from, to, got_jobs, query);
+        slurm_account_window(cache->link, from, span.until, got_jobs, query);
 }

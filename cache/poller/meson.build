@@ -1,1 +1,1 @@
-sources += files('account.c', 'missing.c', 'poller.c', 'tasks.c', 'tracker.c', 'watch.c')
+sources += files('account.c', 'attempts.c', 'missing.c', 'poller.c', 'tasks.c', 'tracker.c', 'watch.c')

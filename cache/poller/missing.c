@@ -58,17 +58,28 @@ static void assume_cancelled(Job *job)
     tasks_assume(job, never_started, "CANCELLED");
 }
 
+static bool lacks_an_end(const Job *job)
+{
+    g_autoptr(Ranges) ended = ranges_copy(job->ledger->missing);
+    g_autoptr(Ranges) unfinished = tasks_unfinished(job);
+    ranges_subtract(ended, unfinished);
+    return ranges_count(ended) < ranges_count(job->ledger->missing);
+}
+
 static void conclude(Cache *cache, Job *job, bool starts_are_known)
 {
     JobLedger *ledger = job->ledger;
     if (ledger->missing_since) {
-        if (job->tasks && starts_are_known)
+        bool overdue = clock_now() - ledger->missing_since >= record_delay;
+        if (job->tasks && starts_are_known && (!ledger->absent || ledger->account_knows || overdue))
             assume_cancelled(job);
         tracker_assume(job, ledger->missing, "UNKNOWN");
         g_autoptr(Ranges) unknown = job->tasks ? tasks_unfinished(job) : NULL;
         bool all_final = unknown ? ranges_count(unknown) == 0 : state_is_final(job->record->state);
-        bool overdue = clock_now() - ledger->missing_since >= record_delay;
         ledger->given_up = !ledger->account_failed && (overdue || (all_final && !job->tasks));
+        /* The rest of the array may go on for days, and sacct has no more to say of these tasks. */
+        if (ledger->given_up && job->tasks && !ledger->absent && !lacks_an_end(job))
+            missing_forget(job, NULL);
     }
     ledger->resolving = false;
     tracker_settle(cache, job);
@@ -143,7 +154,8 @@ static void index_rows(Cache *cache, GPtrArray *records, GHashTable *known, GHas
         if (!job || !tracker_is_same_job(job, row))
             continue;
         g_hash_table_add(known, job);
-        if (!state_is_final(row->state) &&
+        const Record *latest = row->group ? NULL : job_record(job, row->task);
+        if ((!state_is_final(row->state) || (latest && attempts_is_earlier(row, latest))) &&
             (job->ledger->absent || ranges_has(job->ledger->missing, row->task)))
             g_hash_table_add(live, job);
     }
@@ -165,8 +177,11 @@ static void answered(int error, GPtrArray *records, void *data)
         JobLedger *ledger = job->ledger;
         ledger->account_failed = error && error != -EOPNOTSUPP;
         ledger->account_knows = g_hash_table_contains(known, job);
+        bool was_wanted = ledger->wants_account;
         ledger->wants_account &= ledger->account_failed;
-        if (!ledger->missing_since ||
+        if (was_wanted)
+            tracker_settle(cache, job);
+        if (!ledger->missing_since || job_has_ended(job, NO_TASK) ||
             (g_hash_table_contains(live, job) && clock_now() - ledger->missing_since < runaway_after)) {
             ledger->resolving = false;
         } else if (job->plan && job->plan->marks) {
@@ -185,7 +200,8 @@ static bool is_due(Cache *cache, const Job *job, const Inquiry *inquiry, gint64 
     const JobLedger *ledger = job->ledger;
     if (ledger->missing_since > inquiry->asked_at || (ledger->wants_account && !ledger->account_failed))
         return true;
-    bool recent = ledger->missing_since && now - ledger->missing_since < 2 * record_delay;
+    bool recent =
+        ledger->restarted_at || (ledger->missing_since && now - ledger->missing_since < 2 * record_delay);
     return now - inquiry->asked_at >= (recent ? poller_max_age(cache) : slow_interval);
 }
 
@@ -201,7 +217,8 @@ void missing_inquire(Cache *cache, Inquiry *inquiry)
 
     for (guint i = 0; i < known->len; i++) {
         Job *job = known->pdata[i];
-        if (!job->ledger->wants_account && (!job->ledger->missing_since || job_has_ended(job, NO_TASK)))
+        bool lacks_cause = attempts_lack_cause(job) && !cache->no_accounting;
+        if (!lacks_cause && !job->ledger->wants_account && (!job->ledger->missing_since || job_has_ended(job, NO_TASK)))
             continue;
         due |= is_due(cache, job, inquiry, now);
         g_ptr_array_add(jobs, job_ref(job));

@@ -4,6 +4,7 @@
  *     poller.c   when squeue is asked
  *     tracker.c  which job a row is about, and what it changes
  *     tasks.c    the tasks of an array, and their summary
+ *     attempts.c the earlier runs of a requeued job, and why they ended
  *     account.c  asking sacct
  *     missing.c  what became of a job that squeue no longer lists
  *     watch.c    the marks of jobs that somebody waits for
@@ -29,6 +30,8 @@ void poller_reschedule(Cache *cache);
 /* A job has been submitted or changed since the last poll. */
 void poller_note_live(Cache *cache, Job *job);
 gint64 poller_max_age(Cache *cache);
+/* Whether Slurm has told of the job as lately as can be had. */
+bool poller_is_fresh(Cache *cache, const Job *job);
 
 typedef enum {
     SOURCE_QUEUE,   /* every job that slurmctld remembers */
@@ -44,8 +47,21 @@ void tracker_assume(Job *job, const Ranges *tasks, const char *state);
 void tracker_settle(Cache *cache, Job *job);
 /* Brings a job that turns out to be live back into jobs/, as NAME-ID. */
 void tracker_relist(Cache *cache, Job *job);
-/* The entry of `attempts` for that run, made if missing. */
-Attempt *tracker_attempt(Job *job, int task, int restart);
+/* Shows the job or task as waiting again, after a requeue of ours. */
+void tracker_assume_requeued(Job *job, int task);
+
+/* The entry of `attempts` for that run, made if missing; NULL once there are too many. */
+Attempt *attempts_get(Job *job, int task, int restart);
+/* Fills in what is not yet known of the run that `row` is about. `cause` may be NULL. */
+void attempts_close(Job *job, int task, const Record *row, const char *cause);
+/* `row` is about to replace `old`, which may be NULL. */
+void attempts_note_restarts(Cache *cache, Job *job, const Record *old, const Record *row);
+/* From sacct's rows of a job in the table. */
+void attempts_take_causes(Cache *cache, Job *job, Record *const *rows, guint count);
+/* Whether sacct's `row` lags behind `known` by a requeue. */
+bool attempts_is_earlier(const Record *row, const Record *known);
+/* Whether sacct may yet tell why it was requeued. */
+bool attempts_lack_cause(Job *job);
 
 /* Puts rows (sorted by task) in place of what was known of their tasks. Returns whether anything changed. */
 bool tasks_put(Job *job, Record *const *rows, guint count);
@@ -59,6 +75,7 @@ void tasks_summarise(Job *job);
  * On a cluster known to keep no accounting, it is called at once. */
 typedef void (*AccountDone)(int error, GPtrArray *records, void *data);
 void account_ids(Cache *cache, GArray *ids, AccountDone done, void *data);
+/* In as many pieces as the site demands; `records` are those of the last. */
 void account_window(Cache *cache, gint64 from, gint64 to, AccountDone done, void *data);
 
 typedef struct {

@@ -6,6 +6,8 @@
 #include "remote/slurm/slurm.h"
 
 static const gint64 browsing_interval = 15 * G_TIME_SPAN_SECOND, idle_interval = G_TIME_SPAN_MINUTE;
+/* A cancelled job can be COMPLETING for hours, which is no reason to poll fast all that time. */
+static const gint64 settling_lasts = 2 * G_TIME_SPAN_MINUTE;
 static const gint64 browsing_lasts = G_TIME_SPAN_HOUR;
 /* How long a reader waits for Slurm's word on a change of its own, which already shows. */
 static const gint64 own_change_patience = 2 * G_TIME_SPAN_SECOND;
@@ -13,6 +15,7 @@ static const gint64 own_change_patience = 2 * G_TIME_SPAN_SECOND;
 typedef struct Poller {
     gint64 asked_at;    /* when the last squeue began */
     gint64 answered_at; /* when the last one began that answered */
+    gint64 arrived_at;  /* when its answer came */
     gint64 failed_at;
     gint64 listed_at;
     gint64 as_of;
@@ -45,7 +48,8 @@ static void survey(Cache *cache)
         if (job->stage != STAGE_SUBMITTED || job_has_ended(job, NO_TASK))
             continue;
         poller->any_live = true;
-        poller->any_unsettled |= job->ledger->unconfirmed && !job->ledger->account_failed;
+        poller->any_unsettled |= job->ledger->unconfirmed && !job->ledger->account_failed &&
+                                 clock_now() - job->ledger->unconfirmed_at < settling_lasts;
         poller->any_resolving |= job->ledger->resolving;
     }
 }
@@ -69,6 +73,7 @@ static void answered(const SlurmReply *reply, void *data)
         text_set(&poller->error, NULL);
         gint64 previous = poller->as_of;
         poller->answered_at = poller->asked_at;
+        poller->arrived_at = clock_now();
         poller->as_of = clock_epoch();
         /* Idle polls need not wake the disk. */
         if (reply->records->len || poller->as_of - journal_get_number(cache->journal, "as_of") > 600)
@@ -183,6 +188,20 @@ int poller_refresh(Cache *cache, gint64 since)
     bool failed = poller->failed_at >= since && poller->asked_at >= since && !poller->asking;
     LinkState state = link_info(cache->link)->state;
     return failed || state == LINK_DOWN || state == LINK_REFUSED ? -EHOSTUNREACH : NOT_YET;
+}
+
+int poller_need_newest(Cache *cache, gint64 since)
+{
+    return floor_of(cache) <= own_change_patience ? need_since(cache, since, since) : poller_need_all(cache, since);
+}
+
+/* A slow controller's answer is older than `poll` when it arrives, and asking again would not help. */
+bool poller_is_fresh(Cache *cache, const Job *job)
+{
+    Poller *poller = cache->poller;
+    gint64 seen_at = job->ledger->seen_at;
+    gint64 told_at = seen_at == poller->answered_at ? poller->arrived_at : seen_at;
+    return seen_at && clock_now() - told_at <= poller_max_age(cache) + own_change_patience;
 }
 
 void poller_note_listing(Cache *cache)

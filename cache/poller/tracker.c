@@ -10,6 +10,7 @@
 
 enum {
     MAX_NAME = 200,
+    ID_TRUSTED_SECONDS = 10 * 60,
 };
 
 /* The rows of one id. */
@@ -25,14 +26,26 @@ static bool is_leader(const Record *row)
     return row->shape != SHAPE_HETEROGENEOUS || row->task == 0;
 }
 
+/* A site's wrapper around sbatch may submit a copy of the script, so its path is learned from the first row. */
+static bool is_our_script(const Job *job, const Record *row, const char *origin)
+{
+    if (strstr(origin, strrchr(job->plan->stage, '/')))
+        return true;
+    if (job->record->command)
+        return strstr(origin, job->record->command);
+    return !row->accounted && !job->ledger->earliest && clock_epoch() - job->created < ID_TRUSTED_SECONDS;
+}
+
 bool tracker_is_same_job(const Job *job, const Record *row)
 {
     const char *origin = row->command ? row->command : row->submit_line;
     if (job->plan && origin && is_leader(row))
-        return strstr(origin, strrchr(job->plan->stage, '/'));
+        return is_our_script(job, row, origin);
 
     /* Ids are recycled. A requeue moves the submission time on, but counts as a restart. */
     const Record *known = job->record;
+    if (known->ended && row->submitted > known->ended && !row->restarts)
+        return false;
     if (row->shape != SHAPE_SINGLE && row->shape == known->shape && g_strcmp0(row->name, known->name) == 0)
         return true;
     if (!row->submitted || !job->ledger->earliest)
@@ -40,40 +53,6 @@ bool tracker_is_same_job(const Job *job, const Record *row)
     if (row->submitted < job->ledger->earliest)
         return false;
     return row->submitted <= known->submitted || row->restarts > 0 || g_strcmp0(row->name, known->name) == 0;
-}
-
-Attempt *tracker_attempt(Job *job, int task, int restart)
-{
-    guint place = job->attempts->len;
-    for (guint i = job->attempts->len; i > 0; i--) {
-        Attempt *other = job->attempts->pdata[i - 1];
-        if (other->task == task && other->restart == restart)
-            return other;
-        if (other->task == task && other->restart > restart)
-            place = i - 1;
-    }
-    Attempt *attempt = g_new0(Attempt, 1);
-    attempt->task = task;
-    attempt->restart = restart;
-    g_ptr_array_insert(job->attempts, (int)place, attempt);
-    return attempt;
-}
-
-static void note_restarts(Cache *cache, Job *job, const Record *old, const Record *row)
-{
-    for (int restart = old ? old->restarts : 0; restart < row->restarts && job->attempts->len < MAX_ATTEMPTS;
-         restart++) {
-        Attempt *attempt = tracker_attempt(job, row->task, restart);
-        if (old && restart == old->restarts && !attempt->started) {
-            attempt->started = old->started;
-            attempt->ended = old->ended;
-            text_set(&attempt->nodes, old->nodes);
-        }
-        if (old && restart == old->restarts && state_is_final(old->state) && !attempt->cause)
-            attempt->cause = g_strdup(old->state);
-        if (job->plan && job->plan->marks)
-            watch_read_marks(cache, job);
-    }
 }
 
 /* Slurm reports these a moment before it requeues the job. */
@@ -92,7 +71,7 @@ static bool reconcile(Cache *cache, Job *job, Record *row, Source source)
     if (row->submitted && (!job->ledger->earliest || row->submitted < job->ledger->earliest))
         job->ledger->earliest = row->submitted;
     if (!row->group)
-        note_restarts(cache, job, old, row);
+        attempts_note_restarts(cache, job, old, row);
 
     if (old && g_str_equal(row->state, "COMPLETING") && g_str_equal(old->state, "CANCELLED")) {
         record_set(&row->state, "CANCELLED");
@@ -105,8 +84,12 @@ static bool reconcile(Cache *cache, Job *job, Record *row, Source source)
 /* sacct lags, so it speaks only of the end of what squeue has forgotten. */
 static bool is_news_from_account(const Job *job, const Record *row)
 {
-    if (!state_is_final(row->state))
+    const Record *known = row->group ? NULL : job_record(job, row->task);
+    if (!state_is_final(row->state) || (known && attempts_is_earlier(row, known)))
         return false;
+    /* A task that we took for cancelled may have ended by itself before. */
+    if (job->tasks && known && state_is_final(known->state) && !known->ended)
+        return true;
     if (row->shape == SHAPE_SINGLE || !job->tasks)
         return job->ledger->missing_since ||
                (job_has_ended(job, NO_TASK) && !state_is_final(job->record->state));
@@ -145,6 +128,9 @@ static bool apply(Cache *cache, Job *job, const Report *report, bool is_new)
     if (!rows->len)
         return false;
 
+    /* It turns out to be an array, and squeue may have forgotten its first tasks. */
+    ledger->wants_account |=
+        report->source == SOURCE_QUEUE && report->rows[0]->shape == SHAPE_ARRAY && !job->tasks;
     bool changed = put_rows(job, (Record **)rows->pdata, rows->len);
     g_autoptr(Ranges) told = job->tasks ? tasks_of_rows((Record **)rows->pdata, rows->len) : NULL;
     changed |= ledger->missing_since != 0;
@@ -183,7 +169,11 @@ static void sum_up(Job *job)
     JobLedger *ledger = job->ledger;
     if (job->tasks)
         tasks_summarise(job);
-    ledger->unconfirmed = ledger->shaky || (ledger->missing_since && !ledger->given_up);
+    bool unconfirmed = ledger->shaky || (ledger->missing_since && !ledger->given_up) ||
+                       (ledger->wants_account && !ledger->account_failed);
+    if (unconfirmed && (!ledger->unconfirmed || !ledger->unconfirmed_at))
+        ledger->unconfirmed_at = clock_now();
+    ledger->unconfirmed = unconfirmed;
 }
 
 void tracker_settle(Cache *cache, Job *job)
@@ -200,6 +190,35 @@ void tracker_assume(Job *job, const Ranges *tasks, const char *state)
         record_set(&job->record->state, state);
         record_set(&job->record->reason, NULL);
     }
+}
+
+static void requeue_row(Job *job, Record *row)
+{
+    if (!row || !row->started)
+        return;
+    attempts_close(job, row->task, row, state_is_final(row->state) ? row->state : "requeued through ctl");
+    row->restarts++;
+    row->started = row->ended = 0;
+    row->exit_code = row->signal = -1;
+    record_set(&row->state, "PENDING");
+    record_set(&row->reason, NULL);
+    record_set(&row->nodes, NULL);
+    if (job->tasks)
+        jobs_touch_task(job, row->task);
+}
+
+void tracker_assume_requeued(Job *job, int task)
+{
+    GHashTableIter iter;
+    Record *row;
+
+    if (!job->tasks) {
+        requeue_row(job, job->record);
+        return;
+    }
+    for (g_hash_table_iter_init(&iter, job->tasks); g_hash_table_iter_next(&iter, NULL, (void **)&row);)
+        if (task == NO_TASK || row->task == task)
+            requeue_row(job, row);
 }
 
 static void update(Cache *cache, Job *job, const Report *report)
@@ -243,7 +262,6 @@ static void adopt(Cache *cache, const Report *report)
     job->dir = free_name(cache, first->name, first->id);
     apply(cache, job, report, true);
     sum_up(job);
-    job->ledger->wants_account = job->tasks && report->source == SOURCE_QUEUE;
     job->changed = MAX(submitted, MAX(job->record->started, job->record->ended));
     job->place = history_is_due(cache, job) ? PLACE_HISTORY : PLACE_JOBS;
     jobs_add(cache->jobs, job);
@@ -275,6 +293,10 @@ static void take_report(Cache *cache, const Report *report)
     else if (!job ||
              first->submitted > (job->ledger->earliest ? job->ledger->earliest : job->first_submitted))
         adopt(cache, report);
+
+    job = report->source == SOURCE_ACCOUNT ? jobs_by_id(cache->jobs, first->id) : NULL;
+    if (job && tracker_is_same_job(job, first))
+        attempts_take_causes(cache, job, report->rows, report->count);
 }
 
 static int compare_rows(const void *a, const void *b)

@@ -48,10 +48,12 @@ static void note_attempt(Cache *cache, Job *job, const Mark *mark)
 {
     const Record *record = job_record(job, mark->task);
     bool over = mark->kind != MARK_START || (record && mark->restart < record->restarts);
-    if (mark->kind == MARK_EXIT || !over || job->attempts->len >= MAX_ATTEMPTS)
+    if (mark->kind == MARK_EXIT || !over)
         return;
 
-    Attempt *attempt = tracker_attempt(job, mark->task, mark->restart);
+    Attempt *attempt = attempts_get(job, mark->task, mark->restart);
+    if (!attempt)
+        return;
     if (mark->kind == MARK_START && !attempt->started) {
         attempt->started = mark->time;
         text_set(&attempt->nodes, mark->detail);

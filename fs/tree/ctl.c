@@ -2,6 +2,7 @@
 
 #include "cache/desk.h"
 #include "cache/events.h"
+#include "cache/history.h"
 #include "cache/poller/poller.h"
 #include "fs/spec/spec.h"
 #include "fs/tree/local.h"
@@ -11,7 +12,8 @@
 #include <string.h>
 
 enum {
-    MAX_LINE = 4096
+    MAX_LINE = 4096,
+    LEAST_BUFFER = 512,
 };
 
 typedef struct Verb Verb;
@@ -129,8 +131,10 @@ static int fetch(const Order *order)
 static int refresh(const Order *order)
 {
     Call *call = call_of(order->request);
-    if (!call->begun)
+    if (!call->begun) {
         details_expire(order->cache->details);
+        history_expire(order->cache);
+    }
     call->begun = true;
     return poller_refresh(order->cache, order->request->since);
 }
@@ -234,7 +238,8 @@ static int run_line(Request *request, Item *item, char *line, Asker asker)
                    MAX_LINE);
         return -E2BIG;
     }
-    char *argument = g_strstrip(line) + strcspn(line, " \t");
+    g_strstrip(line);
+    char *argument = line + strcspn(line, " \t");
     if (*argument)
         *argument++ = '\0';
     if (!*line)
@@ -264,20 +269,47 @@ static void next_line(Call *call)
         call->extra_free(g_steal_pointer(&call->extra));
 }
 
-/* A write holds whole lines, and the first that fails ends it. */
-static int ctl_write(Request *request, Handle *handle, guint64 offset, GBytes *data)
+/*
+ * The first line that fails ends it. With `cut`, the last line goes on in the next write, and waits in the
+ * handle: half of `set time=10h` must not be carried out.
+ */
+static int run_text(Request *request, Handle *handle, const char *more, bool cut)
 {
     Item *item = item_of(handle->node);
-    g_autofree char *text = text_from_bytes(data);
+    g_autofree char *text = g_strconcat(handle->data ? handle->data : "", more, NULL);
     g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
+    guint count = g_strv_length(lines);
+    char *rest = cut && count ? lines[count - 1] : NULL;
     Call *call = call_of(request);
     Asker asker;
 
-    int error = strlen(text) == g_bytes_get_size(data) ? call_asker(request, item->tree, &asker) : -EINVAL;
-    while (!error && call->step < g_strv_length(lines))
+    int error = call_asker(request, item->tree, &asker);
+    while (!error && call->step < count - (rest && strlen(rest) <= MAX_LINE))
         if (!(error = run_line(request, item, lines[call->step], asker)))
             next_line(call);
+    if (error != NOT_YET) {
+        g_free(handle->data);
+        handle->data = rest && (!error || error == -E2BIG) ? g_strndup(rest, MAX_LINE + 1) : NULL;
+    }
     return error;
+}
+
+/* `printf cancel` ends in no newline either, but only a full buffer has a round size. */
+static int ctl_write(Request *request, Handle *handle, guint64 offset, GBytes *data)
+{
+    g_autofree char *text = text_from_bytes(data);
+    size_t size = g_bytes_get_size(data);
+    return strlen(text) == size ? run_text(request, handle, text, size % LEAST_BUFFER == 0) : -EINVAL;
+}
+
+static int ctl_flush(Request *request, Handle *handle)
+{
+    return handle->data && *(char *)handle->data ? run_text(request, handle, "", false) : 0;
+}
+
+static void ctl_release(Handle *handle)
+{
+    g_free(handle->data);
 }
 
 static int ctl_open(Request *request, Handle *handle)
@@ -304,5 +336,5 @@ const NodeType ctl_type = {
     .is_stale = item_is_stale,
     .change = ctl_change,
     .open = ctl_open,
-    .handle = {.write = ctl_write},
+    .handle = {.write = ctl_write, .flush = ctl_flush, .release = ctl_release},
 };

@@ -85,16 +85,11 @@ const NodeType history_type = {.stat = item_folder_stat, .lookup = history_looku
 static int by_id_lookup(Request *request, Node *folder, const char *name, Node **out)
 {
     Cache *cache = item_of(folder)->tree->cache;
-    guint32 id = 0;
     int task = NO_TASK;
+    Job *job = history_peek_id(cache, name, &task);
 
-    if (!job_id_parse(name, &id, &task))
-        return -ENOENT;
-    Job *job = jobs_by_id(cache->jobs, id);
-    int error = job ? 0 : request->hasty ? -ENOENT : history_find_id(cache, id, request->since, &job);
-    if (error)
-        return error;
-    return job_record(job, task) ? link_to_job(folder, name, job, task, out) : -ENOENT;
+    int error = job ? 0 : request->hasty ? -ENOENT : history_find_id(cache, name, request->since, &job, &task);
+    return error ? error : link_to_job(folder, name, job, task, out);
 }
 
 static int by_id_list(Request *request, Node *folder, Roster *roster)

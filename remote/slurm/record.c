@@ -113,6 +113,8 @@ Record *record_copy(const Record *record)
     Record *copy = g_memdup2(record, sizeof *record);
     if (record->group)
         copy->group = ranges_copy(record->group);
+    if (record->earlier)
+        g_ptr_array_ref(record->earlier);
     for (const Field *field = fields; field < fields_end; field++)
         if (field->type == FIELD_TEXT && text_of(copy, field))
             *text_slot(copy, field) = g_ref_string_acquire((char *)text_of(copy, field));
@@ -127,6 +129,7 @@ void record_free(Record *record)
         if (field->type == FIELD_TEXT)
             record_set(text_slot(record, field), NULL);
     ranges_free(record->group);
+    g_clear_pointer(&record->earlier, g_ptr_array_unref);
     g_free(record);
 }
 
@@ -198,9 +201,9 @@ void record_inherit(Record *fresh, const Record *old)
     }
 
     /* `old` may be the row of a sibling or of the group, which says nothing about this task's run. */
-    if (fresh->task != old->task)
+    if (fresh->task != old->task || fresh->group)
         return;
-    if (!fresh->raw_id && !fresh->group)
+    if (!fresh->raw_id)
         fresh->raw_id = old->raw_id;
     fresh->restarts = MAX(fresh->restarts, old->restarts);
     if (fresh->started && fresh->started == old->started) {

@@ -148,7 +148,7 @@ static void read_run(Record *record, const Row *row)
     gint64 start = value_number(row->at[COLUMN_STARTED], last_second);
     record->submitted = value_number(row->at[COLUMN_SUBMITTED], last_second);
     record->time_limit = value_duration(row->at[COLUMN_TIME_LIMIT]);
-    if (state_is_final(record->state))
+    if (state_is_final(record->state) || (record->accounted && strcmp(record->state, "REQUEUED") == 0))
         record->ended = value_number(row->at[COLUMN_ENDED], last_second);
 
     if (strcmp(record->state, "PENDING") == 0) {

@@ -47,6 +47,18 @@ static guint find_latest_job(Record *const *rows, guint count)
     return first;
 }
 
+static void follow(Record *row, Record *earlier)
+{
+    row->restarts = earlier->restarts;
+    row->earlier = g_steal_pointer(&earlier->earlier);
+    if (g_strcmp0(earlier->state, "RESIZING") == 0)
+        return;
+    row->restarts++;
+    if (!row->earlier)
+        row->earlier = g_ptr_array_new_with_free_func((GDestroyNotify)record_free);
+    g_ptr_array_add(row->earlier, record_copy(earlier));
+}
+
 /* Copies to `kept` the latest row of each task of one job. A group gives up the tasks that later rows have.
  */
 static void keep_latest_tasks(GPtrArray *kept, Record *const *rows, guint count)
@@ -55,9 +67,9 @@ static void keep_latest_tasks(GPtrArray *kept, Record *const *rows, guint count)
     for (guint i = 0; i < count; i++) {
         if (rows[i]->group)
             continue;
-        const Record *earlier = g_hash_table_lookup(latest, GINT_TO_POINTER(rows[i]->task));
+        Record *earlier = g_hash_table_lookup(latest, GINT_TO_POINTER(rows[i]->task));
         if (earlier)
-            rows[i]->restarts = earlier->restarts + (g_strcmp0(earlier->state, "RESIZING") != 0);
+            follow(rows[i], earlier);
         g_hash_table_insert(latest, GINT_TO_POINTER(rows[i]->task), rows[i]);
     }
     for (guint i = 0; i < count; i++)

@@ -58,6 +58,8 @@ SlurmReply slurm_reply_from(const LinkReply *reply)
         return result;
     if (strstr(reply->err, "accounting storage is disabled") || strstr(reply->err, "not running a supported"))
         result.error = -EOPNOTSUPP;
+    else if (strstr(reply->err, "Too wide of a date range"))
+        result.error = -ERANGE;
     else if (reply->status != 0)
         result.error = -EIO;
     if (result.error && !*result.message)

@@ -9,6 +9,7 @@ typedef struct {
      * 0, one of LinkReply's errors, or
      * -EIO         the command failed or its output was not whole (slurmctld or slurmdbd is down)
      * -EOPNOTSUPP  the cluster keeps no accounting
+     * -ERANGE      the site allows no window of that width
      * -EPERM       Slurm refused an action
      */
     int error;
@@ -23,7 +24,7 @@ void slurm_queue(Link *link, SlurmDone done, void *data);
 
 /*
  * One sacct, beside the lane: the user's jobs with these ids (guint32), each with all its tasks. Of a
- * requeued job, and of a recycled id, only the latest row comes, with `restarts` counted.
+ * requeued job, and of a recycled id, only the latest row comes, with `restarts` counted and `earlier` set.
  */
 void slurm_account_ids(Link *link, GArray *ids, SlurmDone done, void *data);
 
