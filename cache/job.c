@@ -43,6 +43,7 @@ static void ledger_free(JobLedger *ledger)
     g_clear_pointer(&ledger->dirty_tasks, g_hash_table_unref);
     ranges_free(ledger->missing);
     g_free(ledger->day);
+    g_free(ledger->after_ids);
     g_free(ledger);
 }
 

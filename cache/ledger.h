@@ -14,6 +14,7 @@ typedef struct JobLedger {
     bool unsent;         /* saved offline, and no mount has tried to send it since */
     bool needs_retarget; /* a job that it waits for was replaced, and Slurm has not been told */
     gint64 replaces;     /* the key of the job whose waiting dependents it inherits */
+    char *after_ids;     /* each id that its `after` has ever stood for, as ":12:15:"; or NULL */
     gint64 earliest;     /* the earliest submission time that Slurm has told, on its clock; else 0 */
     GPtrArray *desk;     /* of StagedFile, by path: files not yet submitted. Loaded with `files`. */
     bool shelved;        /* the content of some of its `files` is only in the journal */

@@ -36,6 +36,7 @@ static const Field ledger_fields[] = {
     {"unsent", 'f', offsetof(JobLedger, unsent)},
     {"needs_retarget", 'f', offsetof(JobLedger, needs_retarget)},
     {"replaces", 'n', offsetof(JobLedger, replaces)},
+    {"after_ids", 't', offsetof(JobLedger, after_ids)},
     {"earliest", 'n', offsetof(JobLedger, earliest)},
     {"day", 't', offsetof(JobLedger, day)},
     {NULL},

@@ -74,6 +74,46 @@ static int find_earlier(Cache *cache, const After *after, gint64 since, Job **ea
     return error ? error : history_find_id(cache, after->name, since, earlier, task);
 }
 
+static bool stands_for_after(const Job *job, guint32 id)
+{
+    g_autofree char *entry = g_strdup_printf(":%u:", id);
+    return job->ledger->after_ids && strstr(job->ledger->after_ids, entry);
+}
+
+static void note_after_id(Cache *cache, Job *job, guint32 id)
+{
+    if (stands_for_after(job, id))
+        return;
+    g_autofree char *known = job->ledger->after_ids;
+    job->ledger->after_ids = g_strdup_printf("%s%u:", known ? known : ":", id);
+    jobs_store(cache->jobs, job);
+}
+
+/* Whether `start` is `job`, or cannot be sent before it. */
+static bool waits_for(Cache *cache, Job *start, const Job *job)
+{
+    g_autoptr(GPtrArray) reached = g_ptr_array_new();
+    g_ptr_array_add(reached, start);
+    for (guint i = 0; i < reached->len; i++) {
+        const Job *next = reached->pdata[i];
+        if (next == job)
+            return true;
+        for (guint a = 0; next->stage == STAGE_SUBMITTING && a < next->plan->after->len; a++) {
+            Job *earlier = jobs_by_key(cache->jobs, ((After *)next->plan->after->pdata[a])->job_key);
+            if (earlier && !g_ptr_array_find(reached, job_latest(earlier), NULL))
+                g_ptr_array_add(reached, job_latest(earlier));
+        }
+    }
+    return false;
+}
+
+/* The run that is on its way to replace `earlier`, else that itself. */
+static Job *coming_run(Cache *cache, const Job *job, Job *earlier)
+{
+    Job *next = earlier->successor;
+    return next && next->stage == STAGE_SUBMITTING && !next->ledger->withdrawn && !waits_for(cache, next, job) ? next : earlier;
+}
+
 static int resolve(Cache *cache, Job *job, const After *after, GString *terms, char **error)
 {
     gint64 since = job->ledger->asked_after_at;
@@ -85,6 +125,8 @@ static int resolve(Cache *cache, Job *job, const After *after, GString *terms, c
         job->ledger->retry_at = job->ledger->asked_after_at = clock_now() + poller_max_age(cache);
     if (found && found != -ENOENT)
         return NOT_YET;
+    if (earlier && after->job_key)
+        earlier = coming_run(cache, job, earlier);
     if (earlier && earlier->stage == STAGE_SUBMITTING) {
         job->ledger->behind_sync = earlier->ledger->needs_sync || earlier->ledger->behind_sync;
         return NOT_YET;
@@ -97,6 +139,7 @@ static int resolve(Cache *cache, Job *job, const After *after, GString *terms, c
     } else if (!job_has_ended(earlier, task)) {
         g_autofree char *target = job_id(earlier, earlier->record->shape == SHAPE_ARRAY ? task : NO_TASK);
         add_term(terms, slurm_kinds[after->kind], target);
+        note_after_id(cache, job, earlier->record->id);
         return await_fresh(cache, earlier);
     } else if (!is_met(after->kind, job_status(earlier, task))) {
         g_autofree char *what = g_strdup_printf("which ended as %s, so this dependency can never be met; run "
@@ -129,8 +172,10 @@ static bool is_waiting(const Job *job)
 
 void after_inherit(Cache *cache, Job *job)
 {
+    if (!job->ledger->replaces)
+        return;
     GPtrArray *known = jobs_known(cache->jobs);
-    for (guint i = 0; job->ledger->replaces && i < known->len; i++) {
+    for (guint i = 0; i < known->len; i++) {
         Job *dependent = known->pdata[i];
         for (guint a = 0; dependent != job && dependent->plan && a < dependent->plan->after->len; a++) {
             After *after = dependent->plan->after->pdata[a];
@@ -144,9 +189,17 @@ void after_inherit(Cache *cache, Job *job)
     }
 }
 
+static AfterKind kind_of(const char *term)
+{
+    for (AfterKind kind = 0; kind < G_N_ELEMENTS(slurm_kinds); kind++)
+        if (g_str_has_prefix(term, slurm_kinds[kind]) && term[strlen(slurm_kinds[kind])] == ':')
+            return kind;
+    return AFTER_OK;
+}
+
 /*
  * Adds what else the job still waits for in Slurm, where a term reads "afterok:12(unfulfilled)". Returns
- * false if one of the spec's own `dependency` has failed: a new list would forget that.
+ * false if one of those has failed: a new list would forget that.
  */
 static bool add_other_terms(Cache *cache, const Job *job, GString *terms)
 {
@@ -157,16 +210,15 @@ static bool add_other_terms(Cache *cache, const Job *job, GString *terms)
         (*term)[strcspn(*term, "(")] = '\0';
         const char *colon = strchr(*term, ':');
         guint32 id = colon ? g_ascii_strtoull(colon + 1, NULL, 10) : 0;
-        g_autofree char *digits = g_strdup_printf(":%u", id);
         Job *other = jobs_by_id(cache->jobs, id);
+        bool ended = other && !other->tasks && job_has_ended(other, NO_TASK);
 
-        if (id && job->plan->dependency && strstr(job->plan->dependency, digits)) {
-            if (failed || (other && job_has_ended(other, NO_TASK)))
-                return false;
-        } else if (failed || (other && job_has_ended(other, NO_TASK))) {
+        if (stands_for_after(job, id))
             continue;
-        }
-        add_term(terms, *term, "");
+        if (failed || (ended && !is_met(kind_of(*term), job_status(other, NO_TASK))))
+            return false;
+        if (!ended)
+            add_term(terms, *term, "");
     }
     return true;
 }

@@ -34,7 +34,7 @@ static void assume_done(Cache *cache, Job *job, int task, Action action)
 
     if (action == ACTION_CANCEL) {
         tracker_assume(job, tasks, "CANCELLED");
-        ledger->wants_account |= job->tasks && !tasks;
+        ledger->wants_account |= job->tasks && !tasks && g_hash_table_size(job->tasks);
     } else if (action == ACTION_REQUEUE) {
         tracker_assume_requeued(job, task);
         ledger->needs_fetch = job->plan && job->plan->fetch;

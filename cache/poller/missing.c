@@ -66,7 +66,8 @@ static bool lacks_an_end(const Job *job)
     return ranges_count(ended) < ranges_count(job->ledger->missing);
 }
 
-static void conclude(Cache *cache, Job *job, bool starts_are_known)
+/* With `failed`, a source could not be asked, so the verdict stays open. */
+static void conclude(Cache *cache, Job *job, bool starts_are_known, bool failed)
 {
     JobLedger *ledger = job->ledger;
     if (ledger->missing_since) {
@@ -76,7 +77,7 @@ static void conclude(Cache *cache, Job *job, bool starts_are_known)
         tracker_assume(job, ledger->missing, "UNKNOWN");
         g_autoptr(Ranges) unknown = job->tasks ? tasks_unfinished(job) : NULL;
         bool all_final = unknown ? ranges_count(unknown) == 0 : state_is_final(job->record->state);
-        ledger->given_up = !ledger->account_failed && (overdue || (all_final && !job->tasks));
+        ledger->given_up = !failed && (overdue || (all_final && !job->tasks));
         /* The rest of the array may go on for days, and sacct has no more to say of these tasks. */
         if (ledger->given_up && job->tasks && !ledger->absent && !lacks_an_end(job))
             missing_forget(job, NULL);
@@ -113,7 +114,7 @@ static void take_mark(Job *job, const Mark *mark, GHashTable *rows)
     }
 }
 
-void missing_take_marks(Cache *cache, Job *job, GPtrArray *marks)
+void missing_take_marks(Cache *cache, Job *job, GPtrArray *marks, bool holes)
 {
     g_autoptr(GHashTable) rows = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)record_free);
     bool array = job->record->shape == SHAPE_ARRAY;
@@ -136,7 +137,8 @@ void missing_take_marks(Cache *cache, Job *job, GPtrArray *marks)
         if (state_is_final(row->state))
             missing_forget(job, found);
     }
-    conclude(cache, job, job->ledger->account_knows || (marks && marks->len && !job->ledger->account_failed));
+    bool failed = job->ledger->account_failed || !marks;
+    conclude(cache, job, job->ledger->account_knows || (!failed && marks->len && !holes), failed);
 }
 
 typedef struct {
@@ -188,7 +190,7 @@ static void answered(int error, GPtrArray *records, void *data)
             ledger->last_resort = true;
             watch_read_marks(cache, job);
         } else {
-            conclude(cache, job, ledger->account_knows);
+            conclude(cache, job, ledger->account_knows, ledger->account_failed);
         }
     }
     missing_inquire(cache, question->inquiry);

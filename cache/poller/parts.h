@@ -88,8 +88,8 @@ bool missing_note(Job *job, const Ranges *seen);
 void missing_forget(Job *job, const Ranges *found);
 /* Asks sacct about all that is missing, if that is due. */
 void missing_inquire(Cache *cache, Inquiry *inquiry);
-/* The last resort. `marks` is NULL if they could not be read. */
-void missing_take_marks(Cache *cache, Job *job, GPtrArray *marks);
+/* The last resort. `marks` is NULL if they could not be read; with `holes`, NFS has lost some. */
+void missing_take_marks(Cache *cache, Job *job, GPtrArray *marks, bool holes);
 
 struct Watch *watch_new(void);
 void watch_free(struct Watch *watch);

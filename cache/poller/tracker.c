@@ -13,6 +13,9 @@ enum {
     ID_TRUSTED_SECONDS = 10 * 60,
 };
 
+/* How long a failing sacct may keep an array from ending, which squeue says has ended. */
+static const gint64 account_patience = 5 * G_TIME_SPAN_MINUTE;
+
 /* The rows of one id. */
 typedef struct {
     Record **rows;
@@ -63,7 +66,7 @@ static bool may_be_requeued(const char *state)
 }
 
 /* Brings `row` into line with what is known. Returns whether it may yet be taken back. */
-static bool reconcile(Cache *cache, Job *job, Record *row, Source source)
+static bool reconcile(Cache *cache, Job *job, Record *row, Source source, bool is_new)
 {
     const Record *old = row->task == NO_TASK && !row->group ? job->record : job_record(job, row->task);
     if (old || row->shape == SHAPE_ARRAY)
@@ -71,7 +74,7 @@ static bool reconcile(Cache *cache, Job *job, Record *row, Source source)
     if (row->submitted && (!job->ledger->earliest || row->submitted < job->ledger->earliest))
         job->ledger->earliest = row->submitted;
     if (!row->group)
-        attempts_note_restarts(cache, job, old, row);
+        attempts_note_restarts(cache, job, is_new ? NULL : old, row);
 
     if (old && g_str_equal(row->state, "COMPLETING") && g_str_equal(old->state, "CANCELLED")) {
         record_set(&row->state, "CANCELLED");
@@ -122,7 +125,7 @@ static bool apply(Cache *cache, Job *job, const Report *report, bool is_new)
         Record *row = report->rows[i];
         if (report->source == SOURCE_ACCOUNT && !is_new && !is_news_from_account(job, row))
             continue;
-        shaky |= reconcile(cache, job, row, report->source);
+        shaky |= reconcile(cache, job, row, report->source, is_new);
         g_ptr_array_add(rows, row);
     }
     if (!rows->len)
@@ -169,8 +172,9 @@ static void sum_up(Job *job)
     JobLedger *ledger = job->ledger;
     if (job->tasks)
         tasks_summarise(job);
+    bool outage = ledger->account_failed && ledger->unconfirmed_at && clock_now() - ledger->unconfirmed_at > account_patience;
     bool unconfirmed = ledger->shaky || (ledger->missing_since && !ledger->given_up) ||
-                       (ledger->wants_account && !ledger->account_failed);
+                       (ledger->wants_account && !outage);
     if (unconfirmed && (!ledger->unconfirmed || !ledger->unconfirmed_at))
         ledger->unconfirmed_at = clock_now();
     ledger->unconfirmed = unconfirmed;
@@ -257,7 +261,6 @@ static void adopt(Cache *cache, const Report *report)
     job->stage = STAGE_SUBMITTED;
     job->foreign = true;
     job->record = record_copy(first);
-    job->record->restarts = 0;
     job->first_submitted = submitted;
     job->dir = free_name(cache, first->name, first->id);
     apply(cache, job, report, true);

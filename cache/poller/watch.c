@@ -4,6 +4,8 @@
 #include "remote/base/work.h"
 #include "remote/slurm/submit.h"
 
+#include <string.h>
+
 enum {
     MAX_MARKS = 16 << 20,
     MAX_HURRIES = 4,
@@ -104,13 +106,14 @@ static void read_marks(Cache *cache, Job *job)
     if (error == NOT_YET)
         return;
 
-    g_autofree char *text = text_from_bytes(content);
-    g_autoptr(GPtrArray) marks = error ? NULL : marks_parse(text, g_bytes_get_size(content));
+    gsize size = 0;
+    const char *text = error ? NULL : g_bytes_get_data(content, &size);
+    g_autoptr(GPtrArray) marks = error ? NULL : marks_parse(text ? text : "", size);
     ledger->marks_wanted_at = 0;
     for (guint i = 0; marks && i < marks->len; i++)
         note_attempt(cache, job, marks->pdata[i]);
     if (ledger->last_resort)
-        missing_take_marks(cache, job, marks);
+        missing_take_marks(cache, job, marks, text && memchr(text, '\0', size));
     else if (marks && ledger->watchers)
         compare_with_slurm(cache, job, marks);
     ledger->last_resort = false;

@@ -22,6 +22,7 @@ typedef struct Verb Verb;
 typedef struct {
     Request *request;
     Item *item;
+    Job *job; /* after `resubmit`, the new one; NULL for the mount's ctl */
     Cache *cache;
     Asker asker;
     const Verb *verb;
@@ -39,7 +40,7 @@ struct Verb {
 
 static int refuse(const Order *order, int error, const char *why)
 {
-    events_add(order->cache, order->item->job, order->asker.who, "%s was refused: %s", order->verb->name,
+    events_add(order->cache, order->job, order->asker.who, "%s was refused: %s", order->verb->name,
                why);
     return error;
 }
@@ -54,23 +55,32 @@ static int act(const Order *order)
         if (!(argument = spec_update_argument(order->argument, &error)))
             return refuse(order, -EINVAL, error);
     }
-    return control_act(order->cache, order->item->job, order->item->task, order->verb->variant, argument,
+    return control_act(order->cache, order->job, order->item->task, order->verb->variant, argument,
                        order->asker);
 }
 
 static int protect(const Order *order)
 {
-    control_protect(order->cache, order->item->job, order->verb->variant, order->asker.who);
+    control_protect(order->cache, order->job, order->verb->variant, order->asker.who);
     return 0;
 }
 
-static char *failed_tasks(const Job *job)
+/* NULL if there is none. */
+static char *tasks_in_phase(const Job *job, const char *phase)
 {
-    g_autoptr(Ranges) failed = ranges_new();
+    g_autoptr(Ranges) found = ranges_new();
     for (int task = -1; (task = ranges_next(job->all_tasks, task)) >= 0;)
-        if (g_str_equal(state_phase(job_status(job, task)), "error"))
-            ranges_add(failed, task);
-    return ranges_count(failed) ? ranges_format(failed) : NULL;
+        if (g_str_equal(state_phase(job_status(job, task)), phase))
+            ranges_add(found, task);
+    return ranges_count(found) ? ranges_format(found) : NULL;
+}
+
+/* Dependents follow the new run, and will not wait for these. */
+static void note_left_out(const Order *order, Job *job, const char *phase, const char *state)
+{
+    g_autofree char *tasks = tasks_in_phase(job, phase);
+    if (tasks)
+        events_add(order->cache, job, order->asker.who, "resubmit failed leaves out the %s tasks %s", state, tasks);
 }
 
 static const char *obstacle_to_submit(const Order *order, const Job *job, char **tasks)
@@ -85,7 +95,7 @@ static const char *obstacle_to_submit(const Order *order, const Job *job, char *
         return "the job has been submitted; `resubmit` runs an ended one again";
     if (!job_is_draft(job) && !job_has_ended(job, NO_TASK))
         return "the job has not ended; `cancel` it first";
-    if (*order->argument && array && !(*tasks = failed_tasks(job)))
+    if (*order->argument && array && !(*tasks = tasks_in_phase(job, "error")))
         return "no task has failed";
     if (*order->argument && !array && !g_str_equal(state_phase(job_status(job, NO_TASK)), "error"))
         return "the job has not failed";
@@ -109,6 +119,10 @@ static int submit(const Order *order)
         const char *obstacle = obstacle_to_submit(order, job, &tasks);
         if (obstacle)
             return refuse(order, -EPERM, obstacle);
+        if (tasks) {
+            note_left_out(order, job, "canceled", "CANCELLED");
+            note_left_out(order, job, "unknown", "UNKNOWN");
+        }
         call->begun = true;
         save_order(tree, job, inspection_result(call->inspection), tasks);
     }
@@ -125,7 +139,7 @@ static int fetch(const Order *order)
     if (*order->argument && !to)
         return refuse(order, -EINVAL, "the folder must be an absolute or ~ path");
     order->request->patient = true;
-    return chores_fetch(order->cache, order->item->job, to, order->asker);
+    return chores_fetch(order->cache, order->job, to, order->asker);
 }
 
 static int refresh(const Order *order)
@@ -249,7 +263,8 @@ static int run_line(Request *request, Item *item, char *line, Asker asker)
         verb++;
     if (!verb->name)
         return refuse_unknown(item, verbs, line, asker.who);
-    Order order = {request, item, item->tree->cache, asker, verb, g_strchug(argument)};
+    Job *job = item->job && item_of(item->node.parent)->follows ? job_latest(item->job) : item->job;
+    Order order = {request, item, job, item->tree->cache, asker, verb, g_strchug(argument)};
     if (*argument ? !verb->argument : verb->argument && verb->argument[0] != '[') {
         g_autofree char *usage = g_strdup_printf("write `%s%s%s`", verb->name, verb->argument ? " " : "",
                                                  verb->argument ? verb->argument : "");

@@ -65,7 +65,7 @@ static bool append_symbol(GString *path, const char **pattern, const Record *rec
 
 char *log_path_expand(const char *pattern, const Record *record, int task)
 {
-    if (!pattern || !*pattern || (*pattern != '/' && !record->workdir))
+    if (!pattern || !*pattern || (*pattern != '/' && !(record->workdir && *record->workdir == '/')))
         return NULL;
     g_autoptr(GString) path = g_string_new(*pattern == '/' ? "" : record->workdir);
     if (*pattern != '/' && !g_str_has_suffix(path->str, "/"))
