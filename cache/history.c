@@ -45,7 +45,8 @@ static int lookup_state(Cache *cache, char *name, gint64 lifetime, gint64 since,
     }
     if (lookup->running)
         return NOT_YET;
-    if (lookup->ended_at > cache->history->expired_at && lookup->ended_at >= since - (lookup->error ? 0 : lifetime))
+    if (lookup->ended_at > cache->history->expired_at &&
+        lookup->ended_at >= since - (lookup->error ? 0 : lifetime))
         return lookup->error;
     lookup->running = true;
     *start = lookup;

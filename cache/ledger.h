@@ -5,11 +5,11 @@
 
 typedef struct JobLedger {
     /* In the journal. */
-    bool unconfirmed; /* its state reads as an end, yet Slurm may still say otherwise */
+    bool unconfirmed;   /* its state reads as an end, yet Slurm may still say otherwise */
     bool wants_account; /* sacct may know tasks that squeue has forgotten */
-    bool withdrawn;   /* removed while its submission was open: it must not run */
-    bool needs_sync;  /* its project is not on the cluster yet */
-    bool needs_fetch; /* its results are to be fetched once it has ended */
+    bool withdrawn;     /* removed while its submission was open: it must not run */
+    bool needs_sync;    /* its project is not on the cluster yet */
+    bool needs_fetch;   /* its results are to be fetched once it has ended */
     bool holds_secrets;
     bool unsent;         /* saved offline, and no mount has tried to send it since */
     bool needs_retarget; /* a job that it waits for was replaced, and Slurm has not been told */

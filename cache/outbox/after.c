@@ -55,7 +55,8 @@ static void add_term(GString *terms, const char *kind, const char *id)
     g_string_append_printf(terms, "%s%s%s%s", terms->len ? "," : "", kind, *id ? ":" : "", id);
 }
 
-/* Slurm refuses or ignores a dependency on a job that it has forgotten, so only one seen just now is passed on. */
+/* Slurm refuses or ignores a dependency on a job that it has forgotten, so only one seen just now is passed
+ * on. */
 static int await_fresh(Cache *cache, Job *earlier)
 {
     if (!poller_is_fresh(cache, earlier)) {
@@ -111,7 +112,9 @@ static bool waits_for(Cache *cache, Job *start, const Job *job)
 static Job *coming_run(Cache *cache, const Job *job, Job *earlier)
 {
     Job *next = earlier->successor;
-    return next && next->stage == STAGE_SUBMITTING && !next->ledger->withdrawn && !waits_for(cache, next, job) ? next : earlier;
+    return next && next->stage == STAGE_SUBMITTING && !next->ledger->withdrawn && !waits_for(cache, next, job)
+               ? next
+               : earlier;
 }
 
 static int resolve(Cache *cache, Job *job, const After *after, GString *terms, char **error)

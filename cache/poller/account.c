@@ -173,7 +173,8 @@ static void piece_answered(int error, GPtrArray *records, void *data)
 
 void account_window(Cache *cache, gint64 from, gint64 to, AccountDone done, void *data)
 {
-    Span span = {cache, from, cache->widest_window ? MIN(from + cache->widest_window, to) : to, to, done, data};
+    Span span = {cache, from, cache->widest_window ? MIN(from + cache->widest_window, to) : to,
+                 to,    done, data};
     Query *query = query_new(cache, piece_answered, g_memdup2(&span, sizeof span));
     if (query)
         slurm_account_window(cache->link, from, span.until, got_jobs, query);

@@ -220,7 +220,8 @@ void missing_inquire(Cache *cache, Inquiry *inquiry)
     for (guint i = 0; i < known->len; i++) {
         Job *job = known->pdata[i];
         bool lacks_cause = attempts_lack_cause(job) && !cache->no_accounting;
-        if (!lacks_cause && !job->ledger->wants_account && (!job->ledger->missing_since || job_has_ended(job, NO_TASK)))
+        if (!lacks_cause && !job->ledger->wants_account &&
+            (!job->ledger->missing_since || job_has_ended(job, NO_TASK)))
             continue;
         due |= is_due(cache, job, inquiry, now);
         g_ptr_array_add(jobs, job_ref(job));

@@ -192,7 +192,8 @@ int poller_refresh(Cache *cache, gint64 since)
 
 int poller_need_newest(Cache *cache, gint64 since)
 {
-    return floor_of(cache) <= own_change_patience ? need_since(cache, since, since) : poller_need_all(cache, since);
+    return floor_of(cache) <= own_change_patience ? need_since(cache, since, since)
+                                                  : poller_need_all(cache, since);
 }
 
 /* A slow controller's answer is older than `poll` when it arrives, and asking again would not help. */

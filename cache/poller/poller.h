@@ -9,7 +9,8 @@
  */
 int poller_need_job(Cache *cache, Job *job, gint64 since);
 int poller_need_all(Cache *cache, gint64 since);
-/* For an id that is not known: the same, from an squeue begun after `since` if `poll_floor` allows one soon. */
+/* For an id that is not known: the same, from an squeue begun after `since` if `poll_floor` allows one soon.
+ */
 int poller_need_newest(Cache *cache, gint64 since);
 /* For `refresh`: 0 once an squeue begun after `since` has answered, or -EHOSTUNREACH. */
 int poller_refresh(Cache *cache, gint64 since);

@@ -29,7 +29,8 @@ static bool is_leader(const Record *row)
     return row->shape != SHAPE_HETEROGENEOUS || row->task == 0;
 }
 
-/* A site's wrapper around sbatch may submit a copy of the script, so its path is learned from the first row. */
+/* A site's wrapper around sbatch may submit a copy of the script, so its path is learned from the first row.
+ */
 static bool is_our_script(const Job *job, const Record *row, const char *origin)
 {
     if (strstr(origin, strrchr(job->plan->stage, '/')))
@@ -172,9 +173,10 @@ static void sum_up(Job *job)
     JobLedger *ledger = job->ledger;
     if (job->tasks)
         tasks_summarise(job);
-    bool outage = ledger->account_failed && ledger->unconfirmed_at && clock_now() - ledger->unconfirmed_at > account_patience;
-    bool unconfirmed = ledger->shaky || (ledger->missing_since && !ledger->given_up) ||
-                       (ledger->wants_account && !outage);
+    bool outage = ledger->account_failed && ledger->unconfirmed_at &&
+                  clock_now() - ledger->unconfirmed_at > account_patience;
+    bool unconfirmed =
+        ledger->shaky || (ledger->missing_since && !ledger->given_up) || (ledger->wants_account && !outage);
     if (unconfirmed && (!ledger->unconfirmed || !ledger->unconfirmed_at))
         ledger->unconfirmed_at = clock_now();
     ledger->unconfirmed = unconfirmed;

@@ -40,8 +40,7 @@ struct Verb {
 
 static int refuse(const Order *order, int error, const char *why)
 {
-    events_add(order->cache, order->job, order->asker.who, "%s was refused: %s", order->verb->name,
-               why);
+    events_add(order->cache, order->job, order->asker.who, "%s was refused: %s", order->verb->name, why);
     return error;
 }
 
@@ -80,7 +79,8 @@ static void note_left_out(const Order *order, Job *job, const char *phase, const
 {
     g_autofree char *tasks = tasks_in_phase(job, phase);
     if (tasks)
-        events_add(order->cache, job, order->asker.who, "resubmit failed leaves out the %s tasks %s", state, tasks);
+        events_add(order->cache, job, order->asker.who, "resubmit failed leaves out the %s tasks %s", state,
+                   tasks);
 }
 
 static const char *obstacle_to_submit(const Order *order, const Job *job, char **tasks)

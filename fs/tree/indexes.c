@@ -88,7 +88,9 @@ static int by_id_lookup(Request *request, Node *folder, const char *name, Node *
     int task = NO_TASK;
     Job *job = history_peek_id(cache, name, &task);
 
-    int error = job ? 0 : request->hasty ? -ENOENT : history_find_id(cache, name, request->since, &job, &task);
+    int error = job              ? 0
+                : request->hasty ? -ENOENT
+                                 : history_find_id(cache, name, request->since, &job, &task);
     return error ? error : link_to_job(folder, name, job, task, out);
 }
 

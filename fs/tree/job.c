@@ -116,7 +116,7 @@ static char *render_info_json(const Item *item)
 
 static char *render_detail(const Item *item)
 {
-    return text_from_bytes(detail(item, item->member->variant));
+    return details_text(item->tree->cache->details, item->job, item->task, item->member->variant);
 }
 
 static char *render_script(const Item *item)

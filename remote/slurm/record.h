@@ -43,7 +43,8 @@ typedef struct {
     int node_count, cpus, gpus;
     int exit_code, signal; /* of an ended job */
     int restarts;
-    /* From sacct: the rows of its earlier attempts, oldest first; else NULL. Shared by copies, never stored. */
+    /* From sacct: the rows of its earlier attempts, oldest first; else NULL. Shared by copies, never stored.
+     */
     GPtrArray *earlier;
     bool batch;     /* false for srun's and salloc's allocations */
     bool accounted; /* from sacct, whose text is less exact than squeue's */
