@@ -83,7 +83,6 @@ static void index_slurm(Jobs *jobs, Job *job)
         if (!holder || holder->first_submitted < job->first_submitted ||
             (holder->first_submitted == job->first_submitted && holder->key < job->key))
             g_hash_table_insert(jobs->by_id, GUINT_TO_POINTER(job->record->id), job);
-        jobs->last_id = MAX(jobs->last_id, job->record->id);
     }
     if (job->stage == STAGE_SUBMITTING || job->stage == STAGE_LOST)
         g_hash_table_insert(jobs->by_stage, g_path_get_basename(job->plan->stage), job_ref(job));
@@ -242,11 +241,6 @@ Job *jobs_by_id(Jobs *jobs, guint32 id)
 Job *jobs_by_key(Jobs *jobs, gint64 key)
 {
     return g_tree_lookup(jobs->by_key, &key);
-}
-
-guint32 jobs_last_id(Jobs *jobs)
-{
-    return jobs->last_id;
 }
 
 void jobs_evict(Jobs *jobs)

@@ -14,8 +14,6 @@ GPtrArray *jobs_known(Jobs *jobs);
 Job *jobs_by_name(Jobs *jobs, const char *dir);
 /* Only among the jobs in memory; see history_find_id(). */
 Job *jobs_by_id(Jobs *jobs, guint32 id);
-/* The highest id in memory. */
-guint32 jobs_last_id(Jobs *jobs);
 
 /* 0 once the job's `files` and `notes` are read from the journal. */
 int jobs_load(Jobs *jobs, Job *job);

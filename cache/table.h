@@ -24,7 +24,6 @@ struct Jobs {
     GHashTable *dirty;         /* the jobs to write at the next commit */
     GPtrArray *listed, *known; /* made on demand */
     gint64 last_key;
-    guint32 last_id;
 };
 
 typedef struct {

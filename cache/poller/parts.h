@@ -38,7 +38,7 @@ typedef enum {
     SOURCE_ACCOUNT, /* some jobs, seconds late */
 } Source;
 
-/* `asked_at` is the clock_now() of the query. It reorders `records`. */
+/* `asked_at` is the clock_now() of the query. It sorts `records` by id. */
 void tracker_take(Cache *cache, GPtrArray *records, Source source, gint64 asked_at);
 bool tracker_is_same_job(const Job *job, const Record *row);
 /* Shows `state` for what has not ended, until Slurm tells. `tasks` is NULL for the whole job. */

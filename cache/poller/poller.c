@@ -23,6 +23,7 @@ typedef struct Poller {
     bool started, asking, wanted;
     bool any_live, any_unsettled, any_resolving;
     guint64 calls;
+    guint32 highest_id; /* in the last answer that had any */
     guint timer;
     Inquiry inquiry;
 } Poller;
@@ -79,6 +80,8 @@ static void answered(const SlurmReply *reply, void *data)
         if (reply->records->len || poller->as_of - journal_get_number(cache->journal, "as_of") > 600)
             journal_set_number(cache->journal, "as_of", poller->as_of);
         tracker_take(cache, reply->records, SOURCE_QUEUE, poller->asked_at);
+        if (reply->records->len)
+            poller->highest_id = ((Record *)reply->records->pdata[reply->records->len - 1])->id;
         missing_inquire(cache, &poller->inquiry);
         history_after_poll(cache, previous);
         watch_after_poll(cache);
@@ -188,6 +191,13 @@ int poller_refresh(Cache *cache, gint64 since)
     bool failed = poller->failed_at >= since && poller->asked_at >= since && !poller->asking;
     LinkState state = link_info(cache->link)->state;
     return failed || state == LINK_DOWN || state == LINK_REFUSED ? -EHOSTUNREACH : NOT_YET;
+}
+
+/* Ids start again from the bottom one day, so even a low one has squeue asked. */
+int poller_need_id(Cache *cache, guint32 id, gint64 since)
+{
+    int result = poller_need_all(cache, since);
+    return id >= cache->poller->highest_id ? result : 0;
 }
 
 int poller_need_newest(Cache *cache, gint64 since)

@@ -9,6 +9,8 @@
  */
 int poller_need_job(Cache *cache, Job *job, gint64 since);
 int poller_need_all(Cache *cache, gint64 since);
+/* For a number that may be no id at all: it waits only if that is above every id that squeue has listed. */
+int poller_need_id(Cache *cache, guint32 id, gint64 since);
 /* For an id that is not known: the same, from an squeue begun after `since` if `poll_floor` allows one soon.
  */
 int poller_need_newest(Cache *cache, gint64 since);

@@ -14,13 +14,14 @@ Node *job_folder(Item *parent, const char *name, Job *job, int task)
     return node;
 }
 
-/* Whether the name could be that of a job which was submitted elsewhere since the last poll. */
-static bool may_be_new(Cache *cache, const char *name)
+/* The name could be that of a job which was submitted elsewhere since the last poll. */
+static int await_newcomer(Request *request, Cache *cache, const char *name)
 {
     const char *dash = strrchr(name, '-');
-    guint64 least = MAX(jobs_last_id(cache->jobs), 1);
-    return dash && g_ascii_string_to_unsigned(dash + 1, 10, poller_info(cache).calls > 1 ? least : 1,
-                                              G_MAXUINT32, NULL, NULL);
+    guint64 id = 0;
+    if (!dash || !g_ascii_string_to_unsigned(dash + 1, 10, 1, G_MAXUINT32, &id, NULL))
+        return 0;
+    return unless_late(request, poller_need_id(cache, id, request->since));
 }
 
 static int jobs_lookup(Request *request, Node *folder, const char *name, Node **out)
@@ -28,8 +29,7 @@ static int jobs_lookup(Request *request, Node *folder, const char *name, Node **
     Cache *cache = item_of(folder)->tree->cache;
     Job *job = jobs_by_name(cache->jobs, name);
 
-    if (!job && !request->hasty && may_be_new(cache, name) &&
-        unless_late(request, poller_need_all(cache, request->since)) == NOT_YET)
+    if (!job && !request->hasty && await_newcomer(request, cache, name) == NOT_YET)
         return NOT_YET;
     if (!job)
         return -ENOENT;

@@ -76,7 +76,7 @@ END
   assert_ends "by-id/$id" CANCELLED
   assert_equal "$(fact "by-id/$id" .tasks.CANCELLED)" 10000
   unmount_cluster
-  (($(cat ~/state/* | grep -ao '"state":' | wc -l) < 100))
+  assert_matches "$(cat ~/state/* | grep -ao '"state":' | wc -l)" '^[1-9][0-9]?$'
 }
 
 @test "a heterogeneous job is one directory, with its components as tasks" {

@@ -8,6 +8,22 @@ accounted() { # COUNT: of jobs and tasks that have ended
   assert_equal "$(remote sacct -nX -S now-1hour -o state | grep -c 'COMPLETED\|FAILED')" "$1"
 }
 
+@test "what is done elsewhere shows at the first read that comes a poll later" {
+  mount_cluster
+  within ls jobs
+  id=$(sbatch_elsewhere -J other --hold --wrap true)
+  submit mine <<<$'command: "true"\nhold: true'
+  mine=$(job_id mine)
+  sleep 1.1
+  assert_equal "$(within cat "jobs/other-$id/status" jobs/mine/status | xargs)" 'PENDING PENDING'
+  remote scancel "$mine"
+  sleep 1.1
+  assert_equal "$(within cat jobs/mine/status)" CANCELLED
+  remote scancel "$id"
+  sleep 1.1
+  assert_equal "$(within ls by-state/cancelled | xargs)" "mine other-$id"
+}
+
 @test "a job from elsewhere stays for keep days, a named one until it is removed, and both keep their logs" {
   mount_cluster
   id=$(sbatch_elsewhere -J other --wrap 'echo theirs')

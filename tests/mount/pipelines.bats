@@ -85,6 +85,19 @@ load slurm
   assert_contains "$(slurm_field "$stuck" %E)" "afterok:$(job_id broken)(failed)"
 }
 
+@test "a dependent is held if the new run has failed before Slurm could be told to wait for it" {
+  mount_cluster
+  submit first <<<'command: test ! -e ~/ran && touch ~/ran'
+  submit gate <<<$'command: "true"\nhold: true'
+  submit last <<<$'command: "true"\nafter: [first, gate]'
+  assert_ends jobs/first COMPLETED
+  await_output Dependency fact jobs/last .reason
+  wrap scontrol <<<'case $1 in update) echo "Unable to contact slurm controller" >&2 && exit 1 ;; esac; exec "$REAL" "$@"'
+  tell jobs/first resubmit
+  await grep -q 'held, since' jobs/last/events
+  assert_equal "$(slurm_field "$(job_id last)" %r)" JobHeldUser
+}
+
 @test "a dependent is sent although every answer of squeue is older than poll" {
   id=$(sbatch_elsewhere --hold --wrap true)
   wrap squeue <<<'sleep 3.5; exec "$REAL" "$@"'

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # Batch scripts that were written without slurmfs in mind.
-# shellcheck disable=SC2016
+# shellcheck disable=SC2016,SC2088
 load lib/harness
 load slurm
 

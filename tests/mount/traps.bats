@@ -85,15 +85,18 @@ wait_behind() { # NAME: ~/NAME.end gets what `wait` says
   command='echo "run ${SLURM_RESTART_COUNT:-0}"; test "$SLURM_RESTART_COUNT" || sleep 600'
   submit ours <<<$'nodelist: n1\nretry: 2\n'"command: $command"
   submit next <<<$'command: "true"\nafter: {any: ours}'
+  once=$(sbatch_elsewhere -w n1 --no-requeue --wrap "$command")
   theirs=$(sbatch_elsewhere -J theirs -w n1 --wrap "$command")
   tasks=$(sbatch_elsewhere -J tasks -w n2 -a 0-1 --wrap "$command")
-  for job in jobs/ours "by-id/$theirs" "by-id/$tasks"_{0,1}; do await_output 'run 0' within cat "$job/stdout"; done
+  for job in jobs/ours by-id/{"$once","$theirs"} "by-id/$tasks"_{0,1}; do await_output 'run 0' within cat "$job/stdout"; done
   wait_behind ours
   wait_behind "theirs-$theirs"
 
   admin scontrol update nodename=n1 state=down reason=test
   sbatch_elsewhere -p urgent -c 64 --wrap true
   await_output NODE_FAIL fact jobs/ours '.attempts[0].cause'
+  assert_ends "by-id/$once" NODE_FAIL
+  assert_equal "$(fact "by-id/$once" .exit_code)" null
   await_output PREEMPTED fact "by-id/${tasks}_1" '.attempts[0].cause'
   assert_equal "$(within cat jobs/{ours,next}/status ~/*.end | xargs)" 'PENDING PENDING'
   admin scontrol update nodename=n1 state=resume || : # unless it has come back by itself
@@ -145,6 +148,11 @@ end_unseen() {
   remount_cluster "state=$HOME/anew,keep=0"
   submit old <<<$'command: "true"\nafter: '"[$unseen, ${held%%,*}]"
   assert_ends jobs/old COMPLETED
+  brief=$(sbatch_elsewhere -J brief --wrap true)
+  wrap squeue <<<'"$REAL" "$@" | head -n 1'
+  await_output COMPLETED remote sacct -nXP -o state -j "$brief"
+  tell . refresh
+  assert_contains "$(within sh -c 'ls history/*/')" "brief-$brief"
 }
 
 # bats test_tags=no_accounting
