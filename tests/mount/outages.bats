@@ -210,7 +210,10 @@ END
     submit "$fault" <<<"$HELD"
     run -1 within tee ctl <<<refresh
     assert_equal "$(status_of counter) $(status_of held) $(status_of "$fault")" 'RUNNING PENDING SUBMITTING'
-    [[ $fault == hang ]] || run -1 within rm -r jobs/held
+    if [[ $fault == stop ]]; then
+      run -1 within rm -r jobs/held
+      await_event held 'outcome is unknown|cancel .* failed'
+    fi
     [[ ! ${SOAK:-} ]] || sleep 60
     assert_carries_on
     if [[ $fault == stop ]]; then cluster start slurmctld; else cluster signal slurmctld CONT; fi
