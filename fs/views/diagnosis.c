@@ -1,4 +1,5 @@
 /* diagnosis: what Slurm says, the rule that fits, and the lines that show it. */
+#include "cache/desk.h"
 #include "fs/views/facts.h"
 #include "fs/views/format.h"
 #include "fs/views/rules.h"
@@ -225,6 +226,35 @@ static void write_missing_log(GString *out, const Job *job, int task, GBytes *lo
             path);
 }
 
+/* Slurm speaks of ids; the spec had names. */
+static void write_awaited(GString *out, const Job *job, int task)
+{
+    g_autoptr(GString) names = g_string_new(NULL);
+
+    for (guint i = 0; job->plan && i < job->plan->after->len; i++)
+        g_string_append_printf(names, "%s%s", i ? ", " : "",
+                               ((const After *)job->plan->after->pdata[i])->name);
+    if (facts_record(job, task)->dependency && !job_has_started(job, task))
+        write_fact(out, "Its `after` names", names->str);
+}
+
+static void write_stray_spec(GString *out, const Job *job)
+{
+    if (job->stage != STAGE_DRAFT || !job->files || desk_find(job, SPEC_NAME))
+        return;
+
+    g_autoptr(GPtrArray) files = desk_list(job, "");
+    const char *stray = NULL;
+    for (guint i = 0; i < files->len; i++) {
+        const char *path = ((const StagedFile *)files->pdata[i])->path;
+        if (g_regex_match(rules_regex("(?i)(^|/)(spec|job)(\\.ya?ml|\\.json)?(\\.txt)?$"), path, 0, NULL))
+            stray = path;
+    }
+    if (stray)
+        format_append_paragraph(out, "If %s is meant as the spec, move it to spec.yaml in this directory.",
+                                stray);
+}
+
 char *view_diagnosis(const JobView *view, GBytes *log_end)
 {
     const Job *job = view->job;
@@ -239,6 +269,8 @@ char *view_diagnosis(const JobView *view, GBytes *log_end)
         explain_tasks(out, job, log_end);
     else
         explain(out, facts_record(job, view->task), job_status(job, view->task), log_end);
+    write_awaited(out, job, view->task);
+    write_stray_spec(out, job);
     write_fact(out, "Error", job->stage == STAGE_REJECTED ? job->error : NULL);
     write_fact(out, "Notice", job->notice);
     write_missing_log(out, job, view->task, log_end);

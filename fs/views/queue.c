@@ -12,6 +12,8 @@ static const char *project_of(const Job *job)
 static char *describe_reason(const Job *job)
 {
     g_autofree char *reason = facts_describe_reason(job);
+    if (job->stage == STAGE_REJECTED)
+        return g_strdup("see error in its directory");
     if (!job->tasks)
         return g_steal_pointer(&reason);
 

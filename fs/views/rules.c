@@ -6,6 +6,10 @@
     "No CUDA GPUs are available|no CUDA-capable device|Found no NVIDIA driver|CUDA_ERROR_NO_DEVICE|No devices were found"
 #define MEMORY_KILL "oom[-_]kill|[Ee]xceeded (job |step )?memory limit|Out Of Memory"
 #define MORE_MEMORY "Raise `mem`; `cat usage` shows the peak that Slurm saw."
+#define NO_PROGRAM "The file that it was to run is not there."
+#define BRING_PROGRAM                                                                                       \
+    "Without `workdir` or `sync`, a job starts in a new folder that holds only the files beside its spec. " \
+    "Set one of them, or put the file beside the spec."
 
 static const Rule rules[] = {
     {WAITS("Priority"), .finding = "Jobs of higher priority are ahead of it.",
@@ -96,16 +100,23 @@ static const Rule rules[] = {
      .remedy = "Set `retry`, and put the node in `exclude`."},
     {SHOWS("Disk quota exceeded|No space left on device"), .finding = "A disk or quota is full.",
      .remedy = "Free some space, or move `workdir` to a larger filesystem."},
-    {SHOWS("module\\(s\\) are unknown|Unable to locate a modulefile|module: (command )?not found"),
+    {SHOWS("module: (command )?not found"), .finding = "The job's shell has no `module` command.",
+     .remedy = "Leave `modules` out, or source the site's script for them in `setup` and load them there."},
+    {SHOWS("module\\(s\\) are unknown|Unable to locate a modulefile"),
      .finding = "An environment module could not be loaded.",
-     .remedy = "Check `modules` against `shell module avail`."},
+     .remedy = "Check `modules` against `./shell module avail`, run at the top of the mount."},
     {SHOWS("^(\\[\\w+\\]: )?(ModuleNotFoundError|ImportError): "),
      .finding = "Python could not import a module.",
      .remedy = "Activate the right environment in `setup`, or load it with `modules`."},
     {SHOWS("error while loading shared libraries"), .finding = "A shared library is missing.",
      .remedy = "Load what provides it with `modules`."},
-    {SHOWS("not found$|No such file or directory$"), .exit_code = 127, .finding = "A command was not found.",
-     .remedy = "Check its spelling in `command`, and put it on PATH with `modules` or `setup`."},
+    {SHOWS("can't open file .*No such file"), .finding = NO_PROGRAM, .remedy = BRING_PROGRAM},
+    {SHOWS("(conda|mamba): (command )?not found$|before .conda activate|not been properly configured"),
+     .finding = "The job's shell has not set up conda.",
+     .remedy = "Begin `setup` with `source ~/miniconda3/etc/profile.d/conda.sh`, with your own path."},
+    {SHOWS("not found$"), .exit_code = 127, .finding = "A command was not found.",
+     .remedy = "Check its spelling in `command` or `setup`, and put it on PATH with `modules` or `setup`."},
+    {SHOWS("No such file or directory$"), .exit_code = 127, .finding = NO_PROGRAM, .remedy = BRING_PROGRAM},
     {SHOWS("execve\\(\\): .*: No such file"), .finding = "A command was not found by srun.",
      .remedy = "Check its spelling in `command`, and put it on PATH with `modules` or `setup`."},
     {SHOWS("Permission denied$|bad interpreter|cannot execute"), .exit_code = 126,

@@ -25,11 +25,12 @@ says() { # JOB PART...: its diagnosis has each, wherever the lines break
   await says held 'It is held' 'echo release > ctl'
   await says barred 'An administrator holds it'
   await says later 'start time has not come' "Slurm's estimate of its start: 20"
-  await says second 'waits for another job' "Dependency: afterok:$(job_id held)"
+  await says second 'waits for another job' "Dependency: afterok:$(job_id held)" '`after` names: held'
   await says orphan 'can never be met'
   await says slow '3 PENDING, 1 RUNNING' 'Raise `parallel`'
   await says slow/tasks/3 'Raise `parallel`'
-  says empty 'It is a draft'
+  echo 'command: hostname' >jobs/empty/spec.yml
+  await says empty 'It is a draft' 'If spec.yml is meant as the spec'
   says wrong 'It was rejected' 'spec.yaml:1:1'
 }
 
@@ -44,6 +45,7 @@ says() { # JOB PART...: its diagnosis has each, wherever the lines break
   python import 'import torhc'
   python traceback "{}['lr']"
   submit typo <<<'command: pyhton train.py'
+  submit absent <<<'command: /usr/bin/python3 train.py'
   submit module <<<$'command: "true"\nmodules: [cuda/99]'
   submit crash <<<'command: sh -c "kill -SEGV \$\$"'
   submit step <<<'command: srun -N 3 true'
@@ -53,7 +55,7 @@ says() { # JOB PART...: its diagnosis has each, wherever the lines break
   killed=killed-$(remote sbatch --parsable -J killed --wrap 'kill -USR1 $$')
   launch=launch-$(remote sbatch --parsable -J launch -o /usr/log --wrap true)
 
-  for job in memory cuda no-gpu blind import traceback typo module crash step odd local tasks "$killed" "$launch"; do
+  for job in memory cuda no-gpu blind import traceback typo absent module crash step odd local tasks "$killed" "$launch"; do
     await_status "$job" FAILED
   done
   explained() {
@@ -64,7 +66,8 @@ says() { # JOB PART...: its diagnosis has each, wherever the lines break
     says import 'could not import' '`setup`' "| ModuleNotFoundError: No module named 'torhc'"
     says traceback 'a Python exception' 'The last traceback' "| KeyError: 'lr'"
     says typo 'A command was not found' 'pyhton: command not found' 'Exit status: 127'
-    says module 'module could not be loaded' '`modules`'
+    says module 'no `module` command' '`modules`'
+    says absent 'was to run is not there' '`workdir` or `sync`' "can't open file"
     says crash 'segmentation fault'
     says "$killed" 'A signal ended it' 'Ended by: SIGUSR1'
     await within grep -q 'kill -USR1' "jobs/$killed/script"

@@ -44,6 +44,8 @@ Test(diagnosis, names_a_cause_only_with_evidence)
         {"FAILED", NULL, 1, "Lmod has detected the following error: The following module(s) are unknown",
          "`modules`"},
         {"OUT_OF_MEMORY", NULL, 0, "error: Detected 1 oom_kill event in StepId=7.batch", "| error: Detected"},
+        {"FAILED", NULL, 127, "line 3: conda: command not found\n", "conda.sh"},
+        {"FAILED", NULL, 127, "line 3: ./run.sh: No such file or directory\n", "`workdir` or `sync`"},
         {"FAILED", NULL, 139, "", "segmentation"},
         {"FAILED", NULL, 143, "", "143, which is how a shell reports SIGTERM"},
         {"FAILED", NULL, 1, NULL, "only the compute node"},
