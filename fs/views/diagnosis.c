@@ -238,6 +238,18 @@ static void write_awaited(GString *out, const Job *job, int task)
         write_fact(out, "Its `after` names", names->str);
 }
 
+static void write_unsynced(GString *out, const Job *job, GBytes *log_end)
+{
+    g_autofree char *logs = job->plan && job->plan->sync ? text_from_bytes(log_end) : NULL;
+
+    if (!logs || !strstr(logs, "No such file"))
+        return;
+    g_string_append_c(out, '\n');
+    format_append_paragraph(
+        out, "The log misses a file, and `sync` leaves out what .gitignore names. Send such a path with "
+             "`exclude: [\"!data\"]` under `sync`, or name it in `link` if it is on the cluster.");
+}
+
 static void write_stray_spec(GString *out, const Job *job)
 {
     if (job->stage != STAGE_DRAFT || !job->files || desk_find(job, SPEC_NAME))
@@ -270,6 +282,7 @@ char *view_diagnosis(const JobView *view, GBytes *log_end)
     else
         explain(out, facts_record(job, view->task), job_status(job, view->task), log_end);
     write_awaited(out, job, view->task);
+    write_unsynced(out, job, log_end);
     write_stray_spec(out, job);
     write_fact(out, "Error", job->stage == STAGE_REJECTED ? job->error : NULL);
     write_fact(out, "Notice", job->notice);

@@ -46,6 +46,8 @@ says() { # JOB PART...: its diagnosis has each, wherever the lines break
   python traceback "{}['lr']"
   submit typo <<<'command: pyhton train.py'
   submit absent <<<'command: /usr/bin/python3 train.py'
+  mkdir ~/project && echo data | tee ~/project/{data,.gitignore} >/dev/null
+  submit synced <<<$'command: cat data\nsync: ~/project'
   submit module <<<$'command: "true"\nmodules: [cuda/99]'
   submit crash <<<'command: sh -c "kill -SEGV \$\$"'
   submit step <<<'command: srun -N 3 true'
@@ -55,7 +57,7 @@ says() { # JOB PART...: its diagnosis has each, wherever the lines break
   killed=killed-$(remote sbatch --parsable -J killed --wrap 'kill -USR1 $$')
   launch=launch-$(remote sbatch --parsable -J launch -o /usr/log --wrap true)
 
-  for job in memory cuda no-gpu blind import traceback typo absent module crash step odd local tasks "$killed" "$launch"; do
+  for job in memory cuda no-gpu blind import traceback typo absent synced module crash step odd local tasks "$killed" "$launch"; do
     await_status "$job" FAILED
   done
   explained() {
@@ -68,6 +70,7 @@ says() { # JOB PART...: its diagnosis has each, wherever the lines break
     says typo 'A command was not found' 'pyhton: command not found' 'Exit status: 127'
     says module 'no `module` command' '`modules`'
     says absent 'was to run is not there' '`workdir` or `sync`' "can't open file"
+    says synced '| cat: data: No such file' 'leaves out what .gitignore names'
     says crash 'segmentation fault'
     says "$killed" 'A signal ended it' 'Ended by: SIGUSR1'
     await within grep -q 'kill -USR1' "jobs/$killed/script"
