@@ -153,6 +153,34 @@ bool clone_is_filling(const Request *request, const Item *folder)
     return made && folder->follows && made->job_key == folder->job->key && job_is_draft(folder->job);
 }
 
+/* A link counts as open. */
+static bool is_open(Tree *tree, const Trace *read)
+{
+    GHashTableIter jobs, iter;
+    GHashTable *items;
+    Job *job;
+    Node *node;
+
+    for (g_hash_table_iter_init(&jobs, tree->by_job);
+         g_hash_table_iter_next(&jobs, (void **)&job, (void **)&items);) {
+        if (job->key != read->job_key)
+            continue;
+        for (g_hash_table_iter_init(&iter, items); g_hash_table_iter_next(&iter, (void **)&node, NULL);)
+            if ((node->handles || node->type == &link_type) && g_str_equal(node->name, read->name))
+                return true;
+    }
+    return false;
+}
+
+bool clone_is_bringing(const Request *request, Item *folder, const char *name)
+{
+    if (!folder->maker || folder->maker != request->pid || !job_is_draft(folder->job))
+        return false;
+    const Trace *read = trace_get(folder->tree->read, request->pid, copy_within);
+    return read && read->job_key != folder->job->key && g_str_equal(read->name, name) &&
+           is_open(folder->tree, read);
+}
+
 /* A link's times are set by its name, right after it is made. */
 int clone_lookup(Request *request, Item *folder, const char *name, Node **out)
 {

@@ -124,6 +124,8 @@ int members_lookup(Request *request, Node *node, const char *name, Node **out)
     Item *folder = item_of(node);
     if (clone_is_filling(request, folder))
         return clone_lookup(request, folder, name, out);
+    if (clone_is_bringing(request, folder, name))
+        return -ENOENT;
     const Member *member = members_find(folder->member->members, folder, name);
     if (!member)
         return -ENOENT;

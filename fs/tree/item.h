@@ -56,6 +56,7 @@ struct Item {
     Job *job;             /* or NULL */
     int task;
     bool follows; /* the directory in jobs/: it passes to the job's successor */
+    pid_t maker;  /* the thread that made that directory */
     int removals; /* how many rmdir calls of it are under way */
     gint64 mtime;
     guint64 shown; /* of a listed directory: members_shown(), as its watchers know it */
@@ -216,6 +217,8 @@ void writing_became_spec(Item *item, const Process *process);
 int clone_open(Request *request, Handle *handle);
 /* Whether the caller is a copier that made this draft. It takes the draft for empty, and is shown it so. */
 bool clone_is_filling(const Request *request, const Item *folder);
+/* The same for one name, to a file manager: it made the draft, and has that file of another job open. */
+bool clone_is_bringing(const Request *request, Item *folder, const char *name);
 int clone_lookup(Request *request, Item *folder, const char *name, Node **out);
 int clone_make(Request *request, Item *folder, const char *name, guint32 mode, Node **out);
 /* For a rename onto a generated name. */

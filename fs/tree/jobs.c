@@ -78,6 +78,7 @@ static int jobs_make(Request *request, Node *folder, const char *name, guint32 m
     if (process_is_copier(maker))
         trace_set(tree->made, request->pid, job, "");
     *out = job_folder(item_of(folder), name, job, NO_TASK);
+    item_of(*out)->maker = request->pid;
     return 0;
 }
 

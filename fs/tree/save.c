@@ -383,8 +383,12 @@ void save_note_spec_change(Tree *tree, Job *job)
         g_bytes_unref(edit->standing);
         edit->standing = g_bytes_ref(spec->data);
     }
-    if (edit->phase == EDIT_WAITING)
-        become_idle(edit);
+    if (edit->phase != EDIT_WAITING)
+        return;
+    /* A program that has copied a job and now changes the spec means it to run. */
+    if (!process_is_copier(&edit->writer))
+        edit->cloner = 0;
+    become_idle(edit);
 }
 
 void save_note_activity(Tree *tree, Job *job, int opened)

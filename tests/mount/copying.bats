@@ -99,6 +99,14 @@ assert_staged() { # NAME PROJECT: the cluster has the project's files
     done
   done
 
+  echo 'as a file manager does it: the spec first, and no file that exists is replaced'
+  within python3 -IS -c 'import os
+os.mkdir("jobs/manager")
+for name in "spec.yaml", "events", "stdout", "status", "info.json":
+    with open("jobs/live/" + name, "rb") as source, open("jobs/manager/" + name, "xb") as copy:
+        copy.write(source.read())'
+  assert_no_job manager DRAFT
+
   echo 'by other ways, which may complain'
   within mkdir jobs/{glob,tar}
   within cp -r jobs/live/* jobs/glob/
@@ -113,8 +121,13 @@ assert_staged() { # NAME PROJECT: the cluster has the project's files
 
   within sed -i 's/^comment: .*/comment: edited/' jobs/live-r/spec.yaml
   assert_staged live-r "$HOME/project"
+  within python3 -IS -c 'import pathlib, shutil
+shutil.copytree("jobs/live", "jobs/scripted", symlinks=True)
+spec = pathlib.Path("jobs/scripted/spec.yaml")
+spec.write_text(spec.read_text().replace("project", "edited"))'
+  job_id scripted
   unmount_cluster
-  assert_equal "$(submitted)" "$before live-r:edited"
+  assert_equal "$(submitted)" "$before live-r:edited scripted:edited"
 }
 
 @test "a job's large files are read from the journal only when needed, and a new run has them whole" {

@@ -199,6 +199,17 @@ exercise() { # TOOL...
   assert_contains "$output" 'Permission denied'
 }
 
+@test "jobs that wait after an ended one wait for the job that is saved over it" {
+  mount_cluster
+  spec held | submit first
+  job_id first
+  submit second <<<$'command: "true"\nafter: first'
+  id=$(job_id second)
+  end_job first
+  submit first <<<'command: "true"'
+  assert_equal "$(within cat jobs/second/{wait,id})" $'COMPLETED\n'"$id"
+}
+
 @test "a spec gives the same job however it was typed, or a message that names the cause" {
   mount_cluster
   spec typed | sed 's/$/\r/; 1s/^/\xef\xbb\xbf---\r\n/' | submit crlf
