@@ -41,6 +41,7 @@ typedef struct {
     gint64 mtime;
     guint32 revision; /* changes when the content does though size and time do not */
     bool lasting;     /* it holds until kernel_forget_attributes() */
+    bool steady;      /* it holds for a moment, so that a run of read() calls need not each ask */
 } Attributes;
 
 /* A negative value leaves that attribute alone. */

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-static const double lasting_seconds = 3600;
+static const double lasting_seconds = 3600, steady_seconds = 0.05;
 static const gint64 repeat_within = 5 * G_TIME_SPAN_SECOND;
 
 static int answer_ok(Operation *op)
@@ -69,7 +69,7 @@ static int describe(Request *request, Node *node, struct stat *out, double *seco
         .st_mtim = {attributes.mtime, attributes.revision % 1000000000},
     };
     out->st_atim = out->st_ctim = out->st_mtim;
-    *seconds = attributes.lasting ? lasting_seconds : 0;
+    *seconds = attributes.lasting ? lasting_seconds : attributes.steady ? steady_seconds : 0;
     return 0;
 }
 

@@ -181,13 +181,13 @@ bool clone_is_bringing(const Request *request, Item *folder, const char *name)
            is_open(folder->tree, read);
 }
 
-/* A link's times are set by its name, right after it is made. */
+/* A copier sets times and modes by name, right after it has made the file. */
 int clone_lookup(Request *request, Item *folder, const char *name, Node **out)
 {
-    const Trace *made = trace_get(folder->tree->made, request->pid, G_MAXINT64);
-    if (!made || !g_str_equal(made->name, name))
+    const Trace *sunk = trace_get(folder->tree->sunk, request->pid, copy_within);
+    if (!sunk || !folder->follows || sunk->job_key != folder->job->key || !g_str_equal(sunk->name, name))
         return -ENOENT;
-    *out = sink_new(folder, name, S_IFLNK | 0777);
+    *out = sink_new(folder, name, sunk->mode);
     return 0;
 }
 
@@ -196,8 +196,7 @@ int clone_make(Request *request, Item *folder, const char *name, guint32 mode, N
     int error = admit(request, folder, name, mode, -EPERM);
     if (error)
         return error;
-    if (S_ISLNK(mode) && clone_is_filling(request, folder))
-        trace_set(folder->tree->made, request->pid, folder->job, name);
+    trace_set(folder->tree->sunk, request->pid, folder->job, name)->mode = mode;
     *out = sink_new(folder, name, mode);
     return 0;
 }

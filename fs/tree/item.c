@@ -122,13 +122,11 @@ const Member *members_find(const Member *members, const Item *folder, const char
 int members_lookup(Request *request, Node *node, const char *name, Node **out)
 {
     Item *folder = item_of(node);
-    if (clone_is_filling(request, folder))
+    if (clone_is_filling(request, folder) || clone_is_bringing(request, folder, name))
         return clone_lookup(request, folder, name, out);
-    if (clone_is_bringing(request, folder, name))
-        return -ENOENT;
     const Member *member = members_find(folder->member->members, folder, name);
     if (!member)
-        return -ENOENT;
+        return clone_lookup(request, folder, name, out);
 
     *out = member->type == &generated_type
                ? generated_lookup(folder, member)
@@ -219,7 +217,7 @@ int unless_late(const Request *request, int result)
     return result == NOT_YET && (request->late || request->hasty) ? 0 : result;
 }
 
-void trace_set(Trace *traces, pid_t pid, const Job *job, const char *name)
+Trace *trace_set(Trace *traces, pid_t pid, const Job *job, const char *name)
 {
     Trace *slot = traces;
     for (Trace *trace = traces; trace < traces + TRACES && slot->pid != pid; trace++)
@@ -229,6 +227,7 @@ void trace_set(Trace *traces, pid_t pid, const Job *job, const char *name)
     slot->job_key = job->key;
     slot->at = clock_now();
     g_strlcpy(slot->name, name, sizeof slot->name);
+    return slot;
 }
 
 Trace *trace_get(Trace *traces, pid_t pid, gint64 lifetime)

@@ -83,6 +83,7 @@ typedef struct {
     pid_t pid;
     gint64 job_key, at;
     char name[NAME_MAX + 1];
+    guint32 mode;
 } Trace;
 
 enum {
@@ -106,7 +107,8 @@ struct Tree {
     Trace read[TRACES];   /* the generated file that it opened */
     Trace hidden[TRACES]; /* the name that it removed, and must not find although it stays */
     Trace probed[TRACES]; /* the generated name that it looked up in a draft */
-    Trace made[TRACES];   /* the draft that it made as a copier, and its last link of a generated name */
+    Trace made[TRACES];   /* the draft that it made as a copier */
+    Trace sunk[TRACES];   /* the generated name that it made in a clone */
     Trace last_log;
     guint walk_length;
 };
@@ -162,7 +164,7 @@ int call_asker(Request *request, Tree *tree, Asker *asker);
 /* A wait that is only for fresher data ends well when the time is up, or when nobody waits. */
 int unless_late(const Request *request, int result);
 
-void trace_set(Trace *traces, pid_t pid, const Job *job, const char *name);
+Trace *trace_set(Trace *traces, pid_t pid, const Job *job, const char *name);
 /* NULL if the thread left none within `lifetime`. */
 Trace *trace_get(Trace *traces, pid_t pid, gint64 lifetime);
 
@@ -219,6 +221,7 @@ int clone_open(Request *request, Handle *handle);
 bool clone_is_filling(const Request *request, const Item *folder);
 /* The same for one name, to a file manager: it made the draft, and has that file of another job open. */
 bool clone_is_bringing(const Request *request, Item *folder, const char *name);
+/* For a generated name that the caller is not shown. */
 int clone_lookup(Request *request, Item *folder, const char *name, Node **out);
 int clone_make(Request *request, Item *folder, const char *name, guint32 mode, Node **out);
 /* For a rename onto a generated name. */
