@@ -4,6 +4,8 @@
 #include "cache/poller/parts.h"
 #include "remote/base/work.h"
 
+#include <string.h>
+
 /* Beyond this age an id may have passed to another job, so it is checked before it is acted on. */
 static const gint64 trusted_for = 10 * G_TIME_SPAN_MINUTE;
 /* How long a removal waits for the answer to a submission, to cancel the job in the ordinary way. */
@@ -59,6 +61,18 @@ static void leave_jobs(Cache *cache, Job *job, const char *who)
     journal_commit(cache->journal);
 }
 
+/* What Slurm leaves unsaid, and surprises people. */
+static const char *remark(const Act *act, const SlurmReply *reply)
+{
+    if (act->action == ACTION_HOLD && !reply->error &&
+        g_str_equal(job_status(act->job, act->task), "RUNNING"))
+        return "; what runs keeps running, since a hold only prevents a start";
+    if (reply->error == -EPERM && strstr(act->what, " TimeLimit") &&
+        strstr(reply->message, "permission denied"))
+        return "; only an administrator can raise the limit of a job that has started";
+    return "";
+}
+
 static void acted(const SlurmReply *reply, void *data)
 {
     Act *act = data;
@@ -66,7 +80,7 @@ static void acted(const SlurmReply *reply, void *data)
     Job *job = act->job;
 
     if (!reply->error) {
-        events_add(cache, job, act->who, "%s", act->what);
+        events_add(cache, job, act->who, "%s%s", act->what, remark(act, reply));
         assume_done(cache, job, act->task, act->action);
         if (act->removal && job->place == PLACE_JOBS)
             leave_jobs(cache, job, act->who);
@@ -74,8 +88,8 @@ static void acted(const SlurmReply *reply, void *data)
         events_add(cache, job, act->who, "%s: no answer came, so the outcome is unknown", act->what);
         job->ledger->seen_at = 0;
     } else {
-        events_add(cache, job, act->who, "%s %s: %s", act->what,
-                   reply->error == -EPERM ? "was refused" : "failed", reply->message);
+        events_add(cache, job, act->who, "%s %s: %s%s", act->what,
+                   reply->error == -EPERM ? "was refused" : "failed", reply->message, remark(act, reply));
         /* Slurm may have done it for some of the tasks. */
         if (job->tasks)
             job->ledger->seen_at = 0;

@@ -283,9 +283,20 @@ static Job *claimant(Cache *cache, const Record *row)
     return stage ? g_hash_table_lookup(cache->jobs->by_stage, strrchr(stage, '/') + 1) : NULL;
 }
 
+/* Slurm keeps a record of some submissions that it refuses. One of ours is REJECTED, and is no job. */
+static bool is_refusal(const Record *row)
+{
+    if (row->started || row->ended - row->submitted > 1 || !g_str_equal(row->state, "FAILED"))
+        return false;
+    g_autofree char *stage = submit_stage_of(row->command, row->submit_line);
+    return stage != NULL;
+}
+
 static void take_report(Cache *cache, const Report *report)
 {
     const Record *first = report->rows[0];
+    if (!jobs_by_id(cache->jobs, first->id) && is_refusal(first))
+        return;
     g_autoptr(Job) ours = claimant(cache, first);
     if (ours) {
         outbox_accept(cache, job_ref(ours), first->id);

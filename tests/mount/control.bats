@@ -27,6 +27,9 @@ END
 
   await_output 'run 0' within cat jobs/job/stdout
   assert_refused jobs/job 'set time=2h' 'not permitted' 'permission denied'
+  tell jobs/job hold
+  assert_matches "$(within cat jobs/job/events)" 'only an administrator.*keeps running'
+  tell jobs/job release
   tell jobs/job 'signal USR1'
   await grep -q signalled jobs/job/stdout
   tell jobs/job cancel

@@ -40,12 +40,15 @@ wait_behind() { # NAME: ~/NAME.end gets what `wait` says
   submit nowhere <<<$'command: "true"\nworkdir: ~/missing' || :
   await_status nowhere REJECTED
   assert_contains "$(within cat jobs/nowhere/error)$(slurm_jobs)" missing
+  submit huge <<<$'command: "true"\nmem: 900G' || :
+  await_status huge REJECTED
   submit deep <<<$'command: echo here; exit 3\noutput: ~/new/folder/%j.log\ntime: 12:00:00'
   submit killed <<<$'command: [sh, -c, "kill -9 $$"]\ntime: 30'
   assert_ends jobs/deep FAILED
   assert_ends jobs/killed FAILED
   assert_equal "$(within cat jobs/deep/stdout) $(fact jobs/deep '"\(.exit_code) \(.time_limit)"')" 'here 3 43200'
   assert_equal "$(fact jobs/killed '"\(.signal) \(.time_limit)"')" '9 1800'
+  assert_equal "$(within ls jobs | xargs)" 'deep huge killed nowhere'
 }
 
 @test "an squeue that fails, says nothing or lists nothing ends no job and no wait" {
