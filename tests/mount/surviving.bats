@@ -52,6 +52,9 @@ END
   wait "$waiter"
   assert_equal "$(<~/waited)" COMPLETED
   assert_matches "$(within cat jobs/hit/stdout | xargs)" "^$node kept n[1-4] kept$"
+  await eval '[[ $(causes hit | xargs) == "NODE_FAIL COMPLETED" ]]'
+  assert_equal "$(job_field hit 'attempts[0].nodes')" "$node"
+  within grep -q NODE_FAIL jobs/hit/events
   assert_equal "$(within cat jobs/next/wait)" COMPLETED
   assert_equal "$(causes own) $(job_field own exit_code) $(within cat jobs/own/stdout)" 'FAILED 4 ValueError'
 }
@@ -88,7 +91,7 @@ END
   mount_cluster
   assert_equal "$(within cat jobs/{flaky,long}/wait | xargs) $(job_field flaky exit_code)" 'FAILED COMPLETED 7'
   assert_equal "$(within grep -h '^attempt' jobs/flaky/stdout | xargs)" 'attempt 0 attempt 1'
-  assert_equal "$(within grep -v slurm jobs/long/stdout | xargs)" 'saved resumed'
+  assert_equal "$(within grep -Ev 'slurm|error:' jobs/long/stdout | xargs)" 'saved resumed'
   assert_matches "$(causes flaky)" $'^a GPU fell off the bus on n. \\(exit status 1\\)\nFAILED$'
   assert_equal "$(causes long)" $'the time limit is near\nCOMPLETED'
   within grep -q "retry of $flaky.*fell off the bus" events

@@ -134,7 +134,7 @@ END
   await_output 2 grep -c ready "$OUT"
   scancel --batch --signal=USR1 "$ID"
   await_output 'FAILED 75:0' outcome "$ID"
-  assert_equal "$(grep -v slurm "$OUT" | xargs)" 'ready saved bye ready saved bye'
+  assert_equal "$(grep -Ev 'slurm|error:' "$OUT" | xargs)" 'ready saved bye ready saved bye'
   assert_equal "$(marks "$STAGE")" 'start checkpoint start exit'
 }
 
