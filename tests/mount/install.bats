@@ -33,6 +33,19 @@ run_main_job() { # NAME
   zsh -n "$DATA/slurmfs.zsh"
 }
 
+@test "the systemd unit's command says when the mount answers, and unmounts when it is stopped" {
+  read -ra start < <(sed -n "s|^ExecStart=@BINDIR@/slurmfs||; T; s|%h/slurmfs/%i|$MNT|; s|%i|cluster|p" "$DATA/slurmfs@.service")
+  socat -u "UNIX-RECV:$HOME/notify" - >~/told 3>&- &
+  await test -S ~/notify
+  NOTIFY_SOCKET=~/notify slurmfs -F "$SSH_CONFIG" "${start[@]}" 3>&- &
+  service=$!
+  await grep -q READY=1 ~/told
+  within grep -q connected "$MNT/connection"
+  kill "$service"
+  wait "$service"
+  refute is_mounted
+}
+
 # The package is unpacked over /usr in this test's own namespace, so the machine stays as it is.
 # bats test_tags=slow,link:openssh
 @test "built from a clone, the package and meson's install run a job for an ordinary user" {
@@ -50,7 +63,7 @@ run_main_job() { # NAME
   run_main_job installed
 
   mv root/sbin root/usr/
-  ls root/usr/share/{man/man1/slurmfs.1.gz,bash-completion/completions/slurmfs,zsh/vendor-completions/_slurmfs}
+  ls root/usr/share/{man/man1/slurmfs.1.gz,man/man5/slurmfs.5.gz,bash-completion/completions/slurmfs,zsh/vendor-completions/_slurmfs}
   grep -q '^ExecStart=/usr/bin/slurmfs ' root/usr/lib/systemd/user/slurmfs@.service
   as_root mount -t overlay package -o "lowerdir=$HOME/root/usr:/usr" /usr
   echo "cluster $MNT fuse.slurmfs noauto,user,_netdev,setuid=$USER,ssh_config=$SSH_CONFIG,poll=1 0 0" >fstab
