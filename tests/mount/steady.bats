@@ -44,7 +44,7 @@ use_for_twenty_minutes() {
 }
 
 @test "jobs that come and go leave no descriptors or memory behind" {
-  mount_cluster
+  mount_cluster cache_size=8M # the logs that it holds in memory are bounded, and this is soon reached
   use_a_job 1
   use_a_job 2
   before=$(descriptors)
