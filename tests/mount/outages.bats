@@ -178,7 +178,7 @@ prepare_jobs() {
   done
 }
 
-# bats test_tags=links,slow
+# bats test_tags=slow
 @test "a remote read that never returns fails alone" {
   wrap dd <<END
 case \$1 in *stuck.log) exec sleep 600 ;; esac
