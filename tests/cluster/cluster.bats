@@ -70,3 +70,7 @@ load ../mount/lib/harness
   cluster start slurmctld
   assert_equal "$(remote srun -w n2 hostname)" n2
 }
+
+@test "a step spans several nodes" {
+  assert_equal "$(remote timeout "$PATIENCE" srun --quiet --nodelist n1,n2 hostname | sort | xargs)" 'n1 n2'
+}

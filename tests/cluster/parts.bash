@@ -16,6 +16,16 @@ start_sshd() { # NAME; it gets the port it had before
   await "$1" test -s "$dir/ports/$1"
 }
 
+# Each has its own munged: a shared one takes a step's credential on its second node for a replay.
+start_node() { # NAME
+  spawn "$1" unshare --uts --mount --propagation slave sh -ec '
+    hostname "$0"
+    mount -t tmpfs -o mode=755 munge /run/munge
+    munged --foreground --force --key-file=/etc/slurm/munge.key --seed-file=/run/munge/seed &
+    until [ -S /run/munge/munge.socket.2 ]; do sleep 0.1; done
+    exec slurmd -D -N "$0"' "$1"
+}
+
 start() {
   ! has_crashed "$1" || rm "$root/run/$1.part"
   [[ ! -e $root/run/$1.part ]] || return 0
@@ -38,7 +48,7 @@ start() {
       await slurmctld listening 6817
       await slurmctld inside sinfo
       ;;
-    n[1-4]) spawn "$1" unshare --uts sh -c 'hostname "$0" && exec slurmd -D -N "$0"' "$1" ;;
+    n[1-4]) start_node "$1" ;;
     *) start_sshd "$1" ;;
   esac >>"$dir/log/$1.log"
   await "$1" test -s "$root/run/$1.part"

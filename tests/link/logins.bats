@@ -175,13 +175,13 @@ END
   start_sshd bare 'SetEnv PATH=/nowhere:/usr/bin:/bin' 'Banner /etc/issue.net'
   configure 'RequestTTY force' 'RemoteCommand tmux'
   noise='echo hello; /bin/sh -c "echo oops >&2; printf unfinished"'
-  path=/srv/wrappers/$CLUSTER_USER:$SLURM_PREFIX/bin:/usr/bin:/bin
+  path=/srv/wrappers/$CLUSTER_USER:$SLURM_PREFIX/bin:/usr/bin:/bin conf=/etc/slurm/slurm.conf
   wrap sinfo <<<'echo wrapped >&2; exec "$REAL" "$@"'
   for file in .bashrc .zshenv .tcshrc; do remote_write "$file" <<<"$noise"; done
   remote_write .bash_profile <<<"$noise; export SITE=bash TMOUT=1; umask 027; exec zsh"
-  remote_write .zprofile <<<"export SITE=zsh PATH=$path; umask 027"
-  remote_write .login <<<"setenv SITE tcsh; setenv PATH $path; umask 027"
-  remote_write .config/fish/config.fish <<<"$noise; if status is-login; export SITE=fish PATH=$path; umask 027; end"
+  remote_write .zprofile <<<"export SITE=zsh PATH=$path SLURM_CONF=$conf; umask 027"
+  remote_write .login <<<"setenv SITE tcsh; setenv PATH $path; setenv SLURM_CONF $conf; umask 027"
+  remote_write .config/fish/config.fish <<<"$noise; if status is-login; export SITE=fish PATH=$path SLURM_CONF=$conf; umask 027; end"
   for shell in bash zsh tcsh fish; do
     login_shell "$(command -v "$shell")"
     drive cluster-bare 'run=echo $SITE $(umask) $(sinfo -h -p gpu -o %P 2>&1)'
