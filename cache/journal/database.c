@@ -251,6 +251,25 @@ static bool set_aside(Database *database, char **warning)
     return true;
 }
 
+/* On a full disk the lock goes unsigned. */
+static void sign_lock(int lock)
+{
+    g_autofree char *holder = g_strdup_printf("process %d on %s", getpid(), g_get_host_name());
+    if (ftruncate(lock, 0) == 0 && pwrite(lock, holder, strlen(holder), 0) < 0)
+        g_debug("cannot sign the lock: %s", g_strerror(errno));
+}
+
+/* A copy of the mount in another mount namespace keeps its daemon alive after an unmount. */
+static char *describe_holder(int lock, const char *folder)
+{
+    char holder[128] = "";
+    bool known = pread(lock, holder, sizeof holder - 1, 0) > 0;
+    return g_strdup_printf(
+        "another mount holds the state folder %s; unmount it, or if that is done, kill %s; or "
+        "give this one its own with -o state=DIR",
+        folder, known ? holder : "its slurmfs");
+}
+
 static bool take_lock(Database *database, const char *folder, char **error)
 {
     g_autofree char *path = g_build_filename(folder, "lock", NULL);
@@ -264,12 +283,11 @@ static bool take_lock(Database *database, const char *folder, char **error)
            errno == EWOULDBLOCK && clock_now() < deadline)
         g_usleep(10000);
 
-    if (result != 0 && errno == EWOULDBLOCK)
-        *error =
-            g_strdup_printf("another mount holds the state folder %s; unmount it, or give this one its own "
-                            "with -o state=DIR",
-                            folder);
-    else if (result != 0)
+    if (result == 0)
+        sign_lock(database->lock);
+    else if (errno == EWOULDBLOCK)
+        *error = describe_holder(database->lock, folder);
+    else
         *error = g_strdup_printf("cannot use the state folder %s: %s; choose another with -o state=DIR",
                                  folder, g_strerror(errno));
     return result == 0;

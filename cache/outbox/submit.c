@@ -30,6 +30,24 @@ static void reject(Cache *cache, Job *job, const char *error, const char *who)
     jobs_touch(cache->jobs, job);
 }
 
+/* sbatch's own words, and where the mount shows what to write instead. */
+static void refuse(Cache *cache, Job *job, const char *words)
+{
+    static const struct {
+        const char *phrase, *files;
+    } hints[] = {
+        {"nvalid partition", "cluster/partitions"},
+        {"nvalid account", "cluster/accounts"},
+        {"nvalid generic resource", "cluster/gpus"},
+        {"node configuration is not available", "cluster/gpus and cluster/nodes"},
+    };
+    const char *files = NULL;
+    for (size_t i = 0; !files && i < G_N_ELEMENTS(hints); i++)
+        files = strstr(words, hints[i].phrase) ? hints[i].files : NULL;
+    g_autofree char *error = g_strconcat(words, files ? "; see " : NULL, files, NULL);
+    reject(cache, job, error, NULL);
+}
+
 /* For a status that only passes: neither `events` nor a hook is told of it. */
 static void skip_status(Job *job)
 {
@@ -176,7 +194,7 @@ static void take_outcome(Cache *cache, Job *job, const SubmitReply *reply)
         } else if (reply->outcome == SUBMIT_WITHDRAWN) {
             reject(cache, job, job->error ? job->error : "the submission was withdrawn; save again", NULL);
         } else {
-            reject(cache, job, reply->message, NULL);
+            refuse(cache, job, reply->message);
         }
         break;
     case SUBMIT_LOST:
@@ -223,7 +241,7 @@ static void tested(const SubmitReply *reply, void *data)
         job->ledger->testing = false;
         take_remarks(job, reply);
         if (reply->outcome == SUBMIT_REFUSED) {
-            reject(errand->cache, job, reply->message, NULL);
+            refuse(errand->cache, job, reply->message);
         } else {
             g_free(job->notice);
             job->notice = g_strconcat(reply->outcome == SUBMIT_ACCEPTED ? "dry run passed: "

@@ -166,7 +166,7 @@ refused_mount() { # on another folder, with the same state
   submit live <<<"$HELD"
   assert_once live
   refused_mount
-  assert_contains "$output" "another mount holds the state folder $STATE"
+  assert_matches "$output" "another mount holds the state folder $STATE.*kill process $DAEMON_PID on"
   assert_once live
 
   unmount_cluster

@@ -175,6 +175,19 @@ END
   assert_once vanished
 }
 
+@test "a refusal that comes while the daemon is dead still rejects the job, and says where to look" {
+  add_gates sbatch
+  mount_cluster
+  close_gate sbatch.before
+  submit refused <<<$'command: "true"\npartition: nowhere'
+  await_gate sbatch.before
+  kill_daemon
+  open_gate sbatch.before
+  mend kill
+  await_status refused REJECTED
+  assert_matches "$(within cat jobs/refused/error)" 'nvalid partition.*; see cluster/partitions$'
+}
+
 # bats test_tags=slow
 @test "a cancellation that is refused, unanswered or cut short leaves the directory whole, and true" {
   relay_start
