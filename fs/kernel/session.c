@@ -3,6 +3,8 @@
 #include "remote/base/work.h"
 
 #include <glib-unix.h>
+#include <linux/fuse.h>
+#include <unistd.h>
 
 enum {
     TICK_MS = 50,
@@ -35,10 +37,16 @@ void session_forget(Kernel *kernel, Node *node, guint64 count)
         g_hash_table_remove(kernel->known, node);
 }
 
+/* Not through libfuse, which prints an error if the unmount has happened and is not yet known here. */
 void kernel_forget_attributes(Kernel *kernel, Node *node)
 {
-    if (kernel && node && !kernel->closing && (node->lookups || node == kernel->options.root))
-        fuse_lowlevel_notify_inval_inode(kernel->session, session_id(kernel, node), -1, 0);
+    if (!kernel || !node || kernel->closing || (!node->lookups && node != kernel->options.root))
+        return;
+    struct {
+        struct fuse_out_header header;
+        struct fuse_notify_inval_inode_out inode;
+    } notice = {{sizeof notice, FUSE_NOTIFY_INVAL_INODE}, {session_id(kernel, node), -1}};
+    G_GNUC_UNUSED ssize_t written = write(fuse_session_fd(kernel->session), &notice, sizeof notice);
 }
 
 static void await_tick(void *data)
