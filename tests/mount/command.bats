@@ -7,7 +7,7 @@ refused() { # STATUS WORDS ARGUMENT...: with one line, and nothing mounted
 }
 
 daemon_pid() {
-  pgrep -o -u "$UID" -x -r R,S,D slurmfs
+  pgrep -o --ns $$ --nslist mnt -x -r R,S,D slurmfs
 }
 
 unmount_detached() { # MOUNTPOINT...

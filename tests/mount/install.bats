@@ -10,7 +10,7 @@ run_main_job() { # NAME
   within rm -r "$MNT/jobs/$1"
   await_output CANCELLED slurm_state "$id"
   within fusermount3 -u "$MNT"
-  await refute pgrep -u "$UID" -x -r R,S,D slurmfs
+  await refute pgrep --ns $$ --nslist mnt -x -r R,S,D slurmfs
 }
 
 @test "the completions, the man page and the manual know every flag and option" {
