@@ -145,7 +145,9 @@ void jobs_touch(Jobs *jobs, Job *job)
     if (jobs_by_key(jobs, job->key) != job)
         return;
     const char *previous = job->ledger->last_status;
-    job->ledger->last_status = g_intern_string(job_status(job, NO_TASK));
+    /* While its intent is being committed it reads as a draft, which is no change to announce. */
+    if (!job->ledger->intent)
+        job->ledger->last_status = g_intern_string(job_status(job, NO_TASK));
     job->ledger->used_at = clock_now();
     index_slurm(jobs, job);
     jobs_store(jobs, job);

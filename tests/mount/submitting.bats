@@ -73,6 +73,7 @@ END
   echo 'command: true' >jobs/bad/spec.yaml
   assert_equal "$(job_id bad)" "$(slurm_jobs)"
   refute within test -e jobs/bad/error
+  refute within grep -q ' DRAFT$' jobs/bad/events
 }
 
 @test "every sbatch-like key reaches Slurm" {
