@@ -1,0 +1,1 @@
+executable('fill-journal', 'fill-journal.c', dependencies: core)

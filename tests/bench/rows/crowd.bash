@@ -1,0 +1,141 @@
+# Many jobs. Slurm holds them, and the journal has them as if they had been saved, behind nine times as many old ones.
+# shellcheck shell=bash
+
+LIVE=0
+
+grow_to() { # LIVE
+  seq $((LIVE + 1)) "$1" | remote sh -c 'mkdir -p .slurmfs && cd .slurmfs && cp ../train.sh . &&
+    xargs -P "$(nproc)" -n 100 sh -c "$0" sh' \
+    'mkdir $(printf "run%s-bench " "$@") && for i; do sbatch -Q -H -J "run$i" "$PWD/run$i-bench/../train.sh"; done'
+  LIVE=$1
+  rm -rf "$HOME/crowd"
+  remote squeue -h --me -o '%i %j' | "$BUILD_DIR/tests/bench/fill-journal" "$HOME/crowd" "$REMOTE_HOME" $((LIVE * 9))
+  mount_crowd
+  assert_equal "$(find jobs -mindepth 1 -maxdepth 1 | wc -l)" "$LIVE"
+  rm -rf "$TMPFS/jobs"
+  printf '%s\n' jobs/* | (cd "$TMPFS" && xargs mkdir -p && for job in jobs/*; do echo PENDING >"$job/status"; done)
+  unmount_cluster
+}
+
+mount_crowd() { # [OPTION,...]
+  mount_settled "state=$HOME/crowd" "$@"
+}
+
+cat_all() { # FOLDER
+  cd "$1" && cat jobs/*/status
+}
+
+row_glob() {
+  mount_crowd
+  cat_all "$MNT" >/dev/null
+  for _ in {1..9}; do
+    timed tmpfs cat_all "$TMPFS"
+    timed ours cat_all "$MNT"
+  done
+  assert_equal "$(grep -cx PENDING "$OUT")" "$LIVE"
+  compare "cat jobs/*/status, $LIVE jobs, warm" ours tmpfs tmpfs 2
+}
+
+row_list() {
+  for _ in 1 2 3; do
+    mount_crowd
+    timed tmpfs ls -l "$TMPFS/jobs"
+    timed ours ls -l jobs
+  done
+  compare "ls -l jobs, $LIVE jobs, cold" ours tmpfs tmpfs 1.5
+}
+
+read_until() { # SECONDS JOB
+  while ((EPOCHSECONDS < $1)); do
+    cat "jobs/$2/status" >/dev/null
+    sleep 0.1
+  done
+}
+
+# A span of three polls may hold the edge of a fourth.
+row_calls() { # READERS
+  local before i readers=() end
+  mount_crowd poll=2
+  before=$(calls) end=$((EPOCHSECONDS + 6))
+  for ((i = 0; i < $1; i++)); do
+    read_until "$end" "run$((i % LIVE + 1))" &
+    readers+=($!)
+  done
+  wait "${readers[@]}"
+  report_amount "Slurm calls in 3 polls, $1 reading, $LIVE jobs" $(($(calls) - before)) calls 4
+}
+
+mount_in_background() { # STATE
+  mount_arguments "poll=5,poll_floor=1,state=$HOME/$1"
+  slurmfs "${ARGUMENTS[@]}"
+}
+
+row_mount() {
+  local state
+  for _ in 1 2 3; do
+    rm -rf "$HOME/empty"
+    for state in empty crowd; do
+      timed "$state" mount_in_background "$state"
+      fusermount3 -u "$MNT"
+      flock "$HOME/$state/lock" true
+    done
+  done
+  report_amount "mount, $((LIVE * 10)) in the journal, less the login" $(($(median crowd) - $(median empty))) us 1000000
+}
+
+cpu_ticks() { # PID
+  awk '{ print $14 + $15 }' "/proc/$1/stat"
+}
+
+resident() { # PID
+  awk '/^VmRSS:/ { print $2 * 1024 }' "/proc/$1/status"
+}
+
+squeue_calls() {
+  sed -n 's/^squeue_calls: //p' "$MNT/connection"
+}
+
+# An idle mount asks once a minute, so this takes one, and all links share it.
+row_idle() {
+  local -A pid ticks asked
+  local ROW=idle MNT
+  for LINK in $LINKS; do
+    MNT=$HOME/mnt-$LINK DAEMON_PID=''
+    mkdir -p "$MNT"
+    cp -rT "$HOME/crowd" "$HOME/crowd-$LINK"
+    mount_settled "state=$HOME/crowd-$LINK"
+    pid[$LINK]=$DAEMON_PID
+  done
+  sleep 2
+  for LINK in $LINKS; do
+    MNT=$HOME/mnt-$LINK
+    ticks[$LINK]=$(cpu_ticks "${pid[$LINK]}") asked[$LINK]=$(squeue_calls)
+  done
+  sleep 60
+  for LINK in $LINKS; do
+    MNT=$HOME/mnt-$LINK DAEMON_PID=${pid[$LINK]}
+    report_amount "idle, $LIVE live: share of a core" \
+      "$(awk "BEGIN { print ($(cpu_ticks "$DAEMON_PID") - ${ticks[$LINK]}) * 100 / $(getconf CLK_TCK) / 60 }")" % 0.5
+    report_amount '  squeue calls in a minute' $(($(squeue_calls) - asked[$LINK])) calls 1
+    report_amount "  resident, $((LIVE * 10)) in the journal" "$(resident "$DAEMON_PID")" bytes 100000000
+    cat_all "$MNT" >/dev/null
+    report_amount '  resident after cat jobs/*/status' "$(resident "$DAEMON_PID")" bytes 100000000
+    unmount_cluster
+  done
+}
+
+main() {
+  local live
+  remote_write train.sh <<<$'#!/bin/sh\npython train.py'
+  count_calls
+  if wanted calls; then grow_to 10; fi
+  measure calls 1
+  for live in 1000 10000; do
+    grow_to "$live"
+    measure glob
+    measure list
+    measure mount
+    if wanted idle; then row_idle; fi
+  done
+  measure calls 64
+}
