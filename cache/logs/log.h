@@ -81,7 +81,8 @@ struct Logs {
     size_t memory, memory_limit;
 
     size_t window, in_flight;
-    gint64 round_trip; /* the least of late, or 0 */
+    gint64 transit;   /* LookReply's, of an answer that met no queue */
+    guint generation; /* the link's at that time */
 };
 
 /* logs.c */
@@ -98,10 +99,15 @@ int failure_get(const Failure *failure, gint64 since);
 
 /* refresh.c */
 void refresh_stop(Logs *logs);
+/* Asks how the file differs from what is known. */
+FileQuery log_query(const Log *log);
+/* Takes what a ranged read, sent at `asked_at` about the file as `known`, has seen of the whole. */
+void refresh_in_passing(Log *log, const FileState *known, const FileAnswer *answer, gint64 asked_at);
 
 /* read.c */
 void read_init(Logs *logs);
-void read_note_round_trip(Logs *logs, gint64 time);
+/* Returns how long the answer waited behind others on its way here. */
+gint64 read_note_transit(Logs *logs, const LookReply *reply);
 
 /* blocks.c */
 typedef enum {

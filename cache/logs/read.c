@@ -11,8 +11,11 @@ enum {
     MIN_STREAK = 64 * 1024,
 };
 
+#define QUEUE_AIM (50 * MILLISECOND)
+
 typedef struct {
     Log *log;
+    FileState known;
     guint64 version, start, end;
     gint64 sent_at;
     bool full; /* as large as the window allowed */
@@ -23,22 +26,26 @@ void read_init(Logs *logs)
     logs->window = FIRST_WINDOW;
 }
 
-void read_note_round_trip(Logs *logs, gint64 time)
+gint64 read_note_transit(Logs *logs, const LookReply *reply)
 {
-    if (!logs->round_trip || time < logs->round_trip)
-        logs->round_trip = time;
-    else if (!logs->in_flight)
-        logs->round_trip += MIN(time - logs->round_trip, logs->round_trip) / 8;
+    guint generation = logs->link ? link_info(logs->link)->generation : logs->generation;
+    bool alone = !logs->in_flight && !reply->range;
+    if (!logs->transit || generation != logs->generation || reply->transit < logs->transit)
+        logs->transit = reply->transit;
+    else if (alone) /* Clocks drift, and routes change. */
+        logs->transit += (reply->transit - logs->transit) / 4;
+    logs->generation = generation;
+    return reply->transit - logs->transit;
 }
 
 /*
- * Whatever else uses the connection waits behind the bytes in flight. So the window is held to where a chunk
- * takes about two round trips: enough to keep the link busy, and at most one more for the others to wait.
+ * Whatever else uses the connection waits in the same queue as these bytes, so the window is held to where
+ * that wait is short. The time that a busy login node takes over a chunk delays nobody else, and does not
+ * count: smaller chunks would only give it more to do.
  */
-static void adjust_window(Logs *logs, const Chunk *chunk)
+static void adjust_window(Logs *logs, const Chunk *chunk, gint64 queued)
 {
-    double aim = 2.0 * logs->round_trip + 25 * MILLISECOND;
-    double factor = CLAMP(aim / (clock_now() - chunk->sent_at + 1), 0.8, chunk->full ? 1.3 : 1.0);
+    double factor = CLAMP((double)QUEUE_AIM / (queued + 1), 0.8, chunk->full ? 1.5 : 1.0);
     logs->window = CLAMP((size_t)(logs->window * factor), MIN_WINDOW, MAX_WINDOW);
 }
 
@@ -60,6 +67,7 @@ static void chunk_take(const Chunk *chunk, const LookReply *reply)
         log->read_failure = (Failure){0};
         log->unclear = 0;
         blocks_add(log, chunk->start, reply->range);
+        refresh_in_passing(log, &chunk->known, reply->files, chunk->sent_at);
     } else if (++log->unclear >= MAX_UNCLEAR) {
         failure_set(&log->read_failure, -EIO);
     }
@@ -71,7 +79,7 @@ static void chunk_answered(const LookReply *reply, void *data)
     g_autoptr(Log) log = chunk->log;
     log->logs->in_flight -= chunk->end - chunk->start;
     if (!reply->error)
-        adjust_window(log->logs, chunk);
+        adjust_window(log->logs, chunk, read_note_transit(log->logs, reply));
     if (chunk->version == log->version)
         chunk_take(chunk, reply);
     logs_announce(log->logs);
@@ -81,10 +89,11 @@ static void chunk_send(Log *log, guint64 start, guint64 end)
 {
     Logs *logs = log->logs;
     Chunk *chunk = g_new(Chunk, 1);
-    *chunk = (Chunk){log_ref(log), log->version, start, end, clock_now(), end - start >= chunk_size(logs)};
+    *chunk = (Chunk){log_ref(log), log->state, log->version, start, end, clock_now(), end - start >= chunk_size(logs)};
     logs->in_flight += end - start;
     blocks_set_coming(log, start, end, true);
-    LookRequest request = {.files = &(FileQuery){.path = log->path, .known = log->state},
+    FileQuery query = log_query(log);
+    LookRequest request = {.files = &query,
                            .count = 1,
                            .offset = start,
                            .length = end - start,
@@ -145,7 +154,7 @@ static void fetch_around(Log *log, guint64 start, guint64 end)
 {
     Logs *logs = log->logs;
     gint64 streak = track_reader(log, start, end);
-    guint64 reach = ABS(streak) < MIN_STREAK ? 0 : MIN((guint64)ABS(streak) * 4, logs->memory_limit / 3);
+    guint64 reach = ABS(streak) < MIN_STREAK ? 0 : MIN((guint64)ABS(streak) * 8, logs->memory_limit / 3);
     if (streak >= 0) {
         fetch(log, start, end, MIN(end + reach, log->state.size), MIN(reach / 2, chunk_size(logs)));
     } else if (blocks_want(log, start, block_limit(start, end)) == BLOCK_ABSENT) {

@@ -76,6 +76,22 @@ static void take_answer(Log *log, const FileAnswer *answer, const Batch *batch)
     log_adopt(log, answer);
 }
 
+static bool same_state(const FileState *a, const FileState *b)
+{
+    return a->size == b->size && g_str_equal(a->stamp, b->stamp);
+}
+
+/* Else a long read would stop for a look, behind all its own bytes, whenever the size is no longer fresh. */
+void refresh_in_passing(Log *log, const FileState *known, const FileAnswer *answer, gint64 asked_at)
+{
+    if (answer->change != FILE_CONTINUED || asked_at < log->asked_at || !same_state(known, &log->state) ||
+        (log->looking && !same_state(known, &answer->state)))
+        return;
+    log->asked_at = log->polled_at = asked_at;
+    log->answered_at = clock_now();
+    log_adopt(log, answer);
+}
+
 static void batch_answered(const LookReply *reply, void *data)
 {
     g_autofree Batch *batch = data;
@@ -83,7 +99,7 @@ static void batch_answered(const LookReply *reply, void *data)
     g_clear_handle_id(&batch->timer, g_source_remove);
     logs->suspects_out -= batch->aside;
     if (!reply->error)
-        read_note_round_trip(logs, clock_now() - batch->sent_at);
+        read_note_transit(logs, reply);
     for (guint i = 0; i < batch->members->len; i++) {
         Log *log = batch->members->pdata[i];
         log->looking = log->overdue = false;
@@ -110,11 +126,17 @@ static gboolean batch_overdue(void *data)
     return G_SOURCE_REMOVE;
 }
 
+FileQuery log_query(const Log *log)
+{
+    return (FileQuery){.path = log->path,
+                       .known = log->state,
+                       .recent = log->changed_at && log->asked_at - log->changed_at < SECOND};
+}
+
 /* A stat of a few unseen logs brings their ends too, since an open is likely to follow. */
 static FileQuery query_for(Log *log, bool few)
 {
-    FileQuery query = {.path = log->path, .known = log->state};
-    query.recent = log->changed_at && log->asked_at - log->changed_at < SECOND;
+    FileQuery query = log_query(log);
     if (log->wants_tail || (few && !log->known)) {
         query.tail = few ? TAIL_ALONE : TAIL_IN_CROWD;
         query.resend = lacks_tail(log);

@@ -1,5 +1,6 @@
 #include "remote/files/look.h"
 
+#include "remote/base/work.h"
 #include "remote/files/pack.h"
 
 #include <errno.h>
@@ -161,15 +162,23 @@ static bool read_reply(const Look *look, GBytes *whole, FileAnswer *answers, GBy
     return g_strcmp0(last, "end") == 0;
 }
 
+static gint64 transit_time(const char *err)
+{
+    const char *newline = strrchr(err, '\n');
+    double uptime = g_ascii_strtod(newline ? newline + 1 : err, NULL);
+    return clock_now() - (uptime > 0 && uptime < G_MAXINT32 ? (gint64)(uptime * G_USEC_PER_SEC) : 0);
+}
+
 static void look_answered(const LinkReply *sent, void *data)
 {
     Look *look = data;
+    gint64 transit = transit_time(sent->err);
     g_autofree FileAnswer *answers = g_new0(FileAnswer, look->count);
     g_autoptr(GBytes) range = NULL;
     g_autoptr(GBytes) whole = sent->error ? NULL : look->pack->unpack(sent->out, look->max_output);
     LookReply reply = {.error = sent->error && sent->error != -EMSGSIZE ? sent->error : -EIO};
     if (whole && read_reply(look, whole, answers, &range))
-        reply = (LookReply){.files = answers, .range = range};
+        reply = (LookReply){.files = answers, .range = range, .transit = transit};
     look->done(&reply, look->data);
 
     for (size_t i = 0; i < look->count; i++)

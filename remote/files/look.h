@@ -52,6 +52,8 @@ typedef struct {
     int error; /* 0; -EHOSTUNREACH if it was not sent; -ETIMEDOUT; -EIO if the answer was no good */
     const FileAnswer *files;
     GBytes *range; /* NULL unless it came whole */
+    /* From the answer's last byte being written to its arrival, plus whatever the two clocks differ by. */
+    gint64 transit;
 } LookReply;
 
 /* The request is copied; the reply is borrowed. `done` is called once, as by link_request(). */

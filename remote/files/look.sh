@@ -1,7 +1,7 @@
 #!/bin/sh
 # NONCE PACK ANCHOR OFFSET LENGTH PATH..., and for each path a line of input: STAMP SIZE FROM TAIL.
 # Prints LENGTH bytes at OFFSET of the first path, then a line for each path, and pieces of those that changed.
-# Files that did not change share one process between them.
+# Files that did not change share one process between them. Last, stderr gets the time.
 nonce=$1 pack=$2 anchor=$3 offset=$4 length=$5
 shift 5
 export LC_ALL=C
@@ -56,3 +56,4 @@ zstd) look "$@" | ZSTD_NBTHREADS=1 zstd -1 -q -c ;;
 gzip) look "$@" | gzip -1 -c ;;
 *) look "$@" ;;
 esac 3<&0
+read -r uptime _ </proc/uptime && echo "$uptime" >&2

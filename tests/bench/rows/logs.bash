@@ -96,7 +96,7 @@ row_again() { # MEGABYTES
   before=$(relay_count down)
   timed again cat "$LOG"
   compare "a $1 MB log again, after a remount" again 'first read' first
-  report_amount '  bytes moved' $(($(relay_count down) - before)) bytes 1000
+  report_amount '  bytes moved' $(($(relay_count down) - before)) bytes 10000
   assert_read "text$1"
 }
 
