@@ -1,7 +1,7 @@
 # Taking samples, and the peers.
 # shellcheck shell=bash disable=SC2034
 
-declare -A SAMPLES
+declare -gA SAMPLES
 
 wanted() { # ROW
   [[ $ROWS == *" $1 "* ]]

@@ -21,18 +21,18 @@ mount_crowd() { # [OPTION,...]
   mount_settled "state=$HOME/crowd" "$@"
 }
 
+# Into a file, cat would have the kernel copy within tmpfs, which is not what reading costs.
 cat_all() { # FOLDER
-  cd "$1" && cat jobs/*/status
+  cd "$1" && cat jobs/*/status >/dev/null
 }
 
 row_glob() {
   mount_crowd
-  cat_all "$MNT" >/dev/null
+  assert_equal "$(cat jobs/*/status | grep -cx PENDING)" "$LIVE"
   for _ in {1..9}; do
     timed tmpfs cat_all "$TMPFS"
     timed ours cat_all "$MNT"
   done
-  assert_equal "$(grep -cx PENDING "$OUT")" "$LIVE"
   compare "cat jobs/*/status, $LIVE jobs, warm" ours tmpfs tmpfs 2
 }
 
@@ -118,7 +118,7 @@ row_idle() {
       "$(awk "BEGIN { print ($(cpu_ticks "$DAEMON_PID") - ${ticks[$LINK]}) * 100 / $(getconf CLK_TCK) / 60 }")" % 0.5
     report_amount '  squeue calls in a minute' $(($(squeue_calls) - asked[$LINK])) calls 1
     report_amount "  resident, $((LIVE * 10)) in the journal" "$(resident "$DAEMON_PID")" bytes 100000000
-    cat_all "$MNT" >/dev/null
+    cat_all "$MNT"
     report_amount '  resident after cat jobs/*/status' "$(resident "$DAEMON_PID")" bytes 100000000
     unmount_cluster
   done

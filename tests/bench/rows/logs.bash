@@ -65,8 +65,9 @@ tail_all() { # GLOB
 run_many() { # COUNT: as many jobs, and an array of as many tasks, once
   remote sh -c '[ ! -d "jobs$0" ] || exit 0
     mkdir "jobs$0" "tasks$0"
-    sbatch -Q -J "array$0" -a "1-$0" -o "tasks$0/%a" --wrap "head -n 2000 text"
-    for i in $(seq "$0"); do sbatch -Q -J "one$0" -o "jobs$0/$i" --wrap "head -n 2000 text"; done' "$1"
+    sbatch -Q -J "array$0" -a "1-$0" -o "tasks$0/%a" --wrap "$1"
+    for i in $(seq "$0"); do sbatch -Q -J "one$0" -o "jobs$0/$i" --wrap "$1"; done' "$1" \
+    'tail -c +$((SLURM_JOB_ID % 2000 * 50000 + 1)) text | head -n 2000'
   await queue_is_empty
 }
 
@@ -81,7 +82,7 @@ row_tails() { # COUNT [MOST]
       mount_uncached
       timed "$kind" tail_all "${globs[$kind]}"
     done
-    assert_equal "$(grep -c ' step 1999 ' "$OUT")" "$1"
+    assert_equal "$(grep -c ' step ' "$OUT")" "$1"
     compare "tail -qn1 over $1 $kind' logs, cold" "$kind" sshfs "peer-tails-$1" "${2:-}"
   done
 }
