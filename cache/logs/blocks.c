@@ -102,20 +102,22 @@ static void evict(Logs *logs)
 static void block_fill(Block *block, guint64 start, const guint8 *bytes, size_t size)
 {
     guint64 end = start + size, old_start = block->start, old_end = block_end(block);
-    GByteArray *joined = g_byte_array_new();
     const guint8 *old = block->bytes ? g_bytes_get_data(block->bytes, NULL) : NULL;
     bool meet = old && start <= old_end && old_start <= end;
-    if (meet && old_start < start)
-        g_byte_array_append(joined, old, start - old_start);
-    g_byte_array_append(joined, bytes, size);
-    if (meet && end < old_end)
-        g_byte_array_append(joined, old + (end - old_start), old_end - end);
+    size_t before = meet && old_start < start ? start - old_start : 0;
+    size_t after = meet && end < old_end ? old_end - end : 0;
+    size_t total = before + size + after;
+    guint8 *joined = g_malloc(total);
+    if (before)
+        memcpy(joined, old, before);
+    memcpy(joined + before, bytes, size);
+    if (after)
+        memcpy(joined + before + size, old + (end - old_start), after);
 
     Logs *logs = block->log->logs;
-    size_t total = joined->len;
     block_drop_bytes(block);
-    block->start = meet ? MIN(start, old_start) : start;
-    block->bytes = g_bytes_new_take(g_realloc(g_byte_array_free(joined, FALSE), total), total);
+    block->start = start - before;
+    block->bytes = g_bytes_new_take(joined, total);
     logs->memory += total + sizeof *block;
     g_queue_push_head_link(&logs->blocks, &block->link);
 }

@@ -89,7 +89,8 @@ static void chunk_send(Log *log, guint64 start, guint64 end)
 {
     Logs *logs = log->logs;
     Chunk *chunk = g_new(Chunk, 1);
-    *chunk = (Chunk){log_ref(log), log->state, log->version, start, end, clock_now(), end - start >= chunk_size(logs)};
+    *chunk = (Chunk){
+        log_ref(log), log->state, log->version, start, end, clock_now(), end - start >= chunk_size(logs)};
     logs->in_flight += end - start;
     blocks_set_coming(log, start, end, true);
     FileQuery query = log_query(log);

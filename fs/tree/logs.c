@@ -1,6 +1,6 @@
 /*
- * The kernel keeps no attributes of these files, so each fstat() and read() learns the size, and it drops
- * cached pages by itself when size or time have changed.
+ * The kernel keeps the attributes of these files only for a moment, and only while they are open. So fstat()
+ * and read() learn the size, and it drops cached pages by itself when size or time have changed.
  */
 #include "fs/tree/item.h"
 
@@ -154,6 +154,7 @@ static int log_stat(Request *request, Node *node, Attributes *out)
     out->size = known.size;
     out->mtime = known.exists ? known.mtime : item->job->changed;
     out->revision = item->revision;
+    out->steady = item->followers && !request->hasty;
     return 0;
 }
 
@@ -173,7 +174,9 @@ static int log_open(Request *request, Handle *handle)
     if (error || (error = refresh(request, item, LOG_CONTENT)))
         return error;
 
-    item->followers++;
+    /* What another reader was told a moment ago may be older than what this one is owed. */
+    if (item->followers++)
+        kernel_forget_attributes(item->tree->kernel, handle->node);
     if (item->log)
         log_follow(item->log);
     if (!item->remote_path)
@@ -191,6 +194,7 @@ static void log_release(Handle *handle)
 {
     Item *item = item_of(handle->node);
     item->followers--;
+    kernel_forget_attributes(item->tree->kernel, handle->node);
     if (item->log)
         log_unfollow(item->log);
     if (!item->remote_path)

@@ -92,7 +92,8 @@ int main(int argc, char **argv)
 
     g_autoptr(Config) config = config_load("/nonexistent", &error);
     g_autoptr(Server) server =
-        config ? config_server(config, "cluster", "/", (char *[]){NULL}, (const char *[]){NULL}, &error) : NULL;
+        config ? config_server(config, "cluster", "/", (char *[]){NULL}, (const char *[]){NULL}, &error)
+               : NULL;
     Database *database = server ? database_open(argv[1], &warning, &error) : NULL;
     if (!database)
         errx(1, "%s", error);

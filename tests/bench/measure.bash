@@ -1,5 +1,5 @@
 # Taking samples, and the peers.
-# shellcheck shell=bash disable=SC2034
+# shellcheck shell=bash disable=SC2034,SC2119,SC2120,SC2153
 
 declare -gA SAMPLES
 

@@ -1,5 +1,5 @@
 # Many jobs. Slurm holds them, and the journal has them as if they had been saved, behind nine times as many old ones.
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034,SC2153
 
 LIVE=0
 
@@ -130,7 +130,7 @@ main() {
   count_calls
   if wanted calls; then grow_to 10; fi
   measure calls 1
-  for live in 1000 10000; do
+  for live in $((CROWD / 10)) "$CROWD"; do
     grow_to "$live"
     measure glob
     measure list
