@@ -95,33 +95,35 @@ squeue_calls() {
   sed -n 's/^squeue_calls: //p' "$MNT/connection"
 }
 
-# An idle mount asks once a minute, so this takes one, and all links share it.
-row_idle() {
-  local -A pid ticks asked
-  local ROW=idle MNT
+# An idle mount asks once a minute, so this row takes one. All links share it, and other rows run meanwhile.
+idle_begin() {
+  local MNT
+  declare -gA IDLE_PID IDLE_TICKS IDLE_CALLS
   for LINK in $LINKS; do
-    MNT=$HOME/mnt-$LINK DAEMON_PID=''
+    MNT=$HOME/mnt-$LINK
     mkdir -p "$MNT"
     cp -rT "$HOME/crowd" "$HOME/crowd-$LINK"
     mount_settled "state=$HOME/crowd-$LINK"
-    pid[$LINK]=$DAEMON_PID
+    sleep 1
+    IDLE_PID[$LINK]=$DAEMON_PID IDLE_TICKS[$LINK]=$(cpu_ticks "$DAEMON_PID") IDLE_CALLS[$LINK]=$(squeue_calls)
+    DAEMON_PID=''
   done
-  sleep 2
-  for LINK in $LINKS; do
-    MNT=$HOME/mnt-$LINK
-    ticks[$LINK]=$(cpu_ticks "${pid[$LINK]}") asked[$LINK]=$(squeue_calls)
-  done
-  sleep 60
-  for LINK in $LINKS; do
-    MNT=$HOME/mnt-$LINK DAEMON_PID=${pid[$LINK]}
-    report_amount "idle, $LIVE live: share of a core" \
-      "$(awk "BEGIN { print ($(cpu_ticks "$DAEMON_PID") - ${ticks[$LINK]}) * 100 / $(getconf CLK_TCK) / 60 }")" % 0.5
-    report_amount '  squeue calls in a minute' $(($(squeue_calls) - asked[$LINK])) calls 1
-    report_amount "  resident, $((LIVE * 10)) in the journal" "$(resident "$DAEMON_PID")" bytes 100000000
-    cat_all "$MNT"
-    report_amount '  resident after cat jobs/*/status' "$(resident "$DAEMON_PID")" bytes 100000000
-    unmount_cluster
-  done
+  IDLE_SINCE=$SECONDS
+  cd "$HOME" || return
+}
+
+row_idle() {
+  local MNT=$HOME/mnt-$LINK minutes ticks
+  while ((SECONDS <= IDLE_SINCE + 60)); do sleep 1; done
+  DAEMON_PID=${IDLE_PID[$LINK]} minutes=$(((SECONDS - IDLE_SINCE) / 60))
+  ticks=$(($(cpu_ticks "$DAEMON_PID") - IDLE_TICKS[$LINK]))
+  report_amount "idle, $LIVE live: share of a core" \
+    "$(awk "BEGIN { print $ticks * 100 / $(getconf CLK_TCK) / 60 / $minutes }")" % 0.5
+  report_amount '  squeue calls a minute' $((($(squeue_calls) - IDLE_CALLS[$LINK]) / minutes)) calls 1
+  report_amount "  resident, $((LIVE * 10)) in the journal" "$(resident "$DAEMON_PID")" bytes 100000000
+  cat_all "$MNT"
+  report_amount '  resident after cat jobs/*/status' "$(resident "$DAEMON_PID")" bytes 100000000
+  unmount_cluster
 }
 
 main() {
@@ -132,10 +134,11 @@ main() {
   measure calls 1
   for live in $((CROWD / 10)) "$CROWD"; do
     grow_to "$live"
+    if wanted idle; then idle_begin; fi
     measure glob
     measure list
     measure mount
-    if wanted idle; then row_idle; fi
+    measure idle
   done
   measure calls 64
 }
