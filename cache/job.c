@@ -127,6 +127,11 @@ bool job_has_ended(const Job *job, int task)
     return !job->ledger->unconfirmed && (state_is_final(state) || g_str_equal(state, "UNKNOWN"));
 }
 
+bool job_is_live(const Job *job)
+{
+    return !job_is_draft(job) && !job_has_ended(job, NO_TASK);
+}
+
 bool job_has_started(const Job *job, int task)
 {
     const Record *record = job_record(job, task);
@@ -217,6 +222,15 @@ char *job_history_name(const Job *job)
     if (!job->record)
         return g_strdup_printf("%s-unknown.%" G_GINT64_FORMAT, name, job->key);
     return g_strdup_printf("%s-%u", name, job->record->id);
+}
+
+char *job_path(const Job *job, int task)
+{
+    g_autofree char *tail = task == NO_TASK ? g_strdup("") : g_strdup_printf("/tasks/%d", task);
+    if (job->place != PLACE_HISTORY)
+        return g_strconcat("jobs/", job->dir, tail, NULL);
+    g_autofree char *day = job_day(job), *name = job_history_name(job);
+    return g_strconcat("history/", day, "/", name, tail, NULL);
 }
 
 char *job_day(const Job *job)

@@ -96,6 +96,8 @@ const char *job_workdir(const Job *job);
 
 /* Whether it is a draft, rejected or not: nothing of it is on its way to Slurm. */
 bool job_is_draft(const Job *job);
+/* Whether it is neither a draft nor over. */
+bool job_is_live(const Job *job);
 /* Whether it has run at some time, so that a file at its log's path is its own. */
 bool job_has_started(const Job *job, int task);
 /* Names one attempt of it, for logs_get(). */
@@ -107,3 +109,5 @@ Job *job_latest(Job *job);
 char *job_history_name(const Job *job);
 /* "2026-12-25": the day of submission, in this machine's zone. */
 char *job_day(const Job *job);
+/* Where it is, from the mount's root. */
+char *job_path(const Job *job, int task);

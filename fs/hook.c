@@ -119,15 +119,6 @@ static gboolean start_next(void *data)
     return G_SOURCE_REMOVE;
 }
 
-static char *job_path(const Hook *hook, const Job *job)
-{
-    if (job->place != PLACE_HISTORY)
-        return g_build_filename(hook->mountpoint, "jobs", job->dir, NULL);
-    g_autofree char *day = job_day(job);
-    g_autofree char *name = job_history_name(job);
-    return g_build_filename(hook->mountpoint, "history", day, name, NULL);
-}
-
 static GStrv describe(const Hook *hook, const Job *job, const char *previous)
 {
     const Record *record = job_record(job, NO_TASK);
@@ -135,7 +126,8 @@ static GStrv describe(const Hook *hook, const Job *job, const char *previous)
     bool exited = record && job_has_ended(job, NO_TASK) && record->exit_code >= 0;
     g_autofree char *exit_code = exited ? g_strdup_printf("%d", record->exit_code) : NULL;
     g_autofree char *id = job_id(job, NO_TASK);
-    g_autofree char *path = job_path(hook, job);
+    g_autofree char *place = job_path(job, NO_TASK);
+    g_autofree char *path = g_build_filename(hook->mountpoint, place, NULL);
     const char *const pairs[][2] = {
         {"SLURMFS_JOB", job->dir},
         {"SLURMFS_ID", id},

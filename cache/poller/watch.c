@@ -182,7 +182,7 @@ bool watch_is_attended(Cache *cache)
 
     for (g_hash_table_iter_init(&iter, cache->watch->jobs);
          g_hash_table_iter_next(&iter, (void **)&job, NULL);)
-        if (job->ledger->watchers && !job_is_draft(job) && !job_has_ended(job, NO_TASK))
+        if (job->ledger->watchers && job_is_live(job))
             return true;
     return cache->watch->general > 0;
 }

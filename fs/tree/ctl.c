@@ -93,7 +93,7 @@ static const char *obstacle_to_submit(const Order *order, const Job *job, char *
         return "there is no spec.yaml";
     if (!again && !job_is_draft(job))
         return "the job has been submitted; `resubmit` runs an ended one again";
-    if (!job_is_draft(job) && !job_has_ended(job, NO_TASK))
+    if (job_is_live(job))
         return "the job has not ended; `cancel` it first";
     if (*order->argument && array && !(*tasks = tasks_in_phase(job, "error")))
         return "no task has failed";

@@ -112,11 +112,6 @@ int desk_stat(Request *request, Node *node, Attributes *out)
     return 0;
 }
 
-static bool is_live(const Job *job)
-{
-    return !job_is_draft(job) && !job_has_ended(job, NO_TASK);
-}
-
 int desk_await_writable(Request *request, Item *item, const char *path)
 {
     Item *top = item_job_folder(item);
@@ -129,7 +124,7 @@ int desk_await_writable(Request *request, Item *item, const char *path)
     int error = save_await(request, tree, top->job, AWAIT_COMPILED);
     if (error || (error = jobs_load(tree->cache->jobs, top->job)))
         return error;
-    if (!is_live(top->job) || (desk_is_litter(path) && !desk_is_frozen(top->job, path)))
+    if (!job_is_live(top->job) || (desk_is_litter(path) && !desk_is_frozen(top->job, path)))
         return 0;
 
     /* It may have ended, or been refused, since anyone looked. */
@@ -221,7 +216,7 @@ int desk_remove(Request *request, Node *node, const char *name, bool is_folder)
         return error;
 
     if (is_generated(node, name) || desk_is_frozen(job, path) || job->protected) {
-        if (is_generated(node, name) ? job_is_draft(job) : !is_live(job) && !is_folder)
+        if (is_generated(node, name) ? job_is_draft(job) : !job_is_live(job) && !is_folder)
             hide(request, folder, name);
         if (!job->protected || !desk_is_litter(path))
             return 0;

@@ -3,15 +3,6 @@
 #include "cache/history.h"
 #include "cache/poller/poller.h"
 
-char *job_path(const Job *job, int task)
-{
-    g_autofree char *tail = task == NO_TASK ? g_strdup("") : g_strdup_printf("/tasks/%d", task);
-    if (job->place != PLACE_HISTORY)
-        return g_strconcat("jobs/", job->dir, tail, NULL);
-    g_autofree char *day = job_day(job), *name = job_history_name(job);
-    return g_strconcat("history/", day, "/", name, tail, NULL);
-}
-
 static char *render_target(const Item *item)
 {
     g_autofree char *path = job_path(item->job, item->task);

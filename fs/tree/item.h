@@ -180,8 +180,6 @@ extern const NodeType jobs_type, tasks_type, history_type, by_id_type, by_state_
 Node *job_folder(Item *parent, const char *name, Job *job, int task);
 /* 0 once `listed` may be shown. */
 int jobs_await_listing(Request *request, Tree *tree, GPtrArray **listed);
-/* Where the job is, from the mount's root. */
-char *job_path(const Job *job, int task);
 /* Its folder in by-state/, or NULL. */
 const char *state_folder(const char *status);
 bool job_name_is_generated(const char *name);

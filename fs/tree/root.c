@@ -27,6 +27,7 @@ static char *render_readme(const Item *item)
         "In a job:  info, diagnosis (why it waits or failed), usage, stderr, work/, tasks/, shell,\n"
         "           ctl (echo cancel, hold, release, requeue or resubmit into it).\n"
         "Here:      queue, overview.html, events, connection, history/, by-state/, cluster/, shell.\n"
+        "In vim, E512 means that the spec was rejected: read error, mend, and save with :w!\n"
         "\n"
         "Unmount with fusermount3 -u; jobs keep running. The manual: man 5 slurmfs\n",
         name);

@@ -174,7 +174,7 @@ static void finish(Edit *edit)
 {
     Tree *tree = edit->tree;
     Compiled *compiled = compilation_result(edit->compilation);
-    if (!job_is_draft(edit->job) && !job_has_ended(edit->job, NO_TASK)) {
+    if (job_is_live(edit->job)) {
         ignore(edit, "the job is live");
         return;
     }
@@ -329,7 +329,7 @@ void save_request(Tree *tree, Job *job, const Process *writer, pid_t thread, con
     if (!edit)
         return;
 
-    if (!job_is_draft(job) && !job_has_ended(job, NO_TASK)) {
+    if (job_is_live(job)) {
         ignore(edit, "the job is live");
     } else if (is_restoration(edit, spec->data, writer)) {
         g_clear_pointer(&edit->restorable, g_bytes_unref);
