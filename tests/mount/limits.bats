@@ -138,7 +138,7 @@ grows_linearly() { # SHAPE
   cost_of "$1" 5000
   small=("$spent" "$peak")
   cost_of "$1" 40000
-  echo "# $1: ${small[0]}0 ms and ${small[1]} KiB for 5,000, ${spent}0 ms and $peak KiB for 40,000" >&3
+  echo "# $1: $((small[0] * 10)) ms and ${small[1]} KiB for 5,000, $((spent * 10)) ms and $peak KiB for 40,000" >&3
   ((spent <= 20 * (small[0] + 2) && peak <= 8 * small[1]))
   unmount_cluster
 }
