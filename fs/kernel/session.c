@@ -4,11 +4,13 @@
 
 #include <glib-unix.h>
 #include <linux/fuse.h>
+#include <sched.h>
 #include <unistd.h>
 
 enum {
     TICK_MS = 50,
     REQUESTS_PER_TURN = 32,
+    LINGER_US = 50,
 };
 
 /* A wait that is about to end by itself is allowed to, whatever the signal. */
@@ -176,12 +178,23 @@ void kernel_wake(Kernel *kernel)
     }
 }
 
+/* In a walk the next request follows within microseconds, and to be woken for it takes longer than that. */
+static int receive(Kernel *kernel)
+{
+    gint64 until = g_get_monotonic_time() + LINGER_US;
+    int size;
+    while ((size = fuse_session_receive_buf(kernel->session, &kernel->buffer)) == -EAGAIN &&
+           g_get_monotonic_time() < until)
+        sched_yield();
+    return size;
+}
+
 static gboolean on_readable(int fd, GIOCondition condition, void *data)
 {
     Kernel *kernel = data;
 
     for (int served = 0; served < REQUESTS_PER_TURN; served++) {
-        int size = fuse_session_receive_buf(kernel->session, &kernel->buffer);
+        int size = receive(kernel);
         if (size == -EAGAIN || size == -EINTR)
             break;
         if (size <= 0 || fuse_session_exited(kernel->session)) {
@@ -246,6 +259,8 @@ Kernel *kernel_mount(const KernelOptions *options)
     int fd = fuse_session_fd(kernel->session);
     g_unix_set_fd_nonblocking(fd, TRUE, NULL);
     kernel->source = g_unix_fd_add(fd, G_IO_IN | G_IO_ERR | G_IO_HUP, on_readable, kernel);
+    /* It never does. But GLib guards against that by taking the descriptor out, and waking itself twice. */
+    g_source_set_can_recurse(g_main_context_find_source_by_id(NULL, kernel->source), TRUE);
     return kernel;
 }
 

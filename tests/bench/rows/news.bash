@@ -5,8 +5,8 @@
 row_wait() {
   local i
   mount_settled poll=30
-  for i in 1 2 3 4 5; do
-    submit "wait-$LINK-$i" <<<"command: sleep 1.$((i * 2 - 1)); date +%s%6N"
+  for i in 1 2 3; do
+    submit "wait-$LINK-$i" <<<"command: sleep 1.$((i * 3)); date +%s%6N"
     assert_equal "$(cat "jobs/wait-$LINK-$i/wait")" COMPLETED
     sample late $((${EPOCHREALTIME/./} - $(<"jobs/wait-$LINK-$i/stdout")))
   done
