@@ -49,7 +49,8 @@ LogStat log_peek(Log *log);
 
 typedef enum {
     LOG_SIZE,    /* for stat() */
-    LOG_CONTENT, /* for open(): the same trip brings the file's end, or all of a small file */
+    LOG_CONTENT, /* the same trip brings the file's end, or all of a small file */
+    LOG_OPEN,    /* as that, for a reader who starts: it gets no part of a file that was replaced before */
 } LogNeed;
 
 /*

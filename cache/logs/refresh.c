@@ -255,8 +255,11 @@ static bool is_fresh(Log *log, LogNeed need, gint64 since)
 {
     if (!log->answered_at || log->asked_at < log->sealed_at)
         return false;
-    if (need == LOG_CONTENT && lacks_tail(log))
+    if (need != LOG_SIZE && lacks_tail(log))
         return false;
+    /* Else the reader would get cached blocks of the old file, and the rest from the new. */
+    if (need == LOG_OPEN && log->state.size > BLOCK && !log->sealed_at && !log->prefetched)
+        return log->asked_at >= since;
     gint64 life = log->prefetched ? FRESH_PREFETCHED : FRESH;
     if (log->sealed_at)
         life = MAX(life, MIN((log->answered_at - log->stirred_at) / 2, FRESH_SETTLED));
@@ -271,7 +274,7 @@ int log_refresh(Log *log, LogNeed need, gint64 since)
         int error = logs_offline(log->logs) ? -EHOSTUNREACH : failure_get(&log->look_failure, since);
         if (!log->loaded || (!error && !(log->overdue && log->known))) {
             log->prefetched &= log->queued || log->looking || log->loading;
-            log->wants_tail |= need == LOG_CONTENT;
+            log->wants_tail |= need != LOG_SIZE;
             ask(log);
             if (!log->loaded || !error)
                 return NOT_YET;
@@ -279,7 +282,7 @@ int log_refresh(Log *log, LogNeed need, gint64 since)
         if (!log->known)
             return error;
     }
-    return need == LOG_CONTENT && log->state.denied ? -EACCES : 0;
+    return need != LOG_SIZE && log->state.denied ? -EACCES : 0;
 }
 
 void log_prefetch(Log *log, LogNeed need)
@@ -288,7 +291,7 @@ void log_prefetch(Log *log, LogNeed need)
     if (is_fresh(log, need, now) || log->suspect)
         return;
     log->prefetched = true;
-    log->wants_tail |= need == LOG_CONTENT;
+    log->wants_tail |= need != LOG_SIZE;
     ask(log);
 }
 

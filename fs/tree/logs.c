@@ -171,7 +171,7 @@ static int log_open(Request *request, Handle *handle)
         item->job->record && job_has_started(item->job, item->task) && !job_has_ended(item->job, item->task);
     if (!item->remote_path && (!running || item_is_stale(handle->node)))
         error = job_prepare(request, item);
-    if (error || (error = refresh(request, item, LOG_CONTENT)))
+    if (error || (error = refresh(request, item, LOG_OPEN)))
         return error;
 
     /* What another reader was told a moment ago may be older than what this one is owed. */
