@@ -67,7 +67,7 @@ never_started() { # NAME CAUSE
   remote_write .bash_profile <<<"PATH=\$PATH:$APPTAINER"
   make_root root
   remote_write image.def <<<$'Bootstrap: scratch\n%files\n  root/* /\n%environment\n  export A=theirs'
-  remote "$APPTAINER/apptainer" -q build image.sif image.def
+  remote bash -lc 'apptainer -q build image.sif image.def'
   TOKEN=sesame mount_cluster
   run_in 'image: ~/image.sif, runtime: apptainer'
   judge_runs
