@@ -185,13 +185,19 @@ int run_make(Operation *op)
     return error ? error : answer_entry(op, node);
 }
 
+/* A link that the kernel asks for each time never goes stale, and may outlive its name by a late FORGET. */
+static bool may_vanish(Node *node)
+{
+    return !node || is_stale(node) || (node->fleeting && node->type->readlink);
+}
+
 int run_remove(Operation *op)
 {
-    Node *folder = op->node, *child = node_child(folder, op->name);
+    Node *folder = op->node;
     int error = -EPERM;
 
     if (op->request.hasty)
-        error = !child || is_stale(child) ? 0 : -EBUSY;
+        error = may_vanish(node_child(folder, op->name)) ? 0 : -EBUSY;
     else if (folder->type->remove)
         error = folder->type->remove(&op->request, folder, op->name, S_ISDIR(op->mode));
     if (error)

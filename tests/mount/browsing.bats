@@ -26,11 +26,16 @@ await_event() { # KINDS PATH
   await_event CREATE "by-state/pending/other-$id"
   assert_equal "$(within ls by-state/pending)" $'mine\n'"other-$id"
 
+  python3 -c 'import os, time; os.open("by-state/pending/mine", os.O_PATH | os.O_NOFOLLOW); print(flush=True); time.sleep(99)' \
+    >"$HOME/holding" 3>&- &
+  holder=$!
+  await test -s "$HOME/holding"
   remote scancel "$mine"
   echo refresh >ctl
   await_event 'MODIFY|ATTRIB' jobs/mine/status
   await_event 'MODIFY|ATTRIB' jobs/mine
   await_event DELETE by-state/pending/mine
+  kill "$holder"
   await_event CREATE by-state/cancelled/mine
   assert_equal "$(within cat by-state/cancelled/mine/status)" CANCELLED
   refute within test -L by-state/pending/mine
