@@ -11,6 +11,8 @@ enum {
     GAP_SECONDS = 120,
     RECHECK_SECONDS = 15 * 60,
     OVERLAP_SECONDS = 10 * 60,
+    /* A window leaves out its last second, and the cluster's clock may be ahead of this one. */
+    AHEAD_SECONDS = 10 * 60,
 };
 
 static const gint64 catch_up_patience = 3 * G_TIME_SPAN_SECOND;
@@ -116,8 +118,8 @@ int history_need_day(Cache *cache, const char *day, gint64 since)
         return error;
 
     g_autoptr(GDateTime) end = g_date_time_add_days(start, 1);
-    gint64 now = clock_epoch(), until = MIN(g_date_time_to_unix(end), now);
-    gint64 lifetime = until == now ? MAX(G_TIME_SPAN_MINUTE, poller_max_age(cache)) : G_TIME_SPAN_HOUR;
+    gint64 now = clock_epoch(), until = MIN(g_date_time_to_unix(end), now + AHEAD_SECONDS);
+    gint64 lifetime = until >= now ? MAX(G_TIME_SPAN_MINUTE, poller_max_age(cache)) : G_TIME_SPAN_HOUR;
     Lookup *lookup = NULL;
 
     error = lookup_state(cache, g_strconcat("day ", day, NULL), lifetime, since, &lookup);
@@ -249,7 +251,8 @@ static void catch_up(Cache *cache)
 
     history->catching_up = true;
     history->window_end = MIN(from + DAY_SECONDS, now);
-    account_window(cache, from, history->window_end, window_answered, cache);
+    account_window(cache, from, history->window_end + (history->window_end == now ? AHEAD_SECONDS : 0),
+                   window_answered, cache);
 }
 
 void history_after_poll(Cache *cache, gint64 previous)

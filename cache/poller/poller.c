@@ -193,11 +193,11 @@ int poller_refresh(Cache *cache, gint64 since)
     return failed || state == LINK_DOWN || state == LINK_REFUSED ? -EHOSTUNREACH : NOT_YET;
 }
 
-/* Ids start again from the bottom one day, so even a low one has squeue asked. */
+/* Ids start again from the bottom one day, so even a low one has squeue asked. sacct may bring any. */
 int poller_need_id(Cache *cache, guint32 id, gint64 since)
 {
     int result = poller_need_all(cache, since);
-    return id >= cache->poller->highest_id ? result : 0;
+    return id >= cache->poller->highest_id || history_is_catching_up(cache) ? result : 0;
 }
 
 int poller_need_newest(Cache *cache, gint64 since)

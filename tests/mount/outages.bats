@@ -262,3 +262,13 @@ END
   assert_ends_whole
   assert_equal "$(within ls jobs | xargs)" 'counter moved-1 moved1'
 }
+
+@test "a job that only accounting saw is found though this machine's clock is behind" {
+  use_faulty_machine
+  set_machine clock -120
+  wrap squeue <<<'"$REAL" "$@" | head -n 1'
+  id=$(remote sbatch --parsable -J brief --wrap true)
+  await_output COMPLETED remote sacct -nXP -o state -j "$id"
+  mount_cluster
+  await_output "brief-$id" within ls jobs
+}
