@@ -5,8 +5,10 @@
 #include "cache/outbox/parts.h"
 #include "cache/poller/parts.h"
 
+#include <malloc.h>
+
 enum {
-    SWEEP_SECONDS = 60,
+    SWEEP_SECONDS = 15,
     LAST_TURNS = 100,
 };
 
@@ -93,11 +95,25 @@ static void on_link(void *data)
     cache_news(cache);
 }
 
+static void on_evicted(Job *job, void *data)
+{
+    Cache *cache = data;
+    /* Any other working directory may be shared with jobs that stay. */
+    if (job->plan && job->plan->stage && job_workdir(job) &&
+        g_str_has_prefix(job_workdir(job), job->plan->stage))
+        browser_forget(cache->browser, job_workdir(job));
+}
+
 static gboolean sweep(void *data)
 {
     Cache *cache = data;
     history_sweep(cache);
-    jobs_evict(cache->jobs);
+    jobs_evict(cache->jobs, on_evicted, cache);
+    details_sweep(cache->details);
+    logs_sweep(cache->logs);
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
     return G_SOURCE_CONTINUE;
 }
 

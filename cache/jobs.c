@@ -4,8 +4,6 @@
 
 #include <string.h>
 
-static const gint64 unused_for = 5 * 60 * G_TIME_SPAN_SECOND;
-
 static int compare_keys(const void *a, const void *b, void *unused)
 {
     gint64 left = *(const gint64 *)a, right = *(const gint64 *)b;
@@ -245,7 +243,7 @@ Job *jobs_by_key(Jobs *jobs, gint64 key)
     return g_tree_lookup(jobs->by_key, &key);
 }
 
-void jobs_evict(Jobs *jobs)
+void jobs_evict(Jobs *jobs, void (*leaving)(Job *job, void *data), void *data)
 {
     /* While commits fail, memory holds the only copy. */
     if (journal_error(jobs->journal))
@@ -255,8 +253,9 @@ void jobs_evict(Jobs *jobs)
     for (guint i = 0; i < known->len; i++) {
         Job *job = known->pdata[i];
         if (job->place != PLACE_HISTORY || job->references > 1 || job_is_open(job) ||
-            now - job->ledger->used_at < unused_for)
+            now - job->ledger->used_at < JOB_UNUSED_AFTER)
             continue;
+        leaving(job, data);
         table_day(jobs, job->ledger->day)->whole = false;
         table_unindex(jobs, job);
     }

@@ -48,7 +48,6 @@ void jobs_move(Jobs *jobs, Job *job, JobPlace place, const char *dir);
 /* Gives an ended job's directory to a new draft with the same files, and moves the job to history/. */
 Job *jobs_succeed(Jobs *jobs, Job *job);
 
-Job *jobs_by_key(Jobs *jobs, gint64 key);
 /* Whether the mount must go on polling it or acting for it. */
 bool job_is_open(const Job *job);
 
@@ -57,7 +56,7 @@ int jobs_recall_day(Jobs *jobs, const char *name);
 void jobs_recall_id(Jobs *jobs, guint32 id, void (*done)(void *data), void *data);
 void jobs_recall_key(Jobs *jobs, gint64 key, void (*done)(void *data), void *data);
 /* Drops from memory what history/ holds and nobody has used for a while. */
-void jobs_evict(Jobs *jobs);
+void jobs_evict(Jobs *jobs, void (*leaving)(Job *job, void *data), void *data);
 
 /* Between the table's own files. */
 void table_index(Jobs *jobs, Job *job);

@@ -100,6 +100,11 @@ void details_expire(Details *details)
     shelf_expire(details->shelf);
 }
 
+void details_sweep(Details *details)
+{
+    shelf_sweep(details->shelf);
+}
+
 static bool is_filled(GBytes *bytes)
 {
     return bytes && g_bytes_get_size(bytes);

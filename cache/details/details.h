@@ -17,6 +17,8 @@ void details_free(Details *details);
 
 /* Forgets the answers about what is live. */
 void details_expire(Details *details);
+/* Drops the answers about jobs that have left memory. */
+void details_sweep(Details *details);
 
 typedef enum {
     DETAIL_USAGE,           /* from sacct, or sstat while it runs */

@@ -119,18 +119,32 @@ static void set_content(Shelf *shelf, Entry *entry, GBytes *content)
     shelf->bytes += content ? g_bytes_get_size(content) : 0;
 }
 
+static void drop_entry(Shelf *shelf, Entry *entry)
+{
+    if (entry->fetching)
+        return;
+    set_content(shelf, entry, NULL);
+    shelf->bytes -= ENTRY_BYTES;
+    g_queue_unlink(&shelf->oldest_first, &entry->place);
+    g_hash_table_remove(shelf->entries, entry);
+}
+
+void shelf_sweep(Shelf *shelf)
+{
+    for (GList *link = shelf->oldest_first.head, *next = NULL; link; link = next) {
+        Entry *entry = link->data;
+        next = link->next;
+        if (!jobs_by_key(shelf->jobs, entry->job_key))
+            drop_entry(shelf, entry);
+    }
+}
+
 static void make_room(Shelf *shelf)
 {
     for (GList *link = shelf->oldest_first.head, *next = NULL; link && shelf->bytes > MOST_BYTES;
          link = next) {
-        Entry *entry = link->data;
         next = link->next;
-        if (entry->fetching)
-            continue;
-        set_content(shelf, entry, NULL);
-        shelf->bytes -= ENTRY_BYTES;
-        g_queue_unlink(&shelf->oldest_first, link);
-        g_hash_table_remove(shelf->entries, entry);
+        drop_entry(shelf, link->data);
     }
 }
 

@@ -12,6 +12,7 @@
 Shelf *shelf_new(Link *link, Jobs *jobs, gint64 max_age, void (*news)(void *data), void *data);
 void shelf_free(Shelf *shelf);
 void shelf_expire(Shelf *shelf);
+void shelf_sweep(Shelf *shelf);
 
 /* As details_need() and details_peek(). */
 int shelf_need(Shelf *shelf, const Source *source, Job *job, int task, gint64 since);

@@ -311,7 +311,7 @@ static bool prepare(Database *database, char **warning, char **error)
     if (code == SQLITE_OK)
         code = sqlite3_exec(database->sqlite,
                             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
-                            "PRAGMA journal_size_limit = 8388608",
+                            "PRAGMA journal_size_limit = 8388608; PRAGMA cache_size = -512",
                             NULL, NULL, NULL);
     if (code == SQLITE_OK && format != FORMAT)
         code = sqlite3_exec(database->sqlite, schema, NULL, NULL, NULL);

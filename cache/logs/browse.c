@@ -127,6 +127,13 @@ void browser_free(Browser *browser)
     g_free(browser);
 }
 
+void browser_forget(Browser *browser, const char *path)
+{
+    const Folder *folder = g_hash_table_lookup(browser->folders, path);
+    if (folder && !folder->asked_at)
+        g_hash_table_remove(browser->folders, path);
+}
+
 int browser_list(Browser *browser, const char *path, gint64 since, GPtrArray **entries)
 {
     const Listing *listing;

@@ -16,6 +16,7 @@ typedef struct Browser Browser;
 Browser *browser_new(Link *link, void (*news)(void *data), void *data);
 /* After link_free(). */
 void browser_free(Browser *browser);
+void browser_forget(Browser *browser, const char *path);
 
 /* Paths are absolute. Results are borrowed until the next turn of the loop. */
 

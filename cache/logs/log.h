@@ -39,6 +39,7 @@ struct Log {
     Logs *logs;
     guint refs;
     GList idle_link;
+    gint64 idle_since;
     char *path, *key;
 
     bool known;

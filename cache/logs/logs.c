@@ -16,6 +16,7 @@ enum {
 
 /* The kernel repeats a failed read at once; that one must not wait all over again. */
 #define FAILURE_MEMORY (500 * MILLISECOND)
+#define IDLE_LIFE (120 * SECOND)
 
 typedef struct {
     guint64 format, version;
@@ -202,11 +203,22 @@ void logs_free(Logs *logs)
     g_free(logs);
 }
 
-static void drop_oldest_idle(Logs *logs)
+static void drop_idle(Log *log)
 {
-    Log *log = g_queue_pop_tail_link(&logs->idle)->data;
+    g_queue_unlink(&log->logs->idle, &log->idle_link);
     log_save(log);
-    g_hash_table_remove(logs->all, log->key);
+    g_hash_table_remove(log->logs->all, log->key);
+}
+
+void logs_sweep(Logs *logs)
+{
+    gint64 now = clock_now();
+    for (GList *link = logs->idle.head, *next = NULL; link; link = next) {
+        Log *log = link->data;
+        next = link->next;
+        if (now - log->idle_since >= IDLE_LIFE && (log->sealed_at || !g_hash_table_size(log->blocks)))
+            drop_idle(log);
+    }
 }
 
 Log *logs_get(Logs *logs, const char *path, const char *run)
@@ -218,7 +230,7 @@ Log *logs_get(Logs *logs, const char *path, const char *run)
         return log_ref(log);
 
     while (logs->idle.length >= MAX_IDLE)
-        drop_oldest_idle(logs);
+        drop_idle(g_queue_peek_tail(&logs->idle));
     log = g_new(Log, 1);
     *log = (Log){.logs = logs,
                  .refs = 1,
@@ -240,8 +252,10 @@ Log *log_ref(Log *log)
 
 void log_unref(Log *log)
 {
-    if (log && --log->refs == 0)
-        g_queue_push_head_link(&log->logs->idle, &log->idle_link);
+    if (!log || --log->refs)
+        return;
+    log->idle_since = clock_now();
+    g_queue_push_head_link(&log->logs->idle, &log->idle_link);
 }
 
 LogStat log_peek(Log *log)

@@ -21,6 +21,8 @@ typedef struct {
 Logs *logs_new(Link *link, const LogsOptions *options);
 /* After link_free(), and once every Log is released. */
 void logs_free(Logs *logs);
+/* Drops from memory the logs that nothing holds and that the disk can bring back. */
+void logs_sweep(Logs *logs);
 
 /*
  * A reference to the file at the absolute `path` as written by `run`, which names one attempt of one job.

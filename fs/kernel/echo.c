@@ -56,6 +56,9 @@ struct Echo {
 static int repeat(const Message *message)
 {
     const char *path = message->path;
+    /* It fails, as a folder cannot be linked, but not before the kernel has asked for the name afresh. */
+    if (message->kind == ECHO_UNUSED)
+        return link(".", path);
     if (message->kind == ECHO_MODIFIED)
         return utimensat(AT_FDCWD, path, (struct timespec[]){{0, UTIME_OMIT}, {0, UTIME_NOW}},
                          AT_SYMLINK_NOFOLLOW);
@@ -66,7 +69,7 @@ static int repeat(const Message *message)
     return S_ISLNK(message->mode) ? symlink(".", path) : mknod(path, S_IFREG | 0600, 0);
 }
 
-static bool is_watched(const Message *message)
+static bool is_wanted(const Message *message, const char *mountpoint)
 {
     static Watches *watches;
     static gint64 found_at, rested_at;
@@ -77,6 +80,11 @@ static bool is_watched(const Message *message)
         watches_free(watches);
         watches = watches_find();
         rested_at = found_at + REST_PER_SEARCH * (clock_now() - found_at);
+    }
+    /* getcwd() fails in a folder whose name the kernel has dropped. */
+    if (message->kind == ECHO_UNUSED) {
+        g_autofree char *path = g_canonicalize_filename(message->path, mountpoint);
+        return !watches_occupy(watches, path);
     }
     return watches_have(watches, message->folder_ino) || watches_have(watches, message->ino);
 }
@@ -101,7 +109,8 @@ static G_NORETURN void serve(int socket, const char *mountpoint, const char *pas
     dup2(socket, STDIN_FILENO);
     closefrom(STDOUT_FILENO);
     while (recv(STDIN_FILENO, &message, sizeof message, 0) > 0) {
-        char done = (char)(is_watched(&message) && enter(mountpoint, password) && repeat(&message) == 0);
+        char done =
+            (char)(is_wanted(&message, mountpoint) && enter(mountpoint, password) && repeat(&message) == 0);
         if (chdir("/") != 0 || send(STDIN_FILENO, &done, 1, MSG_NOSIGNAL) != 1)
             break;
     }
@@ -213,7 +222,7 @@ int echo_lookup(Echo *echo, Node *folder, const char *name, Node **out)
 
     if (!is_password && !is_changed)
         return 0;
-    if (is_changed && note->kind == ECHO_CREATED)
+    if (is_changed && note->kind != ECHO_DELETED)
         return -ENOENT;
     Ghost *ghost = node_new(sizeof *ghost, &ghost_type, NULL, NULL, false);
     ghost->mode = (is_changed ? note->mode : S_IFREG) | 0700;

@@ -18,6 +18,8 @@ typedef enum {
     ECHO_CREATED,
     ECHO_DELETED,
     ECHO_MODIFIED,
+    /* No event: the kernel lets go of the name and all below it, unless a program works in there. */
+    ECHO_UNUSED,
 } EchoKind;
 
 /* `folder` may be NULL, for one that the kernel does not know and so nobody watches. */

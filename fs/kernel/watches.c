@@ -8,6 +8,7 @@
 
 struct Watches {
     GHashTable *inodes;
+    GHashTable *occupied; /* working directories and all that lies above them */
 };
 
 /* As a 32-bit kernel shortens it. */
@@ -29,6 +30,13 @@ static void add_descriptor(Watches *watches, const char *process, const char *fd
         g_hash_table_add(watches->inodes, key_of(g_ascii_strtoull(at + strlen(INO_FIELD), &at, 16)));
 }
 
+static void add_working_directory(Watches *watches, const char *process)
+{
+    g_autofree char *link = g_build_filename(process, "cwd", NULL), *path = g_file_read_link(link, NULL);
+    for (char *slash; path && (slash = strrchr(path, '/')); *slash = '\0')
+        g_hash_table_add(watches->occupied, g_strdup(path));
+}
+
 static void add_process(Watches *watches, const char *pid)
 {
     g_autofree char *process = g_build_filename("/proc", pid, NULL);
@@ -36,6 +44,7 @@ static void add_process(Watches *watches, const char *pid)
     if (stat(process, &owner) != 0 || owner.st_uid != getuid())
         return;
 
+    add_working_directory(watches, process);
     g_autofree char *folder = g_build_filename(process, "fd", NULL);
     g_autoptr(GDir) descriptors = g_dir_open(folder, 0, NULL);
     for (const char *fd; descriptors && (fd = g_dir_read_name(descriptors));)
@@ -48,6 +57,7 @@ Watches *watches_find(void)
     g_autoptr(GDir) processes = g_dir_open("/proc", 0, NULL);
 
     watches->inodes = g_hash_table_new(NULL, NULL);
+    watches->occupied = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     for (const char *name; processes && (name = g_dir_read_name(processes));)
         if (g_ascii_isdigit(*name))
             add_process(watches, name);
@@ -59,10 +69,16 @@ void watches_free(Watches *watches)
     if (!watches)
         return;
     g_hash_table_unref(watches->inodes);
+    g_hash_table_unref(watches->occupied);
     g_free(watches);
 }
 
 bool watches_have(Watches *watches, guint64 ino)
 {
     return g_hash_table_contains(watches->inodes, key_of(ino));
+}
+
+bool watches_occupy(Watches *watches, const char *path)
+{
+    return g_hash_table_contains(watches->occupied, path);
 }

@@ -23,6 +23,7 @@ void item_bind(Item *item, Job *job, int task)
     index_remove(item->tree->by_job, old, item);
     item->job = job ? job_ref(job) : NULL;
     item->task = task;
+    item->bound_at = clock_now();
     if (job)
         index_add(item->tree->by_job, job, item);
     job_unref(old);

@@ -59,7 +59,8 @@ struct Item {
     pid_t maker;  /* the thread that made that directory */
     int removals; /* how many rmdir calls of it are under way */
     gint64 mtime;
-    guint64 shown; /* of a listed directory: members_shown(), as its watchers know it */
+    gint64 bound_at; /* when it got its job, or the kernel was last asked to let go of it */
+    guint64 shown;   /* of a listed directory: members_shown(), as its watchers know it */
 
     GBytes *content; /* of a generated file */
     guint64 version; /* the cache's, when that was last found to hold */
@@ -103,7 +104,7 @@ struct Tree {
     GHashTable *edits;   /* Job -> Edit */
     guint held;          /* how many of them wait for another */
     GHashTable *stirred; /* the jobs whose watchers are yet to be told of a change */
-    guint stir_source, shelve_source;
+    guint stir_source, sweep_source;
     Trace read[TRACES];   /* the generated file that it opened */
     Trace hidden[TRACES]; /* the name that it removed, and must not find although it stays */
     Trace probed[TRACES]; /* the generated name that it looked up in a draft */

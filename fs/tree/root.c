@@ -127,6 +127,7 @@ static char *render_connection(const Item *item)
                            "requests: %" G_GUINT64_FORMAT "\nsqueue_calls: %" G_GUINT64_FORMAT
                            "\nbytes_sent: %" G_GUINT64_FORMAT "\nbytes_received: %" G_GUINT64_FORMAT "\n",
                            link->requests, poller.calls, link->bytes_sent, link->bytes_received);
+    g_string_append_printf(text, "jobs_in_memory: %u\n", jobs_known(cache->jobs)->len);
     return g_string_free(text, FALSE);
 }
 

@@ -6,7 +6,8 @@
 
 enum {
     STIR_MS = 200,
-    SHELVE_SECONDS = 15,
+    SWEEP_SECONDS = 15,
+    RELEASES_PER_SWEEP = 2000, /* watchers' events queue behind them */
 };
 
 /* The node at a path of up to two names from the root, if the kernel knows it. */
@@ -186,9 +187,8 @@ Tree *tree_new(const MountOptions *options, Echo *echo)
     return tree;
 }
 
-static gboolean shelve_files(void *data)
+static void shelve_files(Tree *tree)
 {
-    Tree *tree = data;
     GPtrArray *jobs = jobs_known(tree->cache->jobs);
 
     for (guint i = 0; i < jobs->len; i++) {
@@ -199,13 +199,56 @@ static gboolean shelve_files(void *data)
         if (!spec || !spec->writers)
             desk_shelve(tree->cache->jobs, job);
     }
+}
+
+static gboolean is_open(void *item, void *value, void *data)
+{
+    return ((Item *)item)->node.handles > 0;
+}
+
+/* Returns how many names the kernel is asked to drop. What lies below each goes with it. */
+static guint release_names(Tree *tree, GHashTable *items)
+{
+    gint64 now = clock_now();
+    guint count = 0;
+    GHashTableIter iter;
+    Item *item;
+
+    for (g_hash_table_iter_init(&iter, items); g_hash_table_iter_next(&iter, (void **)&item, NULL);) {
+        Node *node = &item->node;
+        if (now - item->bound_at < JOB_UNUSED_AFTER || item_of(node->parent)->job == item->job ||
+            !node_is_attached(node))
+            continue;
+        echo_send(tree->echo, ECHO_UNUSED, node->parent, node->name, 0);
+        item->bound_at = now;
+        count++;
+    }
+    return count;
+}
+
+/* The kernel keeps a name until it is short of memory, and each name would keep its whole job in ours. */
+static void release_departed(Tree *tree)
+{
+    GHashTableIter iter;
+    void *job, *items;
+
+    g_hash_table_iter_init(&iter, tree->by_job);
+    for (guint count = 0; count < RELEASES_PER_SWEEP && g_hash_table_iter_next(&iter, &job, &items);)
+        if (((Job *)job)->place != PLACE_JOBS && !g_hash_table_find(items, is_open, NULL))
+            count += release_names(tree, items);
+}
+
+static gboolean sweep(void *tree)
+{
+    shelve_files(tree);
+    release_departed(tree);
     return G_SOURCE_CONTINUE;
 }
 
 Node *tree_open(Tree *tree, Cache *cache)
 {
     tree->cache = cache;
-    tree->shelve_source = g_timeout_add_seconds(SHELVE_SECONDS, shelve_files, tree);
+    tree->sweep_source = g_timeout_add_seconds(SWEEP_SECONDS, sweep, tree);
     tree->root = item_new_root(tree, &root_member);
     return &tree->root->node;
 }
@@ -218,7 +261,7 @@ void tree_set_kernel(Tree *tree, Kernel *kernel)
     tree->echo = NULL;
     save_note_unmount(tree);
     g_clear_handle_id(&tree->stir_source, g_source_remove);
-    g_clear_handle_id(&tree->shelve_source, g_source_remove);
+    g_clear_handle_id(&tree->sweep_source, g_source_remove);
 }
 
 void tree_free(Tree *tree)

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # A mount stays up for months, so what one job needed must be given back.
-load lib/harness
+load faults
 
 use_a_job() { # NUMBER
   local job=jobs/job$1 follower id
@@ -51,4 +51,31 @@ use_for_twenty_minutes() {
   for job in 3 4 5; do use_a_job "$job"; done
   await has_at_most_descriptors "$before"
   [[ ! $SOAK ]] || use_for_twenty_minutes
+}
+
+in_memory() {
+  within sed -n 's/^jobs_in_memory: //p' "$MNT/connection"
+}
+
+# bats test_tags=slow
+@test "departed jobs leave memory though the kernel knows their names, but not one that a program is in" {
+  use_faulty_machine
+  mount_cluster
+  for name in seen entered held; do
+    submit "$name" <<<"command: echo $name"
+    within cat "jobs/$name/wait"
+  done
+  seen=$(job_id seen) entered=$(job_id entered) held=$(job_id held)
+  within ls -lR jobs/ by-state by-id >/dev/null
+  echo clean >ctl
+  within cat by-id/{"$seen","$entered"}/stdout
+  exec 7<"by-id/$held/stdout"
+  cd -P "by-id/$entered"
+  assert_equal "$(in_memory)" 3
+
+  set_machine slept 400
+  await_output 2 in_memory
+  assert_equal "$(within /bin/pwd -P)" "$PWD"
+  assert_equal "$(within cat stdout - "$MNT/by-id/$seen/stdout" <&7)" $'entered\nheld\nseen'
+  exec 7<&-
 }
