@@ -103,6 +103,7 @@ struct Tree {
     GHashTable *by_log;  /* Log -> set of its Items */
     GHashTable *edits;   /* Job -> Edit */
     guint held;          /* how many of them wait for another */
+    GSList *buffered;    /* the Items that are open for writing */
     GHashTable *stirred; /* the jobs whose watchers are yet to be told of a change */
     guint stir_source, sweep_source;
     Trace read[TRACES];   /* the generated file that it opened */

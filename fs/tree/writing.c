@@ -19,7 +19,6 @@
 typedef struct {
     Process opener; /* known for a spec only */
     pid_t thread;
-    guint64 room; /* the size that the file may reach */
     bool counted; /* a waiting save waits for this file too */
     bool changed; /* since the last save from this handle */
     bool aborted; /* its writer died */
@@ -60,12 +59,15 @@ static void hold_buffer(Item *item, const char *path)
     const StagedFile *file = desk_find(item_job(item), path);
     item->buffer = g_bytes_unref_to_array(writing_content(item, path));
     item->mtime = file ? file->mtime : clock_epoch();
+    item->tree->buffered = g_slist_prepend(item->tree->buffered, item);
 }
 
 static void drop_buffer(Item *item)
 {
-    if (--item->writers == 0)
-        g_clear_pointer(&item->buffer, g_byte_array_unref);
+    if (--item->writers > 0)
+        return;
+    g_clear_pointer(&item->buffer, g_byte_array_unref);
+    item->tree->buffered = g_slist_remove(item->tree->buffered, item);
 }
 
 static void resize(Item *item, const char *path, guint64 size)
@@ -79,11 +81,25 @@ static void resize(Item *item, const char *path, guint64 size)
     item->mtime = clock_epoch();
 }
 
+static guint64 stored_size(Item *item, const char *path)
+{
+    return path ? desk_file_size(desk_find(item_job(item), path)) : 0;
+}
+
+/* The size that the file may reach. Other open files count with what they have grown to. */
 static guint64 room_for(Item *item, const char *path)
 {
-    const StagedFile *file = desk_find(item_job(item), path);
-    guint64 others = desk_size(item_job(item)) - desk_file_size(file);
-    return is_spec(path) ? SPEC_MAX_SIZE : DRAFT_MAX_SIZE - MIN(others, DRAFT_MAX_SIZE);
+    if (is_spec(path))
+        return SPEC_MAX_SIZE;
+    guint64 others = desk_size(item_job(item)) - stored_size(item, path);
+    for (GSList *link = item->tree->buffered; link; link = link->next) {
+        Item *other = link->data;
+        if (other == item || item_job(other) != item_job(item))
+            continue;
+        g_autofree char *other_path = desk_path(other);
+        others += other->buffer->len - MIN(other->buffer->len, stored_size(other, other_path));
+    }
+    return DRAFT_MAX_SIZE - MIN(others, DRAFT_MAX_SIZE);
 }
 
 /* Returns the errno. */
@@ -137,7 +153,6 @@ static int file_open(Request *request, Handle *handle)
     Writing *writing = g_new0(Writing, 1);
     writing->opener = opener ? *opener : (Process){request->pid, request->pid};
     writing->thread = request->pid;
-    writing->room = room_for(item, path);
     writing->counted = !desk_is_litter(path) && !is_spec(path);
     handle->data = writing;
     handle->type = &writing_handle;
@@ -186,7 +201,8 @@ static int file_write(Request *request, Handle *handle, guint64 offset, GBytes *
     gsize size = 0;
     const void *bytes = g_bytes_get_data(data, &size);
 
-    if (offset > writing->room || size > writing->room - offset)
+    guint64 room = room_for(item, path);
+    if (offset > room || size > room - offset)
         return overflow(request, item, path);
     resize(item, path, MAX(offset + size, item->buffer->len));
     if (size)

@@ -224,5 +224,8 @@ spec.write_text(spec.read_text().replace("project", "edited"))'
   refute within test -e jobs/draft/weights
   run -1 within dd if=/dev/zero of=jobs/draft/more bs=1 count=1 seek=255M conv=notrunc
   assert_contains "$output" 'File too large'
+  within mkdir jobs/both
+  run -1 within sh -c 'exec 3>jobs/both/a 4>jobs/both/b; head -c 2M /dev/zero >&3 && head -c 255M /dev/zero >&4'
+  assert_contains "$output" 'File too large'
   assert_equal "$(submitted)" ''
 }
