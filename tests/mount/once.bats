@@ -164,7 +164,7 @@ END
   polls=$(wc -l <"$GATES/polls")
   ((polls <= $(within sed -n 's/^squeue_calls: //p' connection)))
 
-  remote find .slurmfs -name over.1 -exec touch -d '5 minutes ago' {} +
+  await remote sh -c "touch -d '5 minutes ago' .slurmfs/vanished-*/.slurmfs/over.1"
   remount_cluster
   await_status vanished UNKNOWN
   kill_daemon && mend kill
