@@ -22,7 +22,7 @@ typedef struct {
     Cache *cache;
     bool running;
     int error;
-    gint64 ended_at;
+    gint64 began_at, ended_at;
 } Lookup;
 
 typedef struct History {
@@ -47,10 +47,11 @@ static int lookup_state(Cache *cache, char *name, gint64 lifetime, gint64 since,
     }
     if (lookup->running)
         return NOT_YET;
-    if (lookup->ended_at > cache->history->expired_at &&
+    if (lookup->began_at > cache->history->expired_at &&
         lookup->ended_at >= since - (lookup->error ? 0 : lifetime))
         return lookup->error;
     lookup->running = true;
+    lookup->began_at = clock_now();
     *start = lookup;
     return NOT_YET;
 }

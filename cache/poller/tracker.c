@@ -241,6 +241,12 @@ static void update(Cache *cache, Job *job, const Report *report)
     }
 }
 
+/* Accounting can hear of a job's end seconds before it hears what the job was. */
+static bool is_placeholder(const Record *row)
+{
+    return row->accounted && !row->workdir && g_strcmp0(row->name, "allocation") == 0;
+}
+
 static void adopt(Cache *cache, const Report *report)
 {
     const Record *first = report->rows[0];
@@ -254,7 +260,7 @@ static void adopt(Cache *cache, const Report *report)
         submitted = MIN(submitted, report->rows[i]->submitted);
     }
     /* What sacct takes for live is squeue's to report; what history/ has stays there. */
-    if (!all_final && report->source == SOURCE_ACCOUNT)
+    if ((!all_final && report->source == SOURCE_ACCOUNT) || is_placeholder(first))
         return;
     if (all_final && archived && submitted <= archived)
         return;

@@ -268,7 +268,7 @@ END
   set_machine clock -120
   wrap squeue <<<'"$REAL" "$@" | head -n 1'
   id=$(remote sbatch --parsable -J brief --wrap true)
-  await_output COMPLETED remote sacct -nXP -o state -j "$id"
+  await_output 'brief|COMPLETED' remote sacct -nXP -o jobname,state -j "$id"
   mount_cluster
   await_output "brief-$id" within ls jobs
 }

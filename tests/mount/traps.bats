@@ -153,9 +153,21 @@ end_unseen() {
   assert_ends jobs/old COMPLETED
   brief=$(sbatch_elsewhere -J brief --wrap true)
   wrap squeue <<<'"$REAL" "$@" | head -n 1'
-  await_output COMPLETED remote sacct -nXP -o state -j "$brief"
+  await_output 'brief|COMPLETED' remote sacct -nXP -o jobname,state -j "$brief"
   tell . refresh
   assert_contains "$(within sh -c 'ls history/*/')" "brief-$brief"
+}
+
+@test "a job is not taken from the nameless record that accounting has of it at first" {
+  id=$(sbatch_elsewhere -J brief -D /tmp -o /dev/null --wrap true)
+  await_output 'brief|COMPLETED' remote sacct -nXP -o jobname,state -j "$id"
+  wrap squeue <<<'"$REAL" "$@" | head -n 1'
+  wrap sacct <<<'"$REAL" "$@" | sed "s/brief/allocation/g; s,/tmp,,g"'
+  mount_cluster
+  refute within test -e "by-id/$id"
+  unwrap sacct
+  tell . refresh
+  assert_equal "$(within readlink "by-id/$id")" "../jobs/brief-$id"
 }
 
 # bats test_tags=no_accounting
