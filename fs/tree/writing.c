@@ -127,6 +127,9 @@ int writing_truncate(const Request *request, Item *item, const char *path, guint
     if (size > room_for(item, path))
         return overflow(request, item, path);
     hold_buffer(item, path);
+    /* An open file is saved when it is closed, and this may be all that was done to it. */
+    for (GSList *link = item->open_writings; link && size != item->buffer->len; link = link->next)
+        ((Writing *)link->data)->changed = true;
     resize(item, path, size);
     if (item->writers == 1)
         store(item, path);

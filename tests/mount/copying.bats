@@ -201,6 +201,17 @@ spec.write_text(spec.read_text().replace("project", "edited"))'
   assert_equal "$(submitted)" named:renamed
 }
 
+@test "a file that is only cut or stretched travels with its new size" {
+  mount_cluster
+  within mkdir jobs/sized
+  within tee jobs/sized/{emptied,cut} <<<'old text'
+  within truncate -s 0 jobs/sized/emptied
+  within truncate -s 3 jobs/sized/cut
+  within truncate -s 1000 jobs/sized/new
+  submit sized <<<'command: stat -c %s emptied cut new'
+  await_output $'0\n3\n1000' within cat jobs/sized/stdout
+}
+
 @test "a spec over 1 MiB and a draft over 256 MiB are refused at once, with the cause" {
   mount_cluster
   within mkdir jobs/{spec,renamed,draft}
