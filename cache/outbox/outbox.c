@@ -213,8 +213,7 @@ bool outbox_is_recording(const Job *job)
 
 bool outbox_is_fetching(Cache *cache, const Job *job)
 {
-    return job->ledger->needs_fetch && !job->ledger->failures && cache->outbox->started &&
-           cache_is_connected(cache);
+    return job->ledger->needs_fetch && cache->outbox->started;
 }
 
 gint64 outbox_saved_at(const Job *job)

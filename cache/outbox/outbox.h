@@ -29,7 +29,7 @@ typedef enum {
 OutboxState outbox_state(Cache *cache, const Job *job);
 /* Whether its submission has yet to reach the disk. Until then its status is DRAFT. */
 bool outbox_is_recording(const Job *job);
-/* Whether the results of an ended job are on their way here, and nothing has held them up. */
+/* Whether the results of an ended job are still to come. An outage only delays them. */
 bool outbox_is_fetching(Cache *cache, const Job *job);
 /* The clock_now() of the job's save, and of the last answer to any submission. */
 gint64 outbox_saved_at(const Job *job);

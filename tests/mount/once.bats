@@ -255,7 +255,7 @@ END
   for fault in kill cut; do
     close_gate rsync
     fetching "$HOME/$fault" | submit "$fault"
-    within cat "jobs/$fault/wait" &>/dev/null 3>&- &
+    { within cat "jobs/$fault/wait" && ls "$HOME/$fault/out"; } &>"$HOME/$fault.waited" 3>&- &
     await_gate rsync
     break_with "$fault"
     assert_equal "$(find "$HOME/$fault" -name result -not -path '*/.*/*')" ''
@@ -263,6 +263,7 @@ END
     mend_now "$fault"
     await has_result "$HOME/$fault"
   done
+  await_output $'COMPLETED\nresult' cat "$HOME/cut.waited"
   assert_equal "$(slurm_jobs | wc -l)" 2
 }
 
