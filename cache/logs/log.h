@@ -46,6 +46,7 @@ struct Log {
     FileState state;
     guint64 version;
     GHashTable *blocks;
+    bool grown;           /* within this version */
     bool loaded, loading; /* the record of an earlier mount */
     bool stored, unsaved; /* there is a record on disk; it is out of date */
 

@@ -112,14 +112,26 @@ bool log_load(Log *log, void (*then)(Log *log))
     return log->loaded;
 }
 
+static void begin_version(Log *log)
+{
+    log->version = version_new();
+    log->grown = false;
+    g_hash_table_remove_all(log->blocks);
+}
+
+void log_doubt_growth(Log *log)
+{
+    if (log->grown)
+        begin_version(log);
+}
+
 void log_adopt(Log *log, const FileAnswer *answer)
 {
     const FileState *state = &answer->state;
     bool rewritten = answer->change != FILE_CONTINUED, resized = state->size != log->state.size;
-    if (rewritten) {
-        log->version = version_new();
-        g_hash_table_remove_all(log->blocks);
-    }
+    log->grown |= resized && log->state.size;
+    if (rewritten)
+        begin_version(log);
     bool differs = rewritten || resized || !log->known || state->anchored != log->state.anchored ||
                    state->exists != log->state.exists;
     if (differs && (log->sealed_at || log->stored)) {

@@ -62,6 +62,15 @@ typedef enum {
  */
 int log_refresh(Log *log, LogNeed need, gint64 since);
 
+/* Whether log_refresh() has the cluster's answer, and did not fall back on what was known. */
+bool log_is_fresh(Log *log, LogNeed need, gint64 since);
+
+/*
+ * A file that has grown, with its first KiB and its earlier last one unchanged, counts as appended to. For a
+ * file that is no log, this drops the bytes that are cached on that assumption.
+ */
+void log_doubt_growth(Log *log);
+
 /* As log_refresh(), for a log that a walk will reach soon; its answer then stays good for a little longer. */
 void log_prefetch(Log *log, LogNeed need);
 

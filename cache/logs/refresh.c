@@ -251,7 +251,7 @@ void refresh_stop(Logs *logs)
     g_queue_clear(&logs->queue);
 }
 
-static bool is_fresh(Log *log, LogNeed need, gint64 since)
+bool log_is_fresh(Log *log, LogNeed need, gint64 since)
 {
     if (!log->answered_at || log->asked_at < log->sealed_at)
         return false;
@@ -270,7 +270,7 @@ static bool is_fresh(Log *log, LogNeed need, gint64 since)
 
 int log_refresh(Log *log, LogNeed need, gint64 since)
 {
-    if (!is_fresh(log, need, since)) {
+    if (!log_is_fresh(log, need, since)) {
         int error = logs_offline(log->logs) ? -EHOSTUNREACH : failure_get(&log->look_failure, since);
         if (!log->loaded || (!error && !(log->overdue && log->known))) {
             log->prefetched &= log->queued || log->looking || log->loading;
@@ -288,7 +288,7 @@ int log_refresh(Log *log, LogNeed need, gint64 since)
 void log_prefetch(Log *log, LogNeed need)
 {
     gint64 now = clock_now();
-    if (is_fresh(log, need, now) || log->suspect)
+    if (log_is_fresh(log, need, now) || log->suspect)
         return;
     log->prefetched = true;
     log->wants_tail |= need != LOG_SIZE;

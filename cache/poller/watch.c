@@ -100,6 +100,8 @@ static void read_marks(Cache *cache, Job *job)
     JobLedger *ledger = job->ledger;
     g_autoptr(GBytes) content = NULL;
     int error = log_refresh(ledger->marks, LOG_CONTENT, ledger->marks_wanted_at);
+    if (!error && ledger->last_resort && !log_is_fresh(ledger->marks, LOG_CONTENT, ledger->marks_wanted_at))
+        error = -EHOSTUNREACH;
     if (!error)
         error = log_read(ledger->marks, 0, MIN(log_peek(ledger->marks).size, MAX_MARKS),
                          ledger->marks_wanted_at, &content);

@@ -179,7 +179,9 @@ static int log_open(Request *request, Handle *handle)
         kernel_forget_attributes(item->tree->kernel, handle->node);
     if (item->log)
         log_follow(item->log);
-    if (!item->remote_path)
+    if (item->remote_path)
+        log_doubt_growth(item->log);
+    else
         watch_begin(item->tree->cache, item->job);
     return 0;
 }

@@ -272,3 +272,23 @@ END
   mount_cluster
   await_output "brief-$id" within ls jobs
 }
+
+# bats test_tags=no_accounting
+@test "marks that cannot be read do not settle the end of a forgotten job" {
+  use_faulty_machine
+  wrap stat <<<"echo >>$GATES/looks; [ ! -e $GATES/stalled ] && exec \"\$REAL\" \"\$@\""
+  mount_cluster
+  start_counter
+  cat jobs/counter/wait >~/end 3>&- &
+  await awk 'END { exit NR < 4 }' "$GATES/looks"
+  close_gate stalled
+  wrap squeue <<<'"$REAL" "$@" | head -n 1'
+  await_status counter UNKNOWN
+  open_gate run
+  await_output COMPLETED slurm_state "$(job_id counter)"
+  set_machine slept 100
+  for _ in {1..10}; do await within tee ctl <<<refresh; done
+  open_gate stalled
+  set_machine slept 200
+  await_output COMPLETED cat ~/end
+}

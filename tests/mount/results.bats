@@ -21,6 +21,13 @@ load lib/harness
   await_output $'first\nsecond' within cat jobs/train/work/log
   await refute within test -e jobs/train/work/latest
 
+  for lines in 2000 200000; do
+    remote sh -c "seq $lines >run/table"
+    await_output "$(remote sh -c 'cksum <run/table')" within sh -c 'cksum <jobs/train/work/table'
+    remote sh -c "seq $((lines + 1)) | sed 's/^1000\$/XXXX/' >run/table"
+    await_output "$(remote sh -c 'cksum <run/table')" within sh -c 'cksum <jobs/train/work/table'
+  done
+
   before=$(remote ls -lR run)
   for change in 'echo x >log' 'echo x >>log' 'touch new' 'mkdir new' 'rm -f log' 'rm -rf deep' 'mv log moved' 'chmod 0 log'; do
     refute within sh -c "cd jobs/train/work && $change"
