@@ -281,6 +281,7 @@ static GPtrArray *gather_files(const Job *job, char **error)
     const Plan *plan = job->plan;
     g_autoptr(GPtrArray) files = desk_collect(job);
     g_autoptr(GString) secrets = g_string_new(NULL);
+    g_autofree char *names = g_strjoinv(" ", plan->secrets);
 
     for (GStrv name = plan->secrets; *name && !job->ledger->testing; name++) {
         if (!g_getenv(*name)) {
@@ -289,6 +290,9 @@ static GPtrArray *gather_files(const Job *job, char **error)
                                      *name);
             return NULL;
         }
+        /* The first line tells claim.sh what to keep from sbatch. */
+        if (!secrets->len)
+            g_string_printf(secrets, "# %s\n", names);
         g_autofree char *value = g_shell_quote(g_getenv(*name));
         g_string_append_printf(secrets, "export %s=%s\n", *name, value);
     }

@@ -228,12 +228,17 @@ run_sbatch() {
   # shellcheck disable=SC2086
   set -- "$@" $options --parsable $test_only "$private/job.sh"
 
+  # Slurm stores sbatch's environment, which holds the secrets too where the mount runs on the login node.
+  slurmfs_hash='' slurmfs_secrets=''
+  [ ! -r "$private/secrets" ] || IFS=' ' read -r slurmfs_hash slurmfs_secrets <"$private/secrets"
+
   # The login may export a name that this script uses too, and the job must get the login's value.
   slurmfs_folder=$PWD
   command eval "$slurmfs_login" 2>/dev/null
   PWD=$slurmfs_folder
   # These would keep sbatch from returning, or send the job where squeue does not look.
   unset SBATCH_WAIT SBATCH_CLUSTERS
+  [ "$slurmfs_hash" != '#' ] || eval "unset $slurmfs_secrets"
   exec sbatch "$@"
 }
 

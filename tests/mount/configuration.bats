@@ -88,6 +88,7 @@ END
   done
 }
 
+# bats test_tags=remote
 @test "a job that could not work is refused with its cause, and a dry run submits nothing" {
   mkdir ~/other ~/broken ~/p
   echo 'server: snellius' >~/other/.cluster.yaml
@@ -112,6 +113,7 @@ END
   assert_equal "$(slurm_jobs)" ''
 }
 
+# bats test_tags=links
 @test "a secret reaches the program and nothing else, and its file goes when the job has ended for good" {
   secret="hf_$RANDOM$RANDOM$RANDOM"
   sum=$(echo "$secret 'q" | cksum)
