@@ -30,6 +30,7 @@ struct Master {
     bool may_ask, asked;
     /* While it logs in: */
     bool on_terminal;
+    bool ended;   /* as seen at the last look */
     size_t shown; /* of `output` */
     MasterDone done;
     void *data;
@@ -227,7 +228,10 @@ static gboolean on_look(void *data)
     const char *host = master->target->host, *output = master->output->str;
     Failure *failure = g_steal_pointer(&master->failure);
 
-    if (!failure && !child_is_running(master->child))
+    /* Its last words may have come since the loop polled, so its end is judged one look later. */
+    if (!failure && !master->ended && (master->ended = !child_is_running(master->child)))
+        return G_SOURCE_CONTINUE;
+    if (!failure && master->ended)
         failure = failure_from_output(host, output, FAILURE_NETWORK, "ssh could not connect");
     else if (!failure && access(master->socket, F_OK) != 0 && g_get_monotonic_time() < master->deadline)
         return G_SOURCE_CONTINUE;
@@ -293,6 +297,7 @@ void master_start(Master *master, Target *target, Prompt prompt, MasterDone done
                       (prompt == PROMPT_TERMINAL || (prompt == PROMPT_ASKPASS && has_askpass()));
     master->on_terminal = master->may_ask && prompt == PROMPT_TERMINAL;
     master->shown = 0;
+    master->ended = false;
     master->deadline = g_get_monotonic_time() +
                        (master->may_ask ? ANSWER_MS : 2000 * (gint64)timeout_seconds(target)) * 1000;
     master->socket = socket_path_new();
