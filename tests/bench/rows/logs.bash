@@ -46,6 +46,8 @@ row_tail() { # GIGABYTES
   local before
   job_with_log "long$1" "truncate -s $1G \$0 && head -c 4M text >>\$0"
   timed_peer "peer-tail-$1" 7 master tail -n 20 "long$1"
+  mount_sshfs
+  timed_peer "peer-sshfs-tail-$1" 1 tail -n 20 "$SSHFS/long$1"
   for _ in 1 2 3; do
     mount_uncached
     before=$(relay_count down)
@@ -54,6 +56,7 @@ row_tail() { # GIGABYTES
   done
   assert_equal "$(<"$OUT")" "$(remote tail -n 20 "long$1")"
   compare "first tail -n 20 of a $1 GB log" ours 'ssh tail' "peer-tail-$1" 1
+  compare "first tail -n 20 of a $1 GB log" ours sshfs "peer-sshfs-tail-$1"
   report_amount '  bytes moved' "$(median moved)" bytes 1000000
 }
 
