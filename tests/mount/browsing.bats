@@ -192,6 +192,7 @@ END
   assert_equal "$(<"$HOME/patient")" found
 }
 
+# bats test_tags=remote
 @test "on_change runs for each change of state, with the values as text, and once for an array" {
   cat >"$HOME/.cluster.yaml" <<'END'
 servers:

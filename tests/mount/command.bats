@@ -133,6 +133,7 @@ END
   assert_matches "$output" 'FAIL +login.*Permission denied'
 }
 
+# bats test_tags=remote
 @test "--init keeps the file and its link, and its template runs" {
   mkdir ~/dots
   printf '# mine\nslurm_dir: ~/t\nservers:\n  old: {host: cluster} # keep\n' >~/dots/c
@@ -150,6 +151,7 @@ END
   await_output gpu within cat jobs/first/stdout
 }
 
+# bats test_tags=remote
 @test "on_change gets a job's states in order, and may read the mount" {
   cat >~/.cluster.yaml <<'END'
 servers:

@@ -26,6 +26,7 @@ END
   within printf release >jobs/job/ctl
 
   await_output 'run 0' within cat jobs/job/stdout
+  await_status job RUNNING
   assert_refused jobs/job 'set time=2h' 'not permitted' 'permission denied'
   tell jobs/job hold
   assert_matches "$(within cat jobs/job/events)" 'only an administrator.*keeps running'

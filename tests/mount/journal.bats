@@ -87,6 +87,7 @@ refused_mount() { # on another folder, with the same state
   seq 200000 | cmp - ~/results/out/result
 }
 
+# bats test_tags=remote
 @test "a full disk on the cluster rejects a save with the cause, and keeps its spec" {
   remote mkdir .slurmfs
   admin mount -t tmpfs -o "size=256k,uid=$UID,mode=700" small "$REMOTE_HOME/.slurmfs"

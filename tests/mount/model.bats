@@ -49,7 +49,7 @@ order_or() { # VERB COMMAND...: through the mount, or behind its back
 }
 
 spec() {
-  printf 'command: |\n  %s\nhold: true\nrequeue: true\nmem: 10M\ncomment: step %s\n' "$PROGRAM" "$step"
+  printf 'command: |\n  %s\nhold: true\nrequeue: true\nmem: 100M\ncomment: step %s\n' "$PROGRAM" "$step"
 }
 
 takes_a_new_id() {
@@ -66,7 +66,7 @@ move_mkdir() {
 
 move_sbatch() {
   local new
-  new=$(remote sbatch --parsable --hold --requeue --mem 10M -J other -e /dev/null --wrap "$PROGRAM")
+  new=$(remote sbatch --parsable --hold --requeue --mem 100M -J other -e /dev/null --wrap "$PROGRAM")
   job=other-$new id[other-$new]=$new
   becomes PENDING
 }

@@ -60,7 +60,7 @@ END
 }
 
 # Slurm warns up to a minute early and looks twice a minute, so the checkpoint comes within half a minute.
-# bats test_tags=slow
+# bats test_tags=slow,remote
 @test "a retry and a checkpoint resume while nothing is mounted, and every attempt is listed with its cause" {
   mkdir ~/.slurm
   printf '%s\n' '#!/bin/bash' '#SBATCH -t 3' '{command}' >~/.slurm/short.sh

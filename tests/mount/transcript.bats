@@ -33,7 +33,7 @@ transcript() {
   transcript
 }
 
-# bats test_tags=root
+# bats test_tags=root,remote
 @test "root mounts, submits, follows the log and cancels" {
   ((EUID == 0))
   transcript

@@ -18,7 +18,7 @@ list_bats() { # ALL_LINKS
       gsub(/ /, "", tags)
       links = ""
       if (tags ~ /,links,/ || all && FILENAME ~ /^tests\/mount\//) links = "libssh2 openssh local"
-      if (tags ~ /,ssh_links,/) links = "libssh2 openssh"
+      if (tags ~ /,ssh_links,/ || all && tags ~ /,remote,/) links = "libssh2 openssh"
       if (match(tags, /,link:[a-z0-9]+/)) links = substr(tags, RSTART + 6, RLENGTH - 6)
       count = split(links ? links : "auto", link, " ")
       for (i = 1; i <= count; i++) print "bats", FILENAME, name, link[i], tags
