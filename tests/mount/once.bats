@@ -312,8 +312,10 @@ next_id() {
 
 # Prints each name for which Slurm's accounting or the mount says something other than it should.
 compare_with_slurm() {
+  local last
+  last=$(remote squeue -h -t all -o %A | sort -n | tail -n 1)
   # By id, since a span of time leaves out jobs that were always held.
-  remote sacct -X -n -P -u "$CLUSTER_USER" -j "$(seq -s, "$FIRST_ID" "$LAST_ID")" -o jobname,jobid,state >~/records
+  remote sacct -X -n -P -u "$CLUSTER_USER" -j "$(seq -s, "$FIRST_ID" "$last")" -o jobname,jobid,state >~/records
   within sh -c 'cd jobs && grep -s . */id */status' >~/shown || :
   awk -F '[| :/]' '
     FILENAME ~ /records$/ { count[$1]++; id[$1] = $2; state[$1] = $3; next }
@@ -359,7 +361,6 @@ END
     mend_now "$fault"
     tidy "${names[@]}"
   done
-  LAST_ID=$(next_id)
   await_output '' compare_with_slurm
   while read -r name; do await has_result ~/fetched/"$name"; done < <(grep ^fetch- ~/names)
   [[ ! ${SOAK:-} ]] || echo "# seed $SEED: $number saves and $rounds faults made $(wc -l <~/records) jobs," \
