@@ -15,6 +15,7 @@ PATIENCE=60
 
 export ASAN_OPTIONS=log_path=$SANDBOX/log/sanitizer UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1
 export TSAN_OPTIONS=$ASAN_OPTIONS G_SLICE=always-malloc G_DEBUG=fatal-criticals
+export LSAN_OPTIONS=suppressions=$TOP/tests/mount/lib/known-leaks:print_suppressions=0
 
 load "$TOP/tests/mount/lib/assert"
 load "$TOP/tests/mount/lib/cluster"
