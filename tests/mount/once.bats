@@ -167,7 +167,9 @@ END
   await remote sh -c "touch -d '5 minutes ago' .slurmfs/vanished-*/.slurmfs/over.1"
   remount_cluster
   await_status vanished UNKNOWN
+  # The crash may come before the verdict is on disk, and it is then reached anew.
   kill_daemon && mend kill
+  await_status vanished UNKNOWN
   submit vanished <<<"$HELD"
   await_event vanished 'nothing has changed'
   assert_equal "$(status_of vanished) $(slurm_has vanished)" 'UNKNOWN '
