@@ -191,6 +191,9 @@ Test(logs, that_are_no_readable_files_neither_hang_nor_disturb_the_others)
 Test(logs, give_the_tails_of_a_hundred_huge_files_in_one_request)
 {
     shell("truncate -s 10G $(seq 100); for i in $(seq 100); do printf %03d $i >>$i; done");
+    /* Until the cache's folder has been listed, each log first waits for the disk on its own. */
+    g_autoptr(Log) earlier = get("earlier");
+    cr_assert_eq(SETTLE(log_refresh(earlier, LOG_SIZE, since)), 0);
     guint64 requests = link_info(cluster)->requests, before = received();
     g_autoptr(GPtrArray) all = g_ptr_array_new_with_free_func((GDestroyNotify)log_unref);
     gint64 first_asked = clock_now();
