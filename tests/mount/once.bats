@@ -162,7 +162,7 @@ END
   await_event vanished 'waiting to see'
   assert_equal "$(status_of vanished)" SUBMITTING
   polls=$(wc -l <"$GATES/polls")
-  ((polls <= $(within sed -n 's/^squeue_calls: //p' connection)))
+  ((polls <= $(connection_field squeue_calls)))
 
   await remote sh -c "touch -d '5 minutes ago' .slurmfs/vanished-*/.slurmfs/over.1"
   remount_cluster

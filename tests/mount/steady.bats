@@ -53,10 +53,6 @@ use_for_twenty_minutes() {
   [[ ! $SOAK ]] || use_for_twenty_minutes
 }
 
-in_memory() {
-  within sed -n 's/^jobs_in_memory: //p' "$MNT/connection"
-}
-
 # bats test_tags=slow
 @test "departed jobs leave memory though the kernel knows their names, but not one that a program is in" {
   use_faulty_machine
@@ -71,10 +67,10 @@ in_memory() {
   within cat by-id/{"$seen","$entered"}/stdout
   exec 7<"by-id/$held/stdout"
   cd -P "by-id/$entered"
-  assert_equal "$(in_memory)" 3
+  assert_equal "$(connection_field jobs_in_memory)" 3
 
   set_machine slept 400
-  await_output 2 in_memory
+  await_output 2 connection_field jobs_in_memory
   assert_equal "$(within /bin/pwd -P)" "$PWD"
   assert_equal "$(within cat stdout - "$MNT/by-id/$seen/stdout" <&7)" $'entered\nheld\nseen'
   exec 7<&-

@@ -8,10 +8,6 @@ mount_quietly() { # [OPTION,...]
   within cat queue >/dev/null
 }
 
-counted() { # KEY: of `connection`
-  within sed -n "s/^$1: //p" "$MNT/connection"
-}
-
 # Leaves a job NAME that has ended, with a log that SCRIPT has written to "$0", and a mount that has not read it.
 ended_job() { # NAME SCRIPT
   remount_cluster keep=0
@@ -27,13 +23,13 @@ assert_log() { # NAME: the mount gives the very bytes
 # bats test_tags=ssh_links
 @test "a submission takes one request, and a fresh status none" {
   mount_quietly
-  before=$(counted requests)
+  before=$(connection_field requests)
   submit held <<<$'command: sleep 600\nhold: true'
   id=$(job_id held)
-  assert_equal "$(counted requests)" $((before + 1))
+  assert_equal "$(connection_field requests)" $((before + 1))
 
   for _ in 1 2 3; do assert_equal "$(within cat jobs/held/status)" PENDING; done
-  assert_equal "$(counted requests)" $((before + 1))
+  assert_equal "$(connection_field requests)" $((before + 1))
   assert_equal "$(slurm_jobs)" "$id"
 }
 
@@ -61,7 +57,7 @@ assert_log() { # NAME: the mount gives the very bytes
   relay_cut
   allow_stderr 'mounting offline'
   mount_cluster
-  assert_equal "$(counted state)" offline
+  assert_equal "$(connection_field state)" offline
   assert_log kept
 }
 

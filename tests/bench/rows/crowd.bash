@@ -91,10 +91,6 @@ resident() { # PID
   awk '/^VmRSS:/ { print $2 * 1024 }' "/proc/$1/status"
 }
 
-squeue_calls() {
-  sed -n 's/^squeue_calls: //p' "$MNT/connection"
-}
-
 # An idle mount asks once a minute, so this row takes one. All links share it, and other rows run meanwhile.
 idle_begin() {
   local MNT
@@ -105,7 +101,7 @@ idle_begin() {
     cp -rT "$HOME/crowd" "$HOME/crowd-$LINK"
     mount_settled "state=$HOME/crowd-$LINK"
     sleep 1
-    IDLE_PID[$LINK]=$DAEMON_PID IDLE_TICKS[$LINK]=$(cpu_ticks "$DAEMON_PID") IDLE_CALLS[$LINK]=$(squeue_calls)
+    IDLE_PID[$LINK]=$DAEMON_PID IDLE_TICKS[$LINK]=$(cpu_ticks "$DAEMON_PID") IDLE_CALLS[$LINK]=$(connection_field squeue_calls)
     DAEMON_PID=''
   done
   IDLE_SINCE=$SECONDS
@@ -119,7 +115,7 @@ row_idle() {
   ticks=$(($(cpu_ticks "$DAEMON_PID") - IDLE_TICKS[$LINK]))
   report_amount "idle, $LIVE live: share of a core" \
     "$(awk "BEGIN { print $ticks * 100 / $(getconf CLK_TCK) / 60 / $minutes }")" % 0.5
-  report_amount '  squeue calls a minute' $((($(squeue_calls) - IDLE_CALLS[$LINK]) / minutes)) calls 1
+  report_amount '  squeue calls a minute' $((($(connection_field squeue_calls) - IDLE_CALLS[$LINK]) / minutes)) calls 1
   report_amount "  resident, $((LIVE * 10)) in the journal" "$(resident "$DAEMON_PID")" bytes 100000000
   cat_all "$MNT"
   report_amount '  resident after cat jobs/*/status' "$(resident "$DAEMON_PID")" bytes 100000000

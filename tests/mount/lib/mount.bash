@@ -63,6 +63,10 @@ job_id() { # NAME
   within cat "$MNT/jobs/$1/id"
 }
 
+connection_field() { # KEY
+  within sed -n "s/^$1: //p" "$MNT/connection"
+}
+
 await_status() { # NAME STATE
   await_output "$2" within cat "$MNT/jobs/$1/status"
 }
