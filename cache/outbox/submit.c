@@ -281,7 +281,6 @@ static GPtrArray *gather_files(const Job *job, char **error)
     const Plan *plan = job->plan;
     g_autoptr(GPtrArray) files = desk_collect(job);
     g_autoptr(GString) secrets = g_string_new(NULL);
-    g_autofree char *names = g_strjoinv(" ", plan->secrets);
 
     for (GStrv name = plan->secrets; *name && !job->ledger->testing; name++) {
         if (!g_getenv(*name)) {
@@ -290,17 +289,18 @@ static GPtrArray *gather_files(const Job *job, char **error)
                                      *name);
             return NULL;
         }
-        /* The first line tells claim.sh what to keep from sbatch. */
-        if (!secrets->len)
-            g_string_printf(secrets, "# %s\n", names);
         g_autofree char *value = g_shell_quote(g_getenv(*name));
         g_string_append_printf(secrets, "export %s=%s\n", *name, value);
     }
     add_file(files, STAGE_PRIVATE, S_IFDIR | 0700, NULL);
     if (plan->script)
         add_file(files, STAGE_SCRIPT, S_IFREG | 0700, plan->script);
-    if (secrets->len)
-        add_file(files, STAGE_SECRETS, S_IFREG | 0600, secrets->str);
+    if (secrets->len) {
+        /* The first line tells claim.sh what to keep from sbatch. */
+        g_autofree char *names = g_strjoinv(" ", plan->secrets);
+        g_autofree char *text = g_strconcat("# ", names, "\n", secrets->str, NULL);
+        add_file(files, STAGE_SECRETS, S_IFREG | 0600, text);
+    }
     for (guint i = 0; i < plan->files->len; i++) {
         const StagedFile *file = plan->files->pdata[i];
         g_ptr_array_add(files, staged_file_new(file->path, file->mode, file->mtime, file->data));

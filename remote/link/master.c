@@ -229,8 +229,10 @@ static gboolean on_look(void *data)
     Failure *failure = g_steal_pointer(&master->failure);
 
     /* Its last words may have come since the loop polled, so its end is judged one look later. */
-    if (!failure && !master->ended && (master->ended = !child_is_running(master->child)))
+    if (!failure && !master->ended && !child_is_running(master->child)) {
+        master->ended = true;
         return G_SOURCE_CONTINUE;
+    }
     if (!failure && master->ended)
         failure = failure_from_output(host, output, FAILURE_NETWORK, "ssh could not connect");
     else if (!failure && access(master->socket, F_OK) != 0 && g_get_monotonic_time() < master->deadline)
