@@ -19,6 +19,10 @@ add_project_arguments(
   language: 'c',
 )
 
+if get_option('buildtype') == 'debug'
+  add_project_arguments('-DSLURMFS_CHECKED', language: 'c')
+endif
+
 libraries = [dependency('threads'), meson.get_compiler('c').find_library('m')]
 foreach name : ['glib-2.0', 'fuse3', 'libssh2', 'jansson', 'yaml-0.1', 'sqlite3', 'zlib', 'libzstd']
   libraries += dependency(name, include_type: 'system')

@@ -4,6 +4,7 @@
 #include "cache/history.h"
 #include "cache/outbox/parts.h"
 #include "cache/poller/parts.h"
+#include "remote/base/clock.h"
 
 #include <malloc.h>
 
@@ -158,7 +159,7 @@ Cache *cache_new(const CacheOptions *options, CacheHooks hooks, char **warning, 
 
 void cache_start(Cache *cache)
 {
-    cache->sweep_source = g_timeout_add_seconds(SWEEP_SECONDS, sweep, cache);
+    cache->sweep_source = clock_timer(SWEEP_SECONDS * 1000, sweep, cache);
     poller_start(cache);
     outbox_start(cache);
     cache_news(cache);

@@ -171,7 +171,7 @@ static void schedule(Journal *journal)
     if (journal->busy || journal->timer || !journal->wanted)
         return;
     guint delay = journal->urgent ? 0 : journal->error ? RETRY_MS : SOON_MS;
-    journal->timer = g_timeout_add(delay, start_batch, journal);
+    journal->timer = clock_timer(delay, start_batch, journal);
 }
 
 void journal_soon(Journal *journal)

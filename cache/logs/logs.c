@@ -78,7 +78,7 @@ static gboolean save_due(void *data)
 void logs_save_soon(Logs *logs)
 {
     if (!logs->save_source)
-        logs->save_source = g_timeout_add(SAVE_DELAY_MS, save_due, logs);
+        logs->save_source = clock_timer(SAVE_DELAY_MS, save_due, logs);
 }
 
 static void log_loaded(GBytes *blob, void *data)

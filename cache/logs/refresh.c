@@ -156,7 +156,7 @@ static void batch_send(Logs *logs, GQueue *waiting, bool aside)
                      .members = g_ptr_array_new_with_free_func((GDestroyNotify)log_unref),
                      .versions = g_array_new(FALSE, FALSE, sizeof(guint64)),
                      .sent_at = clock_now(),
-                     .timer = g_timeout_add(logs->options.timeout_ms / 3 * 2, batch_overdue, batch),
+                     .timer = clock_timer(logs->options.timeout_ms / 3 * 2, batch_overdue, batch),
                      .aside = aside};
     g_autoptr(GArray) queries = g_array_new(FALSE, FALSE, sizeof(FileQuery));
     bool few = waiting->length <= FEW, compress = false;
@@ -241,7 +241,7 @@ static void poll_start(Log *log)
     if (g_hash_table_add(logs->polled, log))
         log_ref(log);
     if (!logs->poll_source)
-        logs->poll_source = g_timeout_add(POLL_FASTEST / MILLISECOND, poll_tick, logs);
+        logs->poll_source = clock_timer(POLL_FASTEST / MILLISECOND, poll_tick, logs);
 }
 
 void refresh_stop(Logs *logs)

@@ -138,7 +138,7 @@ void outbox_pump(Cache *cache)
     }
     g_ptr_array_set_size(outbox->owed, (int)kept);
     if (pausing && !outbox->timer && cache_is_connected(cache))
-        outbox->timer = g_timeout_add(TICK_MS, tick, cache);
+        outbox->timer = clock_timer(TICK_MS, tick, cache);
 }
 
 Errand *errand_begin(Cache *cache, Job *job, bool on_link)

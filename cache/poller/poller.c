@@ -122,7 +122,7 @@ void poller_reschedule(Cache *cache)
 
     gint64 now = clock_now(), wait = poller->asked_at ? poller->asked_at + interval(cache) - now : 0;
     if (wait > 0) {
-        poller->timer = g_timeout_add(wait / G_TIME_SPAN_MILLISECOND + 1, on_timer, cache);
+        poller->timer = clock_timer(wait / G_TIME_SPAN_MILLISECOND + 1, on_timer, cache);
         return;
     }
     poller->asking = true;

@@ -1,1 +1,1 @@
-sources += files('text.c', 'work.c')
+sources += files('clock.c', 'text.c', 'work.c')

@@ -1,7 +1,5 @@
 #include "remote/base/work.h"
 
-#include <time.h>
-
 typedef struct {
     void (*run)(void *data);
     void (*done)(void *data, bool late);
@@ -52,16 +50,4 @@ void work_start(void (*run)(void *data), void (*done)(void *data, bool late), GD
     if (timeout_ms)
         work->timer = g_timeout_add(timeout_ms, work_expired, work);
     g_thread_pool_push(pool, work, NULL);
-}
-
-gint64 clock_now(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_BOOTTIME, &now);
-    return now.tv_sec * G_USEC_PER_SEC + now.tv_nsec / 1000;
-}
-
-gint64 clock_epoch(void)
-{
-    return g_get_real_time() / G_USEC_PER_SEC;
 }

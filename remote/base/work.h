@@ -1,7 +1,8 @@
 /* Work that may block (a path the user named, /proc, name resolution), kept off the event loop. */
 #pragma once
 
-#include <glib.h>
+#include "remote/base/clock.h"
+
 #include <stdbool.h>
 
 /*
@@ -11,9 +12,3 @@
  */
 void work_start(void (*run)(void *data), void (*done)(void *data, bool late), GDestroyNotify destroy,
                 void *data, unsigned timeout_ms);
-
-/* Microseconds that never go back and keep counting while the machine sleeps. Every age is measured on it. */
-gint64 clock_now(void);
-
-/* Seconds since 1970 on this machine. */
-gint64 clock_epoch(void);
