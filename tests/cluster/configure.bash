@@ -10,7 +10,7 @@ configure_system() {
   mkdir "$root"/etc/{slurm,ssh,profile.d}
   sed -i "/^demo:/d; /:x:$first_uid:/d" "$root"/etc/{passwd,group}
   install -m 600 /dev/null "$root/etc/shadow"
-  printf '127.0.0.1 %s\n' localhost login "${nodes[@]}" >"$root/etc/hosts"
+  printf '127.0.0.1 %s\n' localhost login "${nodes[@]}" m1 >"$root/etc/hosts"
   printf '%s: files\n' passwd group shadow hosts services protocols >"$root/etc/nsswitch.conf"
   cat >"$root/etc/profile.d/slurm.sh" <<END
 export SLURM_CONF=/etc/slurm/slurm.conf PATH="/srv/wrappers/\$USER:$prefix/bin:\$PATH"
@@ -47,8 +47,8 @@ MailProg=/bin/true
 MpiDefault=none
 ReturnToService=2
 
-# No cgroups: they would reach outside the cluster.
-ProctrackType=proctrack/linuxproc
+# Cgroups only track processes. The plugins that confine them would need the machine's limiting controllers.
+ProctrackType=proctrack/$([[ $cgroup ]] && echo cgroup || echo linuxproc)
 TaskPlugin=task/none
 JobAcctGatherType=jobacct_gather/linux
 JobAcctGatherFrequency=task=1
@@ -64,8 +64,6 @@ SelectType=select/cons_tres
 SelectTypeParameters=CR_Core_Memory
 DefMemPerCPU=512
 EnforcePartLimits=ALL
-MaxArraySize=100001
-MaxJobCount=200000
 GresTypes=gpu
 
 # The nodes claim far more than the machine has, so that tests side by side never wait for each other.
@@ -76,9 +74,14 @@ PartitionName=cpu Nodes=n[1-4] MaxTime=2-00:00:00 Default=YES
 PartitionName=gpu Nodes=n[3-4] MaxTime=04:00:00
 END
   echo 'NodeName=n[3-4] Name=gpu Type=h200 File=/var/spool/gpu[0-7]' >"$etc/gres.conf"
-  # Slurm 22.05 does not know this value, and later ones need it.
-  [[ $("$prefix/sbin/slurmd" -V) == *' 22.'* ]] || echo CgroupPlugin=disabled >"$etc/cgroup.conf"
+  if [[ $cgroup ]]; then
+    echo CgroupPlugin=cgroup/v1 >"$etc/cgroup.conf"
+  elif [[ $("$prefix/sbin/slurmd" -V) != *' 22.'* ]]; then
+    # Slurm 22.05 does not know this value, and later ones need it.
+    echo CgroupPlugin=disabled >"$etc/cgroup.conf"
+  fi
   [[ ! $accounting ]] || configure_accounting
+  configure_site
   printf '%s\n' "$@" >>"$etc/slurm.conf"
 }
 

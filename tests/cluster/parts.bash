@@ -18,8 +18,11 @@ start_sshd() { # NAME; it gets the port it had before
 
 # Each has its own munged: a shared one takes a step's credential on its second node for a replay.
 start_node() { # NAME
-  spawn "$1" unshare --uts --mount --propagation slave sh -ec '
+  local confined=()
+  [[ ! $cgroup ]] || confined=("$dir/bin/cgroup" enter "$cgroup" "$1")
+  spawn "$1" "${confined[@]}" unshare --uts --mount --propagation slave sh -ec '
     hostname "$0"
+    [ "$0" != m1 ] || mount --bind /etc/slurm-two /etc/slurm
     mount -t tmpfs -o mode=755 munge /run/munge
     munged --foreground --force --key-file=/etc/slurm/munge.key --seed-file=/run/munge/seed &
     until [ -S /run/munge/munge.socket.2 ]; do sleep 0.1; done
@@ -48,7 +51,12 @@ start() {
       await slurmctld listening 6817
       await slurmctld inside sinfo
       ;;
-    n[1-4]) start_node "$1" ;;
+    two)
+      spawn two unshare --mount sh -ec 'mount --bind /etc/slurm-two /etc/slurm && exec slurmctld -D -i'
+      await two listening 6827
+      await two inside sinfo -M two
+      ;;
+    n[1-4] | m1) start_node "$1" ;;
     *) start_sshd "$1" ;;
   esac >>"$dir/log/$1.log"
   await "$1" test -s "$root/run/$1.part"

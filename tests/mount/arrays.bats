@@ -63,6 +63,7 @@ END
   assert_ends jobs/steps CANCELLED
 }
 
+# bats test_tags=site:large_arrays
 @test "10,000 waiting tasks are one row of the journal, and one scancel removes them" {
   count_calls
   mount_cluster "state=$HOME/state"

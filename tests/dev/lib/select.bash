@@ -39,7 +39,7 @@ plan() { # ALL_LINKS [PATH|PATTERN...]
   local wanted path
   if (($# == 1)); then
     # Tests that start a cluster take longest, so they go first.
-    list_bats "$1" | awk '/,(own_cluster|no_accounting|slow),/ { print; next } { rest = rest $0 "\n" } END { printf "%s", rest }'
+    list_bats "$1" | awk '/,(own_cluster|no_accounting|site:[a-z_]+|slow),/ { print; next } { rest = rest $0 "\n" } END { printf "%s", rest }'
     unit_programs
     return
   fi

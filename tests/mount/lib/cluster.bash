@@ -33,6 +33,22 @@ slurm_jobs() { # the ids of all the user's jobs that the controller remembers, e
   remote squeue -h -t all --me -S i -o %i
 }
 
+limit_qos() { # SETTING...: for the QOS `normal`, which every job has. It needs the tag site:qos.
+  [[ $OWN_CLUSTER ]] || fail "put '# bats test_tags=site:qos' above this test" || return
+  admin sacctmgr -i modify qos normal set "$@" >/dev/null
+}
+
+# The body of slurm_job_submit(job_desc, part_list, submit_uid). It needs the tag site:job_submit.
+job_submit_rule() { # <LUA
+  admin test -e /etc/slurm/job_submit.lua || fail "put '# bats test_tags=site:job_submit' above this test" || return
+  { echo 'local job_desc, part_list, submit_uid = ...' && cat; } | admin tee /etc/job_submit_rule.lua >/dev/null
+}
+
+# For a test of what only happens under proctrack/cgroup.
+need_cgroups() {
+  [[ ! -e $CLUSTER_DIR/warning ]] || skip "$(<"$CLUSTER_DIR/warning")"
+}
+
 login_shell() { # PATH
   cluster shell "$CLUSTER_USER" "$1"
 }
