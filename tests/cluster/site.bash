@@ -68,6 +68,7 @@ second_is_idle() {
 # Controllers that start as members of a federation never reach a sibling that registers after them.
 federate() {
   inside sacctmgr -i add federation both clusters=test,two >/dev/null
+  inside sacctmgr -i modify cluster two set features=far >/dev/null
   await 'the federation' is_federated
 }
 

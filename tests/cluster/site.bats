@@ -52,7 +52,7 @@ END
 
 # bats test_tags=site:federation
 @test "in a federation a sibling runs the job, and its origin says REVOKED" {
-  id=$(remote sbatch --parsable --partition far -o far --wrap 'hostname; sleep 600')
+  id=$(remote sbatch --parsable --cluster-constraint far -o far --wrap 'hostname; sleep 600')
   await_output m1 remote cat far
   await_output REVOKED remote squeue --all --local -h -t all -j "${id%;*}" -o %T
 }
@@ -65,8 +65,8 @@ END
   assert_contains "$output" QOSMaxSubmitJobPerUserLimit
 
   other=$(cluster run demo sbatch --parsable --hold --wrap true)
-  await_output "$id"$'\n'"$other" admin sacct -nXP --allusers -o jobid
-  assert_equal "$(remote squeue -h -o %i) $(remote sacct -nXP --allusers -o jobid)" "$id $id"
+  await_output "$id"$'\n'"$other" admin sacct -nXP -j "$id,$other" -o jobid
+  assert_equal "$(remote squeue -h -o %i) $(remote sacct -nXP --allusers -j "$id,$other" -o jobid)" "$id $id"
   run -1 remote sinfo
   assert_contains "$output" 'Access/permission denied'
 }
