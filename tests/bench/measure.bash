@@ -78,7 +78,7 @@ peers_start() {
 }
 
 queue_is_empty() {
-  [[ ! $(remote squeue -h --me) ]]
+  assert_no_output remote squeue -h --me
 }
 
 # The job is held, so that running it takes nothing from the measurement.

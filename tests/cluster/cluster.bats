@@ -3,7 +3,7 @@
 load ../mount/lib/harness
 
 @test "a new user has no jobs, and one submitted over SSH runs and is accounted" {
-  assert_equal "$(slurm_jobs)" ''
+  assert_no_output slurm_jobs
   id=$(within ssh -F "$SSH_CONFIG" cluster sbatch --parsable --gpus 2 --wrap "'echo \$CUDA_VISIBLE_DEVICES'")
   await_output "COMPLETED|research" remote sacct -nXP -j "$id" -o state,account
   assert_matches "$(remote cat "slurm-$id.out")" '^[0-7],[0-7]$'
@@ -11,9 +11,9 @@ load ../mount/lib/harness
 
 @test "the client sees neither the cluster's files nor its Slurm" {
   remote_write /tmp/"$CLUSTER_USER" <<<here
-  refute test -e "/tmp/$CLUSTER_USER"
-  refute test -e "$REMOTE_HOME"
-  refute ls "$CLUSTER_DIR/root"
+  assert_absent "/tmp/$CLUSTER_USER"
+  assert_absent "$REMOTE_HOME"
+  refute -2 ls "$CLUSTER_DIR/root"
   refute remote test -e "$HOME"
   assert_matches "$(ss -Hltn "sport = $(<"$CLUSTER_DIR/ports/sshd")")" '^LISTEN +[0-9]+ +[0-9]+ +127\.0\.0\.1:'
   refute prints "$(readlink /proc/self/ns/net)" remote readlink /proc/self/ns/net

@@ -34,7 +34,7 @@ setup() {
   ln -s "$HOME/outside/file" "$TO/other" && touch -h -d yesterday "$TO/other"
   fails_with 'is in the way' fetch "$TO" "$W" path=results path=other
   assert_equal "$(<"$TO/other")" other
-  assert_equal "$(files_here outside)" ''
+  assert_no_output files_here outside
 }
 
 @test "linked folders are fetched, and what cannot be read is an error after the rest has come" {

@@ -22,7 +22,7 @@ END
   assert_equal "$(within cat jobs/grid/tasks/2/{id,stdout})" "${first}_2"$'\n[LLM] 0.01/1'
   raw=$(slurm_field "${first}_1" %A)
   assert_equal "$(within readlink "by-id/${first}_1" "by-id/$raw" | uniq)" ../jobs/grid/tasks/1
-  refute within test -L "by-id/${first}_4" -o -L "by-id/$first+1"
+  assert_absent "by-id/${first}_4" "by-id/$first+1"
 
   remote touch mended
   tell jobs/grid 'resubmit failed'

@@ -38,7 +38,7 @@ await_event() { # KINDS PATH
   kill "$holder"
   await_event CREATE by-state/cancelled/mine
   assert_equal "$(within cat by-state/cancelled/mine/status)" CANCELLED
-  refute within test -L by-state/pending/mine
+  assert_absent by-state/pending/mine
 
   within cat jobs/mine/wait
   refute submit mine <<<'colour: red'
@@ -209,5 +209,5 @@ END
   unmount_cluster
   assert_equal "$(grep -c '|COMPLETED|' "$HOME/changes")" 1
   assert_equal "$(grep -c '^array|.*|SUBMITTING|' "$HOME/changes")" 1
-  refute test -e "$HOME/b"
+  assert_absent "$HOME/b"
 }

@@ -55,12 +55,12 @@ on_terminal() { # COMMAND <KEYS: what it shows goes to ~/screen
   mount_arguments rw,noauto,user,_netdev,nofail,x-gvfs-show,cache_size=1.5GiB
   # The substitution returns only once every process has let go of its pipe.
   said=$(within slurmfs "${ARGUMENTS[@]}" 2>&1 7>&1 8>held)
-  assert_equal "$said" ''
+  [[ ! $said ]] || fail "it said: $said"
   within grep -q connected "$MNT/connection"
   pid=$(daemon_pid)
   assert_equal "$(readlink "/proc/$pid/"{cwd,fd/0,fd/1,fd/2} | xargs)" '/ /dev/null /dev/null /dev/null'
   assert_equal "$(ps -o sid= "$pid" | xargs)" "$pid"
-  assert_equal "$(find "/proc/$pid/fd" -lname '*/held')" ''
+  assert_no_output find "/proc/$pid/fd" -lname '*/held'
   test -d "$XDG_STATE_HOME/slurmfs/$HOST"
   refused 1 'already mounted' "${ARGUMENTS[@]}"
 

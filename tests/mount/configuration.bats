@@ -110,7 +110,7 @@ END
   await within grep -q 'dry run passed' jobs/dry/info
   await_status dry DRAFT
   within grep -q train.py jobs/dry/script
-  assert_equal "$(slurm_jobs)" ''
+  assert_no_output slurm_jobs
 }
 
 # bats test_tags=links
@@ -130,13 +130,14 @@ END
   await_output "$sum" within cat jobs/array/tasks/1/stdout
   file=$(job_field runs staging_dir)/.slurmfs/secrets
   assert_equal "$(remote stat -c %a "$file")" 600
-  refute grep -qsaFf <(echo "$secret") /proc/[0-9]*/cmdline
-  refute admin grep -rqsF "$secret" /var/spool/slurmctld
+  ps -eww -o args >/tmp/commands
+  refute grep -aFf <(echo "$secret") /tmp/commands
+  refute admin grep -rlF "$secret" /var/spool/slurmctld
 
   within tee jobs/held/ctl <<<cancel
   assert_equal "$(within cat jobs/{held,array}/wait | xargs)" 'CANCELLED COMPLETED'
   await_output "$file" remote grep -rlF "$secret" "$REMOTE_HOME"
-  assert_equal "$(within grep -rlF "$secret" jobs events queue.json connection)" ''
+  refute within grep -rlF "$secret" jobs events queue.json connection
   unmount_cluster
   remote touch go
   await remote test ! -e "$file"

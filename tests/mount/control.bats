@@ -12,7 +12,7 @@ begin: now+1day
 time: 1h
 END
   id=$(job_id job)
-  assert_equal "$(within cat jobs/job/ctl)" ''
+  assert_no_output within cat jobs/job/ctl
   tell jobs/job hold
   assert_equal "$(fact jobs/job .reason) $(slurm_field "$id" %r)" 'JobHeldUser JobHeldUser'
   tell jobs/job $'  set time=30m\nset comment=a "b" $c'

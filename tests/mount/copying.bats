@@ -57,7 +57,7 @@ assert_staged() { # NAME PROJECT: the cluster has the project's files
       job=${copier% *}$i
       echo "$copier, $name"
       # shellcheck disable=SC2086
-      refute within $copier "$project/" "jobs/$job"
+      refute -any within $copier "$project/" "jobs/$job"
       assert_no_job "$job" REJECTED
       assert_contains "$(within cat "jobs/$job/error")" "\`${name%/}\` was not copied"
     done
@@ -95,7 +95,7 @@ assert_staged() { # NAME PROJECT: the cluster has the project's files
       assert_no_job "$copy" DRAFT
       within cmp "jobs/$source/spec.yaml" "jobs/$copy/spec.yaml"
       [[ $source == array ]] || within cmp "jobs/$source/b.txt" "jobs/$copy/b.txt"
-      assert_equal "$(within find "jobs/$copy" -name '.*' -o -name 'Cu*')" ''
+      assert_no_output within find "jobs/$copy" -name '.*' -o -name 'Cu*'
     done
   done
 
@@ -178,7 +178,7 @@ spec.write_text(spec.read_text().replace("project", "edited"))'
   begin_copy unmounted
   remount_cluster
   assert_no_job unmounted REJECTED
-  assert_equal "$(submitted)" ''
+  assert_no_output submitted
 }
 
 @test "a draft can be renamed and keeps its files across a remount; a job cannot be renamed" {
@@ -218,7 +218,7 @@ spec.write_text(spec.read_text().replace("project", "edited"))'
   { spec big && printf '# %01048576d\n' 0; } >"$HOME/big"
   run -1 within cp "$HOME/big" jobs/spec/spec.yaml
   assert_contains "$output" 'File too large'
-  refute within rsync "$HOME/big" jobs/renamed/spec.yaml
+  refute -any within rsync "$HOME/big" jobs/renamed/spec.yaml
   for name in spec renamed; do
     assert_no_job "$name" REJECTED
     within grep -q '1 MiB' "jobs/$name/error"
@@ -232,11 +232,11 @@ spec.write_text(spec.read_text().replace("project", "edited"))'
   assert_contains "$output" 'File too large'
   assert_no_job draft REJECTED
   assert_matches "$(within cat jobs/draft/error)" '256 MiB.*`sync`'
-  refute within test -e jobs/draft/weights
+  assert_absent jobs/draft/weights
   run -1 within dd if=/dev/zero of=jobs/draft/more bs=1 count=1 seek=255M conv=notrunc
   assert_contains "$output" 'File too large'
   within mkdir jobs/both
   run -1 within sh -c 'exec 3>jobs/both/a 4>jobs/both/b; head -c 2M /dev/zero >&3 && head -c 255M /dev/zero >&4'
   assert_contains "$output" 'File too large'
-  assert_equal "$(submitted)" ''
+  assert_no_output submitted
 }

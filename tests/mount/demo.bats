@@ -4,7 +4,7 @@ load lib/harness
 
 # The sandbox has a /tmp of its own, so whatever is there came from this demo.
 nothing_is_left() {
-  assert_equal "$(find /tmp -maxdepth 1 -name 'slurmfs-demo.*')" '' &&
+  assert_no_output find /tmp -maxdepth 1 -name 'slurmfs-demo.*' &&
     refute grep slurmfs-demo /proc/self/mounts &&
     refute pgrep --ns $$ --nslist mnt -x 'slurmfs|unshare'
 }

@@ -82,7 +82,7 @@ exercise() { # TOOL...
     job_id "$tool"
 
     echo "$tool: a live job's spec"
-    refute "save_$tool" "$HOME/again" "jobs/$tool/spec.yaml"
+    refute -any "save_$tool" "$HOME/again" "jobs/$tool/spec.yaml"
     within cmp "$HOME/new" "jobs/$tool/spec.yaml"
 
     echo "$tool: an ended job's spec"
@@ -129,7 +129,7 @@ exercise() { # TOOL...
     submit "$tool" <"$HOME/first"
     job_id "$tool"
     end_job "$tool"
-    refute "save_$tool" "$HOME/wrong" "jobs/$tool/spec.yaml"
+    refute -any "save_$tool" "$HOME/wrong" "jobs/$tool/spec.yaml"
     assert_no_job "$tool" REJECTED
   done
   unmount_cluster

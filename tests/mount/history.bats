@@ -40,10 +40,10 @@ accounted() { # COUNT: of jobs and tasks that have ended
   remount_cluster keep=1
   assert_equal "$(within cat "by-id/$mine"/{spec.yaml,stdout} "history/$day/other-$id/stdout")" \
     $'command: echo ours\nours\ntheirs'
-  assert_equal "$(within ls jobs)" ''
+  assert_no_output within ls jobs
   refute within rm -r "history/$day/other-$id"
   for name in history/{2999-01-01,2020-13-01,today,"$day/other-60000000"} by-id/{0,60000000,x,"${id}_0"}; do
-    refute within test -e "$name"
+    assert_absent "$name"
   done
 }
 

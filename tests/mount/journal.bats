@@ -16,7 +16,7 @@ assert_rejected() { # NAME CAUSE
   await_status "$1" REJECTED
   assert_matches "$(within cat "jobs/$1/error")" "$2"
   assert_equal "$(within cat "jobs/$1/spec.yaml")" "$HELD"
-  assert_equal "$(slurm_has "$1")" ''
+  assert_no_output slurm_has "$1"
 }
 
 checksum() { # JOURNAL, with its log
@@ -81,7 +81,7 @@ refused_mount() { # on another folder, with the same state
   mount_cluster
   submit large <<<$'command: seq 200000 >"$SLURMFS_OUT/result"\nfetch: {to: ~/results}'
   await_event large 'fetch.* failed.*(No space|full|room)'
-  refute test -e ~/results/out/result
+  assert_absent ~/results/out/result
   as_root mount -o remount,size=8m ~/results
   within tee jobs/large/ctl <<<fetch
   seq 200000 | cmp - ~/results/out/result
@@ -118,7 +118,7 @@ refused_mount() { # on another folder, with the same state
   # Longer than a reader waits for sbatch.
   sleep 4
   is_waiting "${WAITERS[0]}"
-  assert_equal "$(slurm_jobs)" ''
+  assert_no_output slurm_jobs
   set_machine disk 0
   await_waiters
   assert_once slow
@@ -186,7 +186,7 @@ refused_mount() { # on another folder, with the same state
   assert_once live
   refute grep -F "$STATE" "/proc/$DAEMON_PID/maps"
   assert_equal "$(find "$STATE" -mindepth 1 -printf '%P %y\n' | sort | xargs)" 'journal.db f journal.db-wal f lock f'
-  assert_equal "$(find "$STATE" -perm /077)" ''
+  assert_no_output find "$STATE" -perm /077
   lock=$(find "/proc/$DAEMON_PID/fd" -lname "$STATE/lock" -printf %f)
   assert_matches "$(<"/proc/$DAEMON_PID/fdinfo/$lock")" $'flags:\t[0-7]*2\n.*FLOCK +ADVISORY +WRITE'
 

@@ -74,7 +74,7 @@ is_accepted() { # NAME <SPEC: as a dry run
     assert_contains "$output" 'too long'
     assert_contains "$(within tail -n 1 events)" '4096 bytes at most'
   done
-  assert_equal "$(slurm_jobs)" ''
+  assert_no_output slurm_jobs
 }
 
 configuration_is_refused() { # CAUSE <CONFIGURATION

@@ -215,10 +215,14 @@ mount_agrees() {
   expected=$(for name in "${!state[@]}"; do echo "$name ${state[$name]} ${id[$name]:-}"; done | sort)
   sleep 0.3
   # shellcheck disable=SC2016
-  assert_equal "$(within bash -c 'shopt -s nullglob; cd jobs; for name in *; do
+  prints "$expected" sorted within bash -c 'shopt -s nullglob; cd jobs || exit; for name in *; do
     read -r word <"$name/status"; id=; read -r id 2>/dev/null <"$name/id"; echo "$name $word $id"
-  done' | sort)" "$expected"
-  assert_equal "$(within jq -r '.jobs[] | "\(.directory) \(.state) \(.id // "")"' queue.json | sort)" "$expected"
+  done'
+  prints "$expected" sorted within jq -r '.jobs[] | "\(.directory) \(.state) \(.id // "")"' queue.json
+}
+
+sorted() { # COMMAND...
+  "$@" | sort
 }
 
 outcomes() {
@@ -246,7 +250,7 @@ shown_by_id() {
     await slurm_agrees
     mount_agrees
   done
-  assert_equal "$(shown_by_id)" "$(outcomes)"
+  prints "$(outcomes)" shown_by_id
   await_output "$(outcomes)" accounted
   [[ ! $SOAK ]] || echo "# seed $SEED: $steps moves, ${#outcome[@]} jobs" >&3
 }
@@ -256,7 +260,7 @@ log_after() { # SHELL: changes ~/log on the cluster
   local now deadline=$((SECONDS + PATIENCE))
   now=$(remote sh -c "$1"'; cat log 2>/dev/null | cksum')
   until [[ $(within cat jobs/writer/stdout | cksum | tee "$HOME/seen") == "$now" ]]; do
-    assert_equal "$(<"$HOME/seen")" "${was:-}"
+    prints "${was:-}" cat "$HOME/seen"
     ((SECONDS < deadline)) || fail "the log still reads as before: $1"
     sleep 0.2
   done

@@ -62,14 +62,14 @@ save_until() { # NAME GATE
       save_until "$name" "$step"
       within rmdir "jobs/$name"
       if [[ $fault == kill ]]; then kill_daemon && mend kill; fi
-      refute within test -e "jobs/$name"
+      assert_absent "jobs/$name"
       [[ $name != tar.before-kill ]] || await_event "$name" 'withdrawn before Slurm had it'
       open_gate "$step"
       await_event "$name" 'withdrawn before Slurm had it|cancelled, since it turned up|cancel [0-9]'
       assert_matches "$(slurm_has "$name")" '^([0-9]+ CANCELLED)?$'
     done
   done
-  assert_equal "$(slurm_has tar.before-kill)" ''
+  assert_no_output slurm_has tar.before-kill
   assert_equal "$(within ls jobs)" bystander
   assert_once bystander
 }
@@ -260,7 +260,7 @@ END
     { within cat "jobs/$fault/wait" && ls "$HOME/$fault/out"; } &>"$HOME/$fault.waited" 3>&- &
     await_gate rsync
     break_with "$fault"
-    assert_equal "$(find "$HOME/$fault" -name result -not -path '*/.*/*')" ''
+    assert_no_output find "$HOME/$fault" -name result -not -path '*/.*/*'
     open_gate rsync
     mend_now "$fault"
     await has_result "$HOME/$fault"

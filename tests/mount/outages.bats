@@ -35,7 +35,7 @@ assert_ends_whole() {
   await grep -qx last ~/followed
   kill "$FOLLOWER"
   remote cat counter.log | cmp - ~/followed
-  assert_equal "$(<~/complaints)" ''
+  assert_no_output cat ~/complaints
   assert_equal "$(within awk '$4 ~ /^[A-Z_]+$/ && $4 != "COMPLETING" { print $4 }' jobs/counter/events | sed -n '/RUNNING/,$p' | xargs)" \
     'RUNNING COMPLETED'
 }

@@ -130,5 +130,5 @@ END
   echo tuesday >"$P/version"
   wrap rsync <<<'echo "Disk quota exceeded" >&2; exit 11'
   rejected 'nothing was submitted*quota' <<<'{sync: ~/bert, command: x}'
-  assert_equal "$(slurm_jobs)" ''
+  assert_no_output slurm_jobs
 }

@@ -33,10 +33,10 @@ submit_with_files() { # NAME [LINE...]
     fi
     assert_equal "$way $(calls scancel)" "$way $((++count))"
     assert_equal "$(slurm_state "$id")" CANCELLED
-    refute within test -e "jobs/$way"
+    assert_absent "jobs/$way"
     assert_equal "$(within cat history/*/"$way-$id"/{status,src/deep/train.py})" $'CANCELLED\ncode'
   done
-  assert_equal "$(within ls jobs)" ''
+  assert_no_output within ls jobs
   assert_equal "$(remote cat results/model)" precious
   assert_equal "$(remote find .slurmfs -name train.py | wc -l)" "$count"
 }
@@ -76,7 +76,7 @@ submit_with_files() { # NAME [LINE...]
   refute submit d <<<'colour: red'
   refute within rmdir jobs/d/src
   within rm -r jobs/d/{x,src,spec.yaml}
-  refute within ls -d jobs/d/{x,src,spec.yaml}
+  assert_absent jobs/d/{x,src,spec.yaml}
   within rm -r jobs/d
   within mkdir jobs/d
   assert_no_job d DRAFT
@@ -106,7 +106,7 @@ submit_with_files() { # NAME [LINE...]
   within rm -r jobs/p/tasks/0
   assert_equal "$(slurm_state "${array}_1")" PENDING
   within rm -r jobs/{a,p}
-  assert_equal "$(remote squeue -h --me)" ''
+  assert_no_output remote squeue -h --me
 }
 
 @test "a removal that gets no answer fails, and events says that the outcome is unknown" {
@@ -125,10 +125,10 @@ submit_with_files() { # NAME [LINE...]
   await remote test -e entered
   assert_status a SUBMITTING
   within rm -r jobs/a
-  assert_equal "$(within ls jobs)" ''
+  assert_no_output within ls jobs
   remote touch go
   await_output CANCELLED remote squeue -h -t all --me -o %T
-  assert_equal "$(within ls jobs)" ''
+  assert_no_output within ls jobs
 }
 
 @test "offline, a save waits and can be withdrawn, one with sync is rejected, and a removal fails" {
@@ -170,8 +170,8 @@ submit_with_files() { # NAME [LINE...]
     at_once "mkdir \$0/jobs/cp$round; cp spec \$0/jobs/cp$round/spec.yaml"
     job_id "cp$round"
     at_once "ls -lR \$0/jobs \$0/by-state; rm -r \$0/jobs/*; sleep 0.$((round - 1))"
-    assert_equal "$(within ls jobs)" ''
+    assert_no_output within ls jobs
   done
   assert_equal "$(submitted)" "$(echo {echo1,cp1,echo2,cp2}:saved)"
-  assert_equal "$(remote squeue -h --me)" ''
+  assert_no_output remote squeue -h --me
 }

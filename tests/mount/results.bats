@@ -19,7 +19,7 @@ load lib/harness
 
   remote sh -c 'echo second >>run/log; rm run/latest'
   await_output $'first\nsecond' within cat jobs/train/work/log
-  await refute within test -e jobs/train/work/latest
+  await assert_absent jobs/train/work/latest
 
   for lines in 2000 200000; do
     remote sh -c "seq $lines >run/table"
@@ -30,7 +30,7 @@ load lib/harness
 
   before=$(remote ls -lR run)
   for change in 'echo x >log' 'echo x >>log' 'touch new' 'mkdir new' 'rm -f log' 'rm -rf deep' 'mv log moved' 'chmod 0 log'; do
-    refute within sh -c "cd jobs/train/work && $change"
+    refute -any within sh -c "cd jobs/train/work && $change"
   done
   within rm -r jobs/train
   assert_equal "$(remote ls -lR run)" "$before"
@@ -127,5 +127,5 @@ END
   id=$(remote sbatch --parsable -H -J new --wrap true)
   browsed() { page=$(browse overview.html) && [[ $page == *">new-$id<"* ]] && { [[ $page == *'</html>'* ]] || touch "$HOME/cut"; }; }
   await browsed
-  refute test -e "$HOME/cut"
+  assert_absent "$HOME/cut"
 }

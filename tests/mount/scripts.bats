@@ -37,7 +37,7 @@ load slurm
     await_status bad REJECTED
     assert_contains "$(within cat jobs/bad/error)" "${case#*=}"
   done
-  assert_equal "$(slurm_jobs)" ''
+  assert_no_output slurm_jobs
 
   remote_write theirs.sh <<<$'#!/bin/sh\n#SBATCH --hold\necho "a|b"'
   id=$(sbatch_elsewhere theirs.sh)

@@ -68,11 +68,11 @@ END
     assert_matches "$(within cat jobs/bad/error)" "${trouble#*|}"
     assert_contains "$(within cat jobs/bad/spec.yaml)" "${trouble%|*}"
   done
-  assert_equal "$(slurm_jobs)" ''
+  assert_no_output slurm_jobs
 
   echo 'command: true' >jobs/bad/spec.yaml
   assert_equal "$(job_id bad)" "$(slurm_jobs)"
-  refute within test -e jobs/bad/error
+  assert_absent jobs/bad/error
   refute within grep -q ' DRAFT$' jobs/bad/events
 }
 
@@ -137,7 +137,7 @@ END
   await within grep -q 'dry run passed' jobs/dry/info
   assert_equal "$(within cat jobs/dry/status)" DRAFT
   assert_contains "$(within cat jobs/dry/script)" 'echo never'
-  assert_equal "$(slurm_jobs)" ''
+  assert_no_output slurm_jobs
 
   within mkdir jobs/script
   printf '#!/bin/sh\n#SBATCH --time=7\n#SBATCH --mem=300\necho out; echo err >&2\n' >jobs/script/job.sh

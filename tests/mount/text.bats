@@ -59,7 +59,7 @@ END
   for n in 0 1 2; do
     await_status "${folders[n]}" FAILED
     assert_equal "$(within cat "jobs/${folders[n]}/work/value")" "${values[n]}"
-    refute within grep -ax '#SBATCH --hold' <(within sed '/^[^#]/q' "jobs/${folders[n]}/script")
+    assert_no_output within sed -n '/^[^#]/q; /^#SBATCH --hold$/p' "jobs/${folders[n]}/script"
   done
   await_status sweep COMPLETED
   for n in 0 1; do assert_equal "$(within cat "jobs/sweep/work/out/$n/value")" "${cells[n]}"; done
@@ -67,7 +67,8 @@ END
   assert_equal "$(within cat jobs/named/stdout)" "$name"
   assert_equal "$(within jq -r '.name, .comment' jobs/named/info.json)" "$name"$'\n'"$name"
   await_output FAILED within cat "by-id/$foreign/status"
-  assert_equal "$(remote find . /tmp -name pwned -user "$CLUSTER_USER" 2>/dev/null)$(find "$HOME" -path "$MNT" -prune -o -name pwned -print)" ''
+  assert_no_output remote find . /tmp -ignore_readdir_race ! -readable -prune -o -name pwned -user "$CLUSTER_USER" -print
+  assert_no_output find "$HOME" -path "$MNT" -prune -o -name pwned -print
 
   assert_plain queue queue.json overview.html events cluster/queue{,.json} jobs/*/{info,info.json,diagnosis,highlights,events} \
     jobs/sweep/{tasks.tsv,tasks/*/info}
@@ -96,11 +97,11 @@ END
   await_output hunter2 within cat jobs/job/stdout
 
   # What lies in a closed folder is private, whatever its own mode.
-  refute grep . <(find "$XDG_STATE_HOME"/slurmfs "$XDG_CACHE_HOME"/slurmfs -perm /077 -ls)
+  assert_no_output find "$XDG_STATE_HOME"/slurmfs "$XDG_CACHE_HOME"/slurmfs -perm /077 -ls
   assert_equal "$(remote stat -c %a .slurmfs "$(within jq -r .staging_dir jobs/job/info.json)")" $'700\n700'
   assert_equal "$(remote sh -c 'grep -rlZ hunter2- .slurmfs | xargs -0 stat -c %a')" 600
   refute grep -r hunter2- "$XDG_STATE_HOME" "$XDG_CACHE_HOME"
   refute within grep -r hunter2- .
-  refute cluster run demo ls "$REMOTE_HOME/.slurmfs"
-  refute as_root setpriv --reuid 65534 --regid 65534 --clear-groups ls .
+  refute -2 cluster run demo ls "$REMOTE_HOME/.slurmfs"
+  refute -2 as_root setpriv --reuid 65534 --regid 65534 --clear-groups ls .
 }

@@ -21,7 +21,7 @@ transcript() {
 
   within rm -r jobs/hello
   await_output CANCELLED slurm_state "$id"
-  refute within test -e jobs/hello
+  assert_absent jobs/hello
   cd "$HOME" || return
   within fusermount3 -u "$MNT"
   await refute pgrep --ns $$ --nslist mnt -x slurmfs

@@ -21,7 +21,8 @@ wait_behind() { # NAME: ~/NAME.end gets what `wait` says
   TZ=ABC+7 mount_cluster
 
   assert_equal "$(within ls jobs | wc -l) $(within jq '.jobs | length' queue.json)" '9 9'
-  refute env LC_ALL=C grep -q $'[\e\xff]' queue <(within ls jobs)
+  within ls jobs >~/names
+  refute within env LC_ALL=C grep -q $'[\e\xff]' queue ~/names
   assert_equal "$(fact "by-id/${ids[0]}" .name) $(fact "by-id/${ids[1]}" .name)" $'a|b new\nline'
   submitted=$(fact "by-id/${ids[2]}" .submitted)
   assert_matches "$submitted" '-07:00$'
@@ -31,7 +32,14 @@ wait_behind() { # NAME: ~/NAME.end gets what `wait` says
   assert_ends "jobs/raw-$raw" COMPLETED
   assert_equal "$(within sh -c 'cat jobs/plain-*/tasks/*/stdout jobs/raw-*/tasks/*/stdout' | xargs)" '0 1 2 3'
   assert_equal "$(within readlink "jobs/raw-$raw/tasks/2/stderr")" stdout
-  assert_matches "$(within cat "jobs/lost-$lost"/{wait,stdout} | xargs)" '^(FAILED|COMPLETED made)$'
+  # Slurm makes a log's missing folder from 23.02 on.
+  if slurm_is_at_least 23; then
+    assert_ends "jobs/lost-$lost" COMPLETED
+    prints made within cat "jobs/lost-$lost/stdout"
+  else
+    assert_ends "jobs/lost-$lost" FAILED
+    assert_no_output within cat "jobs/lost-$lost/stdout"
+  fi
 }
 
 @test "a log's folder is made, a missing workdir is refused, and times and exits mean what they say" {
@@ -39,7 +47,8 @@ wait_behind() { # NAME: ~/NAME.end gets what `wait` says
   mount_cluster
   submit nowhere <<<$'command: "true"\nworkdir: ~/missing' || :
   await_status nowhere REJECTED
-  assert_contains "$(within cat jobs/nowhere/error)$(slurm_jobs)" missing
+  assert_contains "$(within cat jobs/nowhere/error)" missing
+  assert_no_output slurm_jobs
   submit huge <<<$'command: "true"\nmem: 900G' || :
   await_status huge REJECTED
   submit deep <<<$'command: echo here; exit 3\noutput: ~/new/folder/%j.log\ntime: 12:00:00'
@@ -75,7 +84,7 @@ wait_behind() { # NAME: ~/NAME.end gets what `wait` says
   unwrap sacct
   unwrap squeue
   await_status job RUNNING
-  assert_equal "$(cat ~/*.end)" ''
+  assert_no_output cat ~/*.end
   remote touch go
   await_output $'COMPLETED\nCOMPLETED' cat ~/{job,tasks}.end
 }
@@ -164,7 +173,7 @@ end_unseen() {
   wrap squeue <<<'"$REAL" "$@" | head -n 1'
   wrap sacct <<<'"$REAL" "$@" | sed "s/brief/allocation/g; s,/tmp,,g"'
   mount_cluster
-  refute within test -e "by-id/$id"
+  assert_absent "by-id/$id"
   unwrap sacct
   tell . refresh
   assert_equal "$(within readlink "by-id/$id")" "../jobs/brief-$id"
@@ -174,8 +183,8 @@ end_unseen() {
 @test "without accounting, a forgotten job's marks tell its end, and one without them is UNKNOWN" {
   end_unseen
   assert_equal "$(within cat "jobs/theirs-$theirs/status")" UNKNOWN
-  assert_equal "$(within ls history/2020-01-01)" ''
-  refute within test -e "by-id/$unseen"
+  assert_no_output within ls history/2020-01-01
+  assert_absent "by-id/$unseen"
   assert_ends "jobs/theirs-$theirs" UNKNOWN
   submit blind <<<$'command: "true"\nafter: '"$theirs" || :
   assert_ends jobs/blind REJECTED

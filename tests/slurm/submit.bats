@@ -61,7 +61,8 @@ kill_the_worker() {
   assert_contains "$(field .message)" 'cannot be combined'
   STAGE=/usr/stage submit_gives refused
   assert_contains "$(field .message)" 'Permission denied'
-  assert_equal "$(slurm_jobs)$(find . -name secrets -not -path './files/*')" ''
+  assert_no_output slurm_jobs
+  assert_no_output find . -name secrets -not -path './files/*'
 }
 
 @test "a dry run submits nothing and leaves the folder open" {
@@ -70,7 +71,8 @@ kill_the_worker() {
   assert_contains "$(field .message)" 'to start at'
   expect .script $'#!/bin/sh\ntrue\n# dry 1'
   gives .outcome refused test "$STAGE" files --time=2h
-  assert_equal "$(slurm_jobs)$(find "$STAGE" -name secrets)" ''
+  assert_no_output slurm_jobs
+  assert_no_output find "$STAGE" -name secrets
   submit_gives accepted
   the_only_job_is_the_reply
 }
@@ -112,7 +114,8 @@ kill_the_worker() {
   gives .outcome withdrawn withdraw "$STAGE"
   touch go
   wait $!
-  assert_equal "$(slurm_jobs)$(find new -name secrets)" ''
+  assert_no_output slurm_jobs
+  assert_no_output find new -name secrets
 }
 
 @test "sbatch outlives its request, and a repeat reads the receipt" {
@@ -191,7 +194,7 @@ END
   submit_gives later
   unwrap sacct
   submit_gives lost
-  assert_equal "$(slurm_jobs)" ''
+  assert_no_output slurm_jobs
 }
 
 @test "a full disk is a refusal before sbatch" {
@@ -201,5 +204,5 @@ END
   STAGE=$PWD/small/stage submit_gives refused
   assert_contains "$(field .message)" 'No space left'
   STAGE=$PWD/small/stage submit_gives refused
-  assert_equal "$(slurm_jobs)" ''
+  assert_no_output slurm_jobs
 }

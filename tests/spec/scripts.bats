@@ -71,7 +71,7 @@ END
   assert_equal "$(marks "$first_stage")" 'start exit'
   [[ ! -e $first_stage/.slurmfs/secrets ]]
   await_output 'FAILED 0:11' outcome "$ID"
-  assert_equal "$(cat "$OUT" "$ERR")" ''
+  assert_no_output cat "$OUT" "$ERR"
 }
 
 @test "a signal reaches the program once, however it is sent, and ends no shell around it" {

@@ -34,6 +34,12 @@ includes_go_down() {
     -e '^(remote|cache|fs)/.*<fuse' | grep -v '^fs/kernel/.*<fuse'
 }
 
+# These shapes pass when the command in them fails. The assertions cannot see those in [[ ]] at all.
+no_blind_checks() {
+  ! xargs -r -d '\n' grep -HnE -e "assert_equal .* (''|\"\")( (&&|\|\|).*)?$" -e '^\s*\[\[ (!|-z) "?\$\(.*\]\]$' \
+    -e '^\s*\[\[ "?\$\(.* != .*\]\]$' -e 'refute .*test -[eL] (jobs|by-|history)' | grep .
+}
+
 lint() { # [PATH...]
   local file c=() product=() sources=() shell=() flags
   for file; do [[ -e $file ]] || die "there is no $file"; done
@@ -51,6 +57,9 @@ lint() { # [PATH...]
   fi
   if ((${#shell[@]})); then
     check 'lint: shellcheck' each shellcheck --format=gcc {} < <(printf '%s\n' "${shell[@]}")
+  fi
+  if [[ ${shell[*]} == *.bats* ]]; then
+    check 'lint: no check passes when its command fails' no_blind_checks < <(printf '%s\n' "${shell[@]}" | grep '\.bats$')
   fi
   if ((${#sources[@]})); then
     check 'lint: clang-tidy' tidy "${flags[@]}" < <(printf '%s\n' "${sources[@]}")

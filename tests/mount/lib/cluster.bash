@@ -49,6 +49,13 @@ need_cgroups() {
   [[ ! -e $CLUSTER_DIR/warning ]] || skip "$(<"$CLUSTER_DIR/warning")"
 }
 
+slurm_is_at_least() { # MAJOR
+  local version
+  version=$(remote sinfo --version)
+  version=${version##* }
+  ((${version%%.*} >= $1))
+}
+
 login_shell() { # PATH
   cluster shell "$CLUSTER_USER" "$1"
 }

@@ -30,6 +30,7 @@ harness_teardown() {
     unmount_cluster || failed=yes
   fi
   show_daemon_complaints || failed=yes
+  ! hangs | grep . || failed=yes
   [[ ! $failed ]]
 }
 
