@@ -1,6 +1,10 @@
 # Mounting, and jobs through the mount. A part of the harness.
 # shellcheck shell=bash
 
+# For a test that would otherwise only wait, for many polls in a row.
+# shellcheck disable=SC2034
+FAST_POLL=poll=1,poll_floor=0.2
+
 mount_arguments() { # [OPTION,...]...: sets ARGUMENTS, for `slurmfs "${ARGUMENTS[@]}"`
   local IFS=,
   local options=(poll=1 poll_floor=0.2 "$@")
