@@ -82,9 +82,10 @@ static void on_link(void *data)
         if (link->slurm_version) {
             journal_set(cache->journal, "home", link->home);
             journal_set(cache->journal, "user", link->user);
+            journal_set(cache->journal, "cluster", link->cluster);
             journal_set(cache->journal, "slurm_version", link->slurm_version);
         }
-        cache->no_accounting = false;
+        text_set(&cache->no_accounting, NULL);
         if (!was_up)
             events_add(cache, NULL, NULL, "connected to %s", link->host ? link->host : "this machine");
         poller_link_up(cache);
@@ -138,7 +139,11 @@ Cache *cache_new(const CacheOptions *options, CacheHooks hooks, char **warning, 
     }
     cache->closing = false;
     cache->events = events_load(cache);
-    cache->link = link_new(&options->link, on_link, cache);
+    LinkOptions link = options->link;
+    link.used_before = cache_home(cache) != NULL;
+    link.last_version = cache_slurm_version(cache);
+    link.last_cluster = journal_get(cache->journal, "cluster");
+    cache->link = link_new(&link, on_link, cache);
     cache->logs = logs_new(cache->link, &(LogsOptions){.cache_dir = options->cache_dir,
                                                        .cache_size = options->cache_size,
                                                        .timeout_ms = options->link.timeout_ms,
@@ -188,6 +193,7 @@ void cache_free(Cache *cache)
     history_free(cache->history);
     jobs_free(cache->jobs);
     g_string_free(cache->events, TRUE);
+    g_free(cache->no_accounting);
     g_free(cache);
 }
 

@@ -36,7 +36,8 @@ typedef struct {
     Details *details;
     GString *events;
     gint64 last_event_at;
-    guint64 version; /* grows whenever anything may have changed */
+    char *no_accounting; /* sacct's words, while it has no records or refuses them; else NULL */
+    guint64 version;     /* grows whenever anything may have changed */
 
     /* Private to cache/. */
     struct Journal *journal;
@@ -44,8 +45,9 @@ typedef struct {
     struct History *history;
     struct Watch *watch;
     struct Outbox *outbox;
-    bool no_accounting, closing;
-    gint64 widest_window; /* in seconds, once sacct has refused a wider one; else 0 */
+    bool closing;
+    gint64 account_failing_since; /* when sacct began to fail without naming an outage; else 0 */
+    gint64 widest_window;         /* in seconds, once sacct has refused a wider one; else 0 */
     LinkState link_state;
     guint news_source, sweep_source;
 } Cache;

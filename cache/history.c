@@ -272,6 +272,8 @@ void history_after_poll(Cache *cache, gint64 previous)
     bool rested = !history->catch_up_began || clock_now() - history->catch_up_began > G_TIME_SPAN_MINUTE;
     if (!history->caught_up && !history->catching_up && rested && cache->options.keep_seconds > 0) {
         history->catch_up_began = clock_now();
+        /* A site may lift its refusal. */
+        text_set(&cache->no_accounting, NULL);
         catch_up(cache);
     }
 }

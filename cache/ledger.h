@@ -35,6 +35,7 @@ typedef struct JobLedger {
     Ranges *missing;                    /* those tasks */
     bool resolving;                     /* it has just gone missing, and readers wait for the verdict */
     bool absent;                        /* the last squeue had no row of it at all */
+    bool displaced;                     /* the last row that squeue had under its id was another job's */
     bool account_failed, account_knows; /* what came of the last sacct about it */
     bool given_up;                      /* it has been missing for so long that no record will come */
     bool shaky;                         /* the last word on it may yet be taken back */

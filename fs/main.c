@@ -33,6 +33,7 @@ static const char help[] =
     "  -o timeout=S        the longest wait for a silent cluster (15)\n"
     "  -o keep=DAYS        how long ended jobs from elsewhere stay in jobs/ (1)\n"
     "  -o link=KIND        auto, libssh2 or openssh (auto)\n"
+    "  -o cluster=NAME     one of several Slurm clusters there, as in sbatch -M\n"
     "  -o state=DIR        journal and drafts (~/.local/state/slurmfs/CLUSTER)\n"
     "  -o cache_size=SIZE  the most log bytes kept on this machine (1G)\n"
     "  -o confirm          a save is a dry run until `echo submit > ctl`\n"

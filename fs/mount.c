@@ -66,7 +66,7 @@ static bool open_cache(Mount *mount)
         .cache_dir = options->cache_dir,
         .mountpoint = options->mountpoint,
         .link = {options->link, (const char *const *)server->hosts, options->ssh_config, server->identity,
-                 options->timeout_ms, .interactive = true},
+                 options->timeout_ms, .interactive = true, .cluster = options->cluster},
         .poll_ms = options->poll_ms,
         .poll_floor_ms = options->poll_floor_ms,
         .keep_seconds = options->keep_seconds,
@@ -94,10 +94,13 @@ static bool log_in(Mount *mount)
     if (mount->stopping)
         return false;
     if (link->state == LINK_UP && !link->slurm_version) {
-        report(link->host ? link->host : "this machine", " has no Slurm: a login shell there finds no sinfo",
+        report(link->host ? link->host : "this machine",
+               " has no Slurm: a login shell there finds no sinfo that works",
                "name the cluster's login node, or put Slurm on the PATH in your profile there");
         return false;
     }
+    if (link->cluster_warning)
+        report("warning: ", link->cluster_warning, NULL);
     bool offline = link->state == LINK_DOWN && cache_home(mount->cache);
     if (link->state != LINK_UP)
         report(offline ? "warning: mounting offline: " : "", link->error, link->remedy);

@@ -8,6 +8,7 @@ typedef struct {
     Server *server;
     char *mountpoint; /* absolute, without symlinks; an existing directory that is not mounted on */
     char *ssh_config; /* absolute, or NULL */
+    char *cluster;    /* one of the Slurm clusters that the login node reaches, or NULL */
     char *state_dir;  /* absolute */
     char *cache_dir;  /* absolute */
     LinkKind link;

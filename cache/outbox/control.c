@@ -88,8 +88,11 @@ static void acted(const SlurmReply *reply, void *data)
         events_add(cache, job, act->who, "%s: no answer came, so the outcome is unknown", act->what);
         job->ledger->seen_at = 0;
     } else {
-        events_add(cache, job, act->who, "%s %s: %s%s", act->what,
-                   reply->error == -EPERM ? "was refused" : "failed", reply->message, remark(act, reply));
+        const char *outcome = reply->partial           ? "was done in part"
+                              : reply->error == -EPERM ? "was refused"
+                                                       : "failed";
+        events_add(cache, job, act->who, "%s %s: %s%s", act->what, outcome, reply->message,
+                   remark(act, reply));
         /* Slurm may have done it for some of the tasks. */
         if (job->tasks)
             job->ledger->seen_at = 0;
@@ -110,12 +113,17 @@ static int check_identity(Cache *cache, Job *job, gint64 since)
     return poller_need_job(cache, job, since);
 }
 
+static bool holds_its_id(Cache *cache, Job *job)
+{
+    return jobs_by_id(cache->jobs, job->record->id) == job && !job->ledger->displaced;
+}
+
 static int start(Act act, const char *argument, Asker asker)
 {
     Cache *cache = act.cache;
     g_autofree char *id = job_id(act.job, act.task);
 
-    if (jobs_by_id(cache->jobs, act.job->record->id) != act.job) {
+    if (!holds_its_id(cache, act.job)) {
         events_add(cache, act.job, asker.who, "%s was refused: its id now belongs to another job",
                    action_names[act.action]);
         return -EPERM;
@@ -125,7 +133,8 @@ static int start(Act act, const char *argument, Asker asker)
                                argument ? argument : "");
     act.who = g_strdup(asker.who);
     act.ticket = ticket_issue(asker);
-    slurm_act(cache->link, act.action, id, argument, acted, g_memdup2(&act, sizeof act));
+    Action action = act.action == ACTION_CANCEL && act.job->foreign ? ACTION_CANCEL_UNLESS_CRON : act.action;
+    slurm_act(cache->link, action, id, argument, acted, g_memdup2(&act, sizeof act));
     return NOT_YET;
 }
 
@@ -211,7 +220,7 @@ int control_remove(Cache *cache, Job *job, Asker asker)
         return error;
 
     bool already_cancelled = g_str_equal(job_status(job, NO_TASK), "CANCELLED") && !job->tasks;
-    if (!job_has_ended(job, NO_TASK) && !already_cancelled && jobs_by_id(cache->jobs, job->record->id) == job)
+    if (!job_has_ended(job, NO_TASK) && !already_cancelled && holds_its_id(cache, job))
         return start(
             (Act){.cache = cache, .job = job, .task = NO_TASK, .action = ACTION_CANCEL, .removal = true},
             NULL, asker);
@@ -241,7 +250,7 @@ void control_cancel_withdrawn(Cache *cache, Job *job)
     g_autofree char *id = job_id(job, NO_TASK);
     if (check_identity(cache, job, clock_now()) == NOT_YET)
         return;
-    if (job_has_ended(job, NO_TASK) || jobs_by_id(cache->jobs, job->record->id) != job) {
+    if (job_has_ended(job, NO_TASK) || !holds_its_id(cache, job)) {
         job->ledger->withdrawn = false;
         jobs_touch(cache->jobs, job);
         return;

@@ -18,14 +18,14 @@ enum {
     NARROWEST_WINDOW = 30 * 60
 };
 
+static const gint64 refusal_after = 2 * G_TIME_SPAN_MINUTE;
+
 static const char assumed_log[] =
     "Slurm kept neither this job's log path nor its script, so its default log name "
     "is assumed";
 
 static void finish(Query *query, int error)
 {
-    if (error == -EOPNOTSUPP)
-        query->cache->no_accounting = true;
     query->done(error, error ? NULL : query->records, query->data);
     g_ptr_array_unref(query->records);
     g_hash_table_unref(query->ids);
@@ -100,11 +100,31 @@ static bool add_whole_jobs(GArray *ids, const GPtrArray *records)
     return ids->len > count;
 }
 
+/* The reply's error. A failure that lasts, though no daemon is said to be down, counts as a refusal. */
+static int note_refusal(Cache *cache, const SlurmReply *reply)
+{
+    bool unexplained = reply->error == -EIO && !reply->outage;
+    if (!unexplained)
+        cache->account_failing_since = 0;
+    else if (!cache->account_failing_since)
+        cache->account_failing_since = clock_now();
+    if (reply->error != -EOPNOTSUPP &&
+        !(unexplained && clock_now() - cache->account_failing_since > refusal_after))
+        return reply->error;
+    text_set(&cache->no_accounting, reply->message);
+    return -EOPNOTSUPP;
+}
+
 static void got_jobs(const SlurmReply *reply, void *data)
 {
     Query *query = data;
-    if (query->cache->closing || reply->error) {
-        finish(query, reply->error ? reply->error : -EHOSTUNREACH);
+    if (query->cache->closing) {
+        finish(query, -EHOSTUNREACH);
+        return;
+    }
+    int error = note_refusal(query->cache, reply);
+    if (error) {
+        finish(query, error);
         return;
     }
     g_autoptr(GArray) asked = g_steal_pointer(&query->asked);

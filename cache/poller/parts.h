@@ -63,8 +63,11 @@ bool attempts_is_earlier(const Record *row, const Record *known);
 /* Whether sacct may yet tell why it was requeued. */
 bool attempts_lack_cause(Job *job);
 
-/* Puts rows (sorted by task) in place of what was known of their tasks. Returns whether anything changed. */
+/* Puts rows in place of what was known of their tasks. Returns whether anything changed. */
 bool tasks_put(Job *job, Record *const *rows, guint count);
+/* Adds to `rows` one for each task that had a row of its own, and that squeue now lists in the group `row`.
+ */
+void tasks_find_requeued(const Job *job, const Record *row, GPtrArray *rows);
 Ranges *tasks_of_rows(Record *const *rows, guint count);
 Ranges *tasks_unfinished(const Job *job);
 /* Sets the state of those of `which` that are not final. */

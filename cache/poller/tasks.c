@@ -54,6 +54,18 @@ Ranges *tasks_of_rows(Record *const *rows, guint count)
     return ranges;
 }
 
+void tasks_find_requeued(const Job *job, const Record *row, GPtrArray *rows)
+{
+    GHashTableIter iter;
+    Record *own;
+
+    if (!job->tasks || !row->group || state_is_final(row->state))
+        return;
+    for (g_hash_table_iter_init(&iter, job->tasks); g_hash_table_iter_next(&iter, NULL, (void **)&own);)
+        if (ranges_has(row->group, own->task))
+            g_ptr_array_add(rows, record_waiting_again(row, own));
+}
+
 static void leave_groups(Job *job, const Ranges *tasks)
 {
     for (guint left = job->groups->len; left > 0; left--) {
@@ -163,7 +175,7 @@ typedef struct {
     const Record *leader; /* the lowest task of the first state */
     size_t rank;
     gint64 started, ended;
-    bool all_final;
+    bool all_ended;
 } Summary;
 
 static void summary_add(Summary *summary, const Record *row)
@@ -181,12 +193,12 @@ static void summary_add(Summary *summary, const Record *row)
     if (row->started && (!summary->started || row->started < summary->started))
         summary->started = row->started;
     summary->ended = MAX(summary->ended, row->ended);
-    summary->all_final &= state_is_final(row->state);
+    summary->all_ended &= row->ended || state_is_final(row->state);
 }
 
 void tasks_summarise(Job *job)
 {
-    Summary summary = {.all_final = true};
+    Summary summary = {.all_ended = true};
     GHashTableIter iter;
     void *row;
 
@@ -202,7 +214,7 @@ void tasks_summarise(Job *job)
     record->task = NO_TASK;
     record->raw_id = record->id;
     record->started = summary.started;
-    record->ended = summary.all_final ? summary.ended : 0;
+    record->ended = summary.all_ended ? summary.ended : 0;
     record_set(&record->state, precedence[summary.rank].state);
     record_free(job->record);
     job->record = record;

@@ -29,6 +29,19 @@ static bool is_leader(const Record *row)
     return row->shape != SHAPE_HETEROGENEOUS || row->task == 0;
 }
 
+/* Whether something besides its id says that `row` is what was submitted. */
+static bool resembles_plan(const Job *job, const Record *row)
+{
+    const Plan *plan = job->plan;
+    g_autofree char *other_stage = submit_stage_of(row->command, row->submit_line);
+    if (other_stage)
+        return false;
+    if (g_strcmp0(row->name, plan->name) == 0 || (plan->output && g_strcmp0(row->output, plan->output) == 0))
+        return true;
+    /* A script that lies on the cluster may choose its own name and log. */
+    return !plan->output && row->submitted > job->created - ID_TRUSTED_SECONDS;
+}
+
 /* A site's wrapper around sbatch may submit a copy of the script, so its path is learned from the first row.
  */
 static bool is_our_script(const Job *job, const Record *row, const char *origin)
@@ -37,7 +50,8 @@ static bool is_our_script(const Job *job, const Record *row, const char *origin)
         return true;
     if (job->record->command)
         return strstr(origin, job->record->command);
-    return !row->accounted && !job->ledger->earliest && clock_epoch() - job->created < ID_TRUSTED_SECONDS;
+    return !row->accounted && !job->ledger->earliest && clock_epoch() - job->created < ID_TRUSTED_SECONDS &&
+           resembles_plan(job, row);
 }
 
 bool tracker_is_same_job(const Job *job, const Record *row)
@@ -79,6 +93,7 @@ static bool reconcile(Cache *cache, Job *job, Record *row, Source source, bool i
 
     if (old && g_str_equal(row->state, "COMPLETING") && g_str_equal(old->state, "CANCELLED")) {
         record_set(&row->state, "CANCELLED");
+        row->ended = 0;
         return true;
     }
     return source == SOURCE_QUEUE && may_be_requeued(row->state) &&
@@ -120,10 +135,13 @@ static bool apply(Cache *cache, Job *job, const Report *report, bool is_new)
 {
     g_autoptr(GPtrArray) rows = g_ptr_array_sized_new(report->count);
     JobLedger *ledger = job->ledger;
+    g_autoptr(GPtrArray) requeued = g_ptr_array_new_with_free_func((GDestroyNotify)record_free);
     bool shaky = false;
 
-    for (guint i = 0; i < report->count; i++) {
-        Record *row = report->rows[i];
+    for (guint i = 0; report->source == SOURCE_QUEUE && i < report->count; i++)
+        tasks_find_requeued(job, report->rows[i], requeued);
+    for (guint i = 0; i < report->count + requeued->len; i++) {
+        Record *row = i < report->count ? report->rows[i] : requeued->pdata[i - report->count];
         if (report->source == SOURCE_ACCOUNT && !is_new && !is_news_from_account(job, row))
             continue;
         shaky |= reconcile(cache, job, row, report->source, is_new);
@@ -310,7 +328,16 @@ static void take_report(Cache *cache, const Report *report)
     }
 
     Job *job = ours ? ours : jobs_by_id(cache->jobs, first->id);
-    if (job && tracker_is_same_job(job, first))
+    bool same = job && tracker_is_same_job(job, first);
+    if (job && report->source == SOURCE_QUEUE)
+        job->ledger->displaced = !same;
+    /* Another cluster of the federation has the job and has not told of it. It is missing, but not lost. */
+    if (g_str_equal(first->state, "REVOKED")) {
+        if (same && report->source == SOURCE_QUEUE && job->ledger->missing_since)
+            job->ledger->missing_since = clock_now();
+        return;
+    }
+    if (same)
         update(cache, job, report);
     else if (!job ||
              first->submitted > (job->ledger->earliest ? job->ledger->earliest : job->first_submitted))

@@ -2,6 +2,7 @@
 
 #include "fs/command/say.h"
 #include "remote/base/text.h"
+#include "remote/link/cluster.h"
 
 #include <math.h>
 #include <string.h>
@@ -125,6 +126,13 @@ static bool set_ssh_config(MountOptions *options, const char *value)
     return read_path(value, &options->ssh_config);
 }
 
+static bool set_cluster(MountOptions *options, const char *value)
+{
+    g_free(options->cluster);
+    options->cluster = g_ascii_strdown(value, -1);
+    return cluster_is_name(value);
+}
+
 static bool set_confirm(MountOptions *options, const char *value)
 {
     return read_switch(value, &options->confirm);
@@ -149,6 +157,7 @@ static const struct {
     {"state", set_state, "", "a folder, as in state=~/slurmfs-state"},
     {"cache_size", set_cache_size, "", "a size of 1M or more, as in cache_size=500M"},
     {"ssh_config", set_ssh_config, "", "a file, as in ssh_config=~/.ssh/work"},
+    {"cluster", set_cluster, "", "the name of one Slurm cluster, as in cluster=gpu"},
     {"confirm", set_confirm, "yes", "yes, no or no value"},
     {"ro", set_read_only, "yes", "yes, no or no value"},
 };
@@ -273,10 +282,13 @@ static char *folder_for(const char *base, const char *name)
     return options_absolute_path(path);
 }
 
-static void choose_folders(MountOptions *options)
+/* The server's name stands for its own `cluster` too, so only another one gets folders of its own. */
+static void choose_folders(MountOptions *options, const char *server_cluster)
 {
-    g_autofree char *state = folder_for(g_get_user_state_dir(), options->server->name);
-    g_autofree char *cache = folder_for(g_get_user_cache_dir(), options->server->name);
+    bool other = g_strcmp0(options->cluster, server_cluster) != 0;
+    g_autofree char *name = g_strconcat(options->server->name, other ? "," : NULL, options->cluster, NULL);
+    g_autofree char *state = folder_for(g_get_user_state_dir(), name);
+    g_autofree char *cache = folder_for(g_get_user_cache_dir(), name);
 
     if (!options->state_dir)
         options->state_dir = g_strdup(state);
@@ -307,6 +319,7 @@ MountOptions *options_new(const Arguments *arguments, const char *cluster)
         if (!apply(options, *option, origin))
             return NULL;
     }
+    g_autofree char *server_cluster = g_strdup(options->cluster);
     for (guint i = 0; i < arguments->options->len; i++) {
         if (!apply(options, arguments->options->pdata[i], "-o "))
             return NULL;
@@ -321,7 +334,7 @@ MountOptions *options_new(const Arguments *arguments, const char *cluster)
         complain("there is no ssh configuration file %s; check the path", options->ssh_config);
         return NULL;
     }
-    choose_folders(options);
+    choose_folders(options, server_cluster);
     return g_steal_pointer(&options);
 }
 
@@ -332,6 +345,7 @@ void options_free(MountOptions *options)
     server_free(options->server);
     g_free(options->mountpoint);
     g_free(options->ssh_config);
+    g_free(options->cluster);
     g_free(options->state_dir);
     g_free(options->cache_dir);
     g_free(options);

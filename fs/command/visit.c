@@ -22,6 +22,7 @@ Visit *visit_cluster(const MountOptions *options)
         .identity = options->server->identity,
         .timeout_ms = options->timeout_ms,
         .interactive = true,
+        .cluster = options->cluster,
     };
     Link *link = link_new(&settings, on_change, NULL);
     Visit *visit = g_new0(Visit, 1);

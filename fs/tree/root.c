@@ -112,6 +112,10 @@ static char *render_connection(const Item *item)
     add_line(text, "link", link->kind);
     add_line(text, "why", link->why);
     add_line(text, "slurm", cache_slurm_version(cache));
+    add_line(text, "slurm_cluster", link->cluster && *link->cluster ? link->cluster : NULL);
+    g_autofree char *accounting =
+        cache->no_accounting ? g_strconcat("none: ", cache->no_accounting, NULL) : NULL;
+    add_line(text, "accounting", accounting);
     if (poller.as_of)
         g_string_append_printf(text, "age: %" G_GINT64_FORMAT " s\n", MAX(clock_epoch() - poller.as_of, 0));
     else

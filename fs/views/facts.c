@@ -19,7 +19,7 @@ bool facts_is_summary(const Job *job, int task)
 
 gint64 facts_elapsed(const Record *record, gint64 as_of)
 {
-    if (!record->started || !record->state)
+    if (!record->started || !record->state || g_str_equal(state_phase(record->state), "pending"))
         return -1;
     if (record->ended)
         return MAX(record->ended - record->started, 0);

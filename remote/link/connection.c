@@ -102,11 +102,13 @@ static void on_facts(Request *request, void *data)
 
 static void ask_facts(Connection *connection)
 {
-    unsigned seconds = connection->order.options->timeout_ms / 1000 + 1;
+    const LinkOptions *options = connection->order.options;
+    unsigned seconds = options->timeout_ms / 1000 + 1;
     g_autofree char *limit = g_strdup_printf("%u", seconds);
-    LinkRequest facts = {
-        .script = facts_sh, .args = (const char *[]){limit, NULL}, .max_output = 1024 * 1024};
-    shell_send(connection->lanes[0].shell, request_new(&facts, 2000 * seconds, on_facts, connection));
+    const char *args[] = {limit, options->cluster ? options->cluster : "",
+                          options->last_cluster ? options->last_cluster : "", NULL};
+    LinkRequest facts = {.script = facts_sh, .args = args, .max_output = 1024 * 1024};
+    shell_send(connection->lanes[0].shell, request_new(&facts, 4000 * seconds, on_facts, connection));
 }
 
 static Failure *explain(Connection *connection, const Strand *strand, ShellEvent event, const char *output)

@@ -11,6 +11,10 @@ static const char *const remedies[] = {
     [FAILURE_NETWORK] = "check the network or VPN, and that `ssh HOST` works",
     [FAILURE_NAME] = "check the spelling of the host, your ssh configuration, and the network or VPN",
     [FAILURE_SHELL] = "check that `ssh HOST /bin/sh -c true` works, and what your shell's startup files do",
+    [FAILURE_SLURM] =
+        "check `cluster` and SLURM_CLUSTERS against `sacctmgr show clusters`, and that `sinfo` works there",
+    [FAILURE_OTHER_CLUSTER] =
+        "give each cluster a server of its own in ~/.cluster.yaml, or another -o state=FOLDER",
     [FAILURE_LOGIN] = "check the user name and key with `ssh HOST`; then mount again, or resume a mount with "
                       "`slurmfs --login MOUNTPOINT`",
     [FAILURE_KEY_UNKNOWN] =

@@ -8,6 +8,7 @@ typedef enum {
     FAILURE_NETWORK,
     FAILURE_NAME,
     FAILURE_SHELL,
+    FAILURE_SLURM,
     /* From here on, trying again cannot help, and may get the user banned. */
     FAILURE_LOGIN,
     FAILURE_KEY_UNKNOWN,
@@ -15,6 +16,7 @@ typedef enum {
     FAILURE_KEY_REVOKED,
     FAILURE_SETUP,
     FAILURE_LIBSSH2,
+    FAILURE_OTHER_CLUSTER,
 } FailureKind;
 
 #define FAILURE_CHANGED_WORDS "its host key has changed, so it may be an impostor"

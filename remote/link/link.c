@@ -1,6 +1,7 @@
 #include "remote/link/link.h"
 
 #include "remote/base/text.h"
+#include "remote/link/cluster.h"
 #include "remote/link/connection.h"
 
 #include <errno.h>
@@ -24,7 +25,11 @@ typedef enum {
     FACT_GZIP,
     FACT_PATH,
     FACT_SLURM_CONF,
+    FACT_SLURM_CLUSTERS,
+    FACT_SINFO,
     FACT_VERSION,
+    FACT_OWN_CLUSTER,
+    FACT_CLUSTER_COMPLAINT,
     FACT_COUNT,
 } Fact;
 
@@ -35,6 +40,7 @@ struct Link {
     void (*changed)(void *data);
     void *data;
     char *why, *error, *remedy, *version, *facts[FACT_COUNT];
+    Cluster cluster;
 
     Master *master;
     Connection *connection;
@@ -99,6 +105,11 @@ static void dispatch(Link *link, Request *request)
         g_queue_push_tail(&link->waiting, request);
     } else if (link->info.state == LINK_UP) {
         link->info.requests++;
+        if (link->facts[FACT_SLURM_CLUSTERS][0] || !link->cluster.is_own) {
+            g_autofree char *setting = cluster_setting(&link->cluster),
+                            *script = (char *)request->asked.script;
+            request->asked.script = g_strconcat(setting, script, NULL);
+        }
         connection_send(link->connection, request);
     } else {
         request_fail(request, -EHOSTUNREACH, "%s", link->error);
@@ -144,12 +155,15 @@ static void take_facts(Link *link, GBytes *facts)
         at += step;
         left -= step;
     }
-    /* "slurm 23.11.4" or "slurm-wlm 22.05.8". One that is too slow to say so is still there. */
+    /* "slurm 23.11.4" or "slurm-wlm 22.05.8". One that is too slow to say so, or lacks its configuration for
+     * now, is still there. */
     const char *version = strpbrk(link->facts[FACT_VERSION], G_CSET_DIGITS);
     g_autofree char *number =
         version ? g_strndup(version, strspn(version, G_CSET_DIGITS G_CSET_a_2_z ".-")) : NULL;
     if (number && g_strcmp0(number, link->version) != 0)
         text_set(&link->version, number);
+    if (!link->version && *link->facts[FACT_SINFO])
+        link->version = g_strdup(link->options.last_version);
 
     link->info.user = link->facts[FACT_USER];
     link->info.home = link->facts[FACT_HOME];
@@ -158,10 +172,30 @@ static void take_facts(Link *link, GBytes *facts)
     link->info.has_gzip = *link->facts[FACT_GZIP];
 }
 
+static Failure *settle_cluster(Link *link)
+{
+    ClusterFacts facts = {link->facts[FACT_SLURM_CLUSTERS], link->facts[FACT_OWN_CLUSTER],
+                          link->facts[FACT_CLUSTER_COMPLAINT]};
+    Failure *failure = cluster_choose(&link->options, &facts, link->info.host, &link->cluster);
+    if (failure)
+        return failure;
+    text_set((char **)&link->options.last_cluster, link->cluster.name);
+    link->info.cluster = link->cluster.name;
+    link->info.cluster_warning = link->cluster.warning;
+    return NULL;
+}
+
+static void on_lost(const Failure *failure, void *data);
+
 static void on_up(GBytes *facts, void *data)
 {
     Link *link = data;
     take_facts(link, facts);
+    g_autoptr(Failure) failure = settle_cluster(link);
+    if (failure) {
+        on_lost(failure, link);
+        return;
+    }
     describe_connection(link);
     if (connection_fell_back(link->connection))
         text_set(&link->avoid_libssh2, link->why);
@@ -171,8 +205,6 @@ static void on_up(GBytes *facts, void *data)
     set_error(link, link->error, NULL);
     set_state(link, LINK_UP);
 }
-
-static void on_lost(const Failure *failure, void *data);
 
 static void try_host(Link *link, guint host)
 {
@@ -281,6 +313,9 @@ Link *link_new(const LinkOptions *options, void (*changed)(void *data), void *da
     link->options.hosts = (const char *const *)g_strdupv(named ? (char **)options->hosts : unnamed);
     link->options.ssh_config = g_strdup(options->ssh_config);
     link->options.identity = g_strdup(options->identity);
+    link->options.cluster = g_strdup(options->cluster);
+    link->options.last_cluster = g_strdup(options->last_cluster);
+    link->options.last_version = g_strdup(options->last_version);
     link->options.timeout_ms = options->timeout_ms ? options->timeout_ms : DEFAULT_TIMEOUT_MS;
     if (link->wake_fd >= 0 && await_wake(link->wake_fd))
         link->wake_source = g_unix_fd_add(link->wake_fd, G_IO_IN, on_wake, link);
@@ -307,6 +342,10 @@ void link_free(Link *link)
     g_strfreev((char **)link->options.hosts);
     g_free((char *)link->options.ssh_config);
     g_free((char *)link->options.identity);
+    g_free((char *)link->options.cluster);
+    g_free((char *)link->options.last_cluster);
+    g_free((char *)link->options.last_version);
+    cluster_clear(&link->cluster);
     for (size_t i = 0; i < FACT_COUNT; i++)
         g_free(link->facts[i]);
     g_string_free(link->round_errors, TRUE);
@@ -378,6 +417,7 @@ GStrv link_login_command(Link *link)
 char *link_environment(Link *link)
 {
     static const char *const names[FACT_COUNT] = {[FACT_PATH] = "PATH", [FACT_SLURM_CONF] = "SLURM_CONF"};
+    g_autofree char *setting = cluster_setting(&link->cluster);
     GString *line = g_string_new("export");
 
     for (size_t i = 0; i < FACT_COUNT; i++) {
@@ -388,5 +428,5 @@ char *link_environment(Link *link)
     }
     if (!strchr(line->str, '='))
         g_string_append(line, " PATH");
-    return g_string_free(line, FALSE);
+    return g_string_free(g_string_prepend(line, setting), FALSE);
 }

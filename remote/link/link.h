@@ -24,6 +24,11 @@ typedef struct {
     const char *identity;     /* a further key file, or NULL */
     unsigned timeout_ms;      /* how long a silent cluster is waited for */
     bool interactive;         /* the first login may ask on the terminal */
+    /* What cluster_choose() decides by. */
+    const char *cluster;      /* the Slurm cluster that the user asked for, or NULL */
+    const char *last_cluster; /* LinkInfo's `cluster` when the same jobs were last followed, or NULL */
+    bool used_before;         /* jobs were followed before, even if `last_cluster` was not recorded */
+    const char *last_version; /* of Slurm, for a login at which it cannot tell; or NULL */
 } LinkOptions;
 
 typedef enum {
@@ -43,7 +48,9 @@ typedef struct {
     const char *remedy; /* what the user can do about it; or NULL */
     /* Known from the first LINK_UP on; NULL before. */
     const char *user, *home;
-    const char *slurm_version; /* "22.05.8"; NULL if the login shell finds no Slurm */
+    const char *slurm_version;   /* "22.05.8"; NULL if the login shell finds no Slurm */
+    const char *cluster;         /* the Slurm cluster, or "" for the login node's own; it never changes */
+    const char *cluster_warning; /* or NULL */
     bool has_zstd, has_gzip;
     guint64 requests, bytes_sent, bytes_received;
 } LinkInfo;
@@ -58,6 +65,9 @@ typedef enum {
  * (and what else Slurm's commands and jobs need of a login), `args` as "$@" and `payload` on its input. The
  * requests of a lane are pipelined and run in order. When one is late, those behind it with the same script
  * and last argument are not run, unless they are `changes`. Everything is copied.
+ *
+ * SLURM_CLUSTERS names the Slurm cluster, and is unset if that is the login node's own. sacct, sacctmgr and
+ * sshare do not read it, so a script passes it on to them; sstat reaches no other cluster.
  *
  * The locale is the user's, so a script that parses text sets LC_ALL. A late script's processes get TERM,
  * except those that have left its process tree or session. One that is to outlive the script must redirect
@@ -117,6 +127,7 @@ GStrv link_ssh_command(Link *link);
  */
 GStrv link_login_command(Link *link);
 
-/* A line of sh that gives a shell started by link_ssh_command() the PATH and SLURM_CONF that requests have.
+/* Lines of sh that give a shell started by link_ssh_command() the PATH and the Slurm cluster that requests
+ * have.
  */
 char *link_environment(Link *link);

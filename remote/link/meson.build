@@ -1,5 +1,6 @@
 sources += files(
   'child.c',
+  'cluster.c',
   'connection.c',
   'failure.c',
   'frame.c',

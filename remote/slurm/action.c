@@ -4,6 +4,8 @@
 #include <errno.h>
 #include <string.h>
 
+extern const char cancel_sh[];
+
 typedef struct {
     const char *script;  /* "$1" is the target and "$2" the argument */
     const char *pattern; /* that the argument must match, or NULL */
@@ -12,6 +14,7 @@ typedef struct {
 
 static const ActionKind kinds[] = {
     [ACTION_CANCEL] = {"scancel \"$1\""},
+    [ACTION_CANCEL_UNLESS_CRON] = {cancel_sh},
     [ACTION_HOLD] = {"scontrol uhold \"$1\""},
     [ACTION_RELEASE] = {"scontrol release \"$1\""},
     [ACTION_REQUEUE] = {"scontrol requeue \"$1\""},
@@ -34,7 +37,8 @@ typedef struct {
 /* The lines that say why it failed. scancel often exits with 0 all the same. */
 static char *find_complaints(const Act *act, const LinkReply *reply)
 {
-    bool scancel = act->action == ACTION_CANCEL || act->action == ACTION_SIGNAL;
+    bool cancel = act->action == ACTION_CANCEL || act->action == ACTION_CANCEL_UNLESS_CRON;
+    bool scancel = cancel || act->action == ACTION_SIGNAL;
     g_autofree char *out = text_from_bytes(reply->out);
     g_autofree char *text = g_strjoin("\n", reply->err, out, NULL);
     g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
@@ -44,7 +48,7 @@ static char *find_complaints(const Act *act, const LinkReply *reply)
         bool chatter = scancel && g_str_has_prefix(*line, "scancel: ") && !strstr(*line, "error: ") &&
                        !strstr(*line, "fatal: ");
         bool about_job = scancel && strstr(*line, "error: ") && strstr(*line, "job");
-        if (act->action == ACTION_CANCEL &&
+        if (cancel &&
             (strstr(*line, "already completing or completed") || strstr(*line, "Invalid job id specified")))
             ended = true;
         else if (**line && !chatter && (reply->status != 0 || about_job))

@@ -15,6 +15,6 @@ sources += files(
   'survey.c',
   'values.c',
 )
-sources += embed.process('claim.sh', 'detach.sh', 'slurm_settings.sh', 'survey.sh')
+sources += embed.process('cancel.sh', 'claim.sh', 'detach.sh', 'slurm_settings.sh', 'survey.sh')
 sources += files('topics.c', 'topics_nodes.c', 'usage.c')
 sources += embed.process('topics.sh', 'usage.sh')

@@ -218,6 +218,20 @@ void record_inherit(Record *fresh, const Record *old)
         record_set(&fresh->reason, old->reason);
 }
 
+Record *record_waiting_again(const Record *group, const Record *old)
+{
+    Record *row = record_copy(group);
+    g_clear_pointer(&row->group, ranges_free);
+    row->task = old->task;
+    row->raw_id = old->raw_id;
+    /* While a requeued task is COMPLETING, its row has the old start and already counts the restart. */
+    bool counted = !old->started || (old->restarts && old->submitted >= old->started);
+    row->restarts = old->restarts + !counted;
+    /* A requeue moves the submission time on, which is how sacct's row of the earlier run is told apart. */
+    row->submitted = MAX(old->submitted, old->started + 1);
+    return row;
+}
+
 json_t *record_to_json(const Record *record)
 {
     json_t *json = json_object();

@@ -36,10 +36,11 @@ typedef struct {
     const char *output;
     const char *error; /* NULL if merged into `output` */
 
-    gint64 submitted, started, ended; /* seconds since 1970; set only once they have happened */
-    gint64 expected_start;            /* Slurm's estimate for a waiting job */
-    gint64 time_limit;                /* seconds */
-    gint64 memory;                    /* bytes asked for, over all nodes */
+    gint64 submitted, started,
+        ended;             /* seconds since 1970; set once they have happened, `ended` from COMPLETING on */
+    gint64 expected_start; /* Slurm's estimate for a waiting job */
+    gint64 time_limit;     /* seconds */
+    gint64 memory;         /* bytes asked for, over all nodes */
     int node_count, cpus, gpus;
     int exit_code, signal; /* of an ended job */
     int restarts;
@@ -60,6 +61,9 @@ bool record_equal(const Record *a, const Record *b);
 
 /* Fills what `fresh` does not know and cannot have changed (names, paths, the request) from `old`. */
 void record_inherit(Record *fresh, const Record *old);
+
+/* A row for the task that `old` is about, which squeue has folded back into the waiting `group`. */
+Record *record_waiting_again(const Record *group, const Record *old);
 
 /* The journal's form: lossless, and every later release reads it. NULL if `json` is no record. */
 json_t *record_to_json(const Record *record);

@@ -159,6 +159,10 @@ static void read_run(Record *record, const Row *row)
     if (!nodes || strcmp(nodes, "None assigned") == 0)
         return;
     record->started = start;
+    /* Its processes have been told to end, and Slurm counts no more time. */
+    gint64 end = value_number(row->at[COLUMN_ENDED], last_second);
+    if (strcmp(record->state, "COMPLETING") == 0 && end >= start)
+        record->ended = end;
     record_set(&record->nodes, nodes);
     bool has_host = record->batch && host && strcmp(host, "n/a") != 0;
     g_autofree char *first = has_host ? NULL : value_first_node(nodes);

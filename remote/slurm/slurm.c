@@ -62,6 +62,7 @@ SlurmReply slurm_reply_from(const LinkReply *reply)
         result.error = -ERANGE;
     else if (reply->status != 0)
         result.error = -EIO;
+    result.outage = result.error == -EIO && slurm_says_unreachable(reply->err);
     if (result.error && !*result.message)
         result.message = "a Slurm command failed without saying why";
     return result;

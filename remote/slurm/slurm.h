@@ -8,13 +8,15 @@ typedef struct {
     /*
      * 0, one of LinkReply's errors, or
      * -EIO         the command failed or its output was not whole (slurmctld or slurmdbd is down)
-     * -EOPNOTSUPP  the cluster keeps no accounting
+     * -EOPNOTSUPP  the cluster keeps no accounting, or refuses this user sacct
      * -ERANGE      the site allows no window of that width
      * -EPERM       Slurm refused an action
      */
     int error;
     const char *message; /* Slurm's words or the link's; never NULL */
     GPtrArray *records;  /* of Record, for queries; NULL on error. The callback may steal from it. */
+    bool outage;         /* with -EIO: Slurm says that a daemon does not answer, so the failure will pass */
+    bool partial;        /* with -EPERM: it was done for some tasks, and `message` says which */
 } SlurmReply;
 
 typedef void (*SlurmDone)(const SlurmReply *reply, void *data);
@@ -36,6 +38,7 @@ void slurm_account_window(Link *link, gint64 from, gint64 to, SlurmDone done, vo
 
 typedef enum {
     ACTION_CANCEL,
+    ACTION_CANCEL_UNLESS_CRON, /* refuses a job of scrontab, whose crontab entry scancel would disable */
     ACTION_HOLD,
     ACTION_RELEASE,
     ACTION_REQUEUE,

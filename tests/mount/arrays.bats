@@ -95,3 +95,20 @@ END
   assert_ends jobs/two FAILED
   assert_equal "$(within ls jobs/two/tasks/ | xargs) $(within cat jobs/two/stdout)" '0 1 n2'
 }
+
+@test "a task that is requeued on the cluster waits again, though squeue folds it into the array's row" {
+  mount_cluster
+  submit steps <<<$'command: sleep 600\narray: 0-9%1'
+  id=$(job_id steps)
+  await_status steps/tasks/0 RUNNING
+  remote scontrol uhold "${id}_[1-9]"
+  remote scontrol requeuehold "${id}_0"
+  await_status steps/tasks/0 PENDING
+  polls_pass 2
+  assert_equal "$(fact jobs/steps '"\(.state) \(.elapsed) \(.tasks.PENDING)"')" 'PENDING null 10'
+  assert_equal "$(fact jobs/steps/tasks/0 '"\(.elapsed) \(.attempts | length)"')" 'null 2'
+  remount_cluster
+  remote scontrol release "${id}_0"
+  await_status steps/tasks/0 RUNNING
+  assert_equal "$(fact jobs/steps/tasks/0 '.attempts | length')" 2
+}
