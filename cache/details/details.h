@@ -45,8 +45,9 @@ char *details_text(Details *details, Job *job, int task, Detail detail);
  *
  *     DETAIL_LAST_HIGHLIGHTS  a line "TASK<tab>TEXT" for each task that has one; also an array's `highlights`
  *     DETAIL_USAGE            JSON: sums over the `tasks` that Slurm has figures for (see usage.c)
- *     DETAIL_LOG_END          JSON: {"logs": [{"name", "path", "text", "doubtful"}]}; `text` is null for a
- *                             missing file, and a doubtful one may be another run's
+ *     DETAIL_LOG_END          JSON: {"logs": [{"name", "path", "text", "doubtful"}], "staged"}; `text` is
+ *                             null for a missing file, a doubtful one may be another run's, and `staged` says
+ *                             that they belong in a staging folder that still exists
  *
  * This reads the JSON ones and DETAIL_PROGRESS. Whatever is no JSON object, and NULL, give JSON's null.
  */

@@ -2,6 +2,7 @@
 #include "cache/details/source.h"
 #include "remote/base/work.h"
 #include "remote/files/excerpt.h"
+#include "remote/slurm/submit.h"
 
 #include <string.h>
 
@@ -16,7 +17,7 @@ enum {
 
 /* A file that a target's answer is made from. */
 typedef struct {
-    const char *name;
+    const char *name; /* NULL if it only matters whether the file exists */
     int task;
     char *path;
     const Excerpt *excerpt; /* once fetched; NULL if there is no such file */
@@ -62,9 +63,17 @@ static void list_logs(GArray *parts, const Job *job, int task)
         add_part(parts, "stderr", task, job_log_path(job, task, STREAM_ERR));
 }
 
+static bool is_staged(const Job *job, const char *path)
+{
+    return job->plan && job->plan->stage && g_str_has_prefix(path, job->plan->stage);
+}
+
 static void list_failed_logs(GArray *parts, const Job *job, int task)
 {
     list_logs(parts, job, task == NO_TASK ? details_failed_task(job) : task);
+    /* This small file tells a log that was never written from one that was deleted with its folder. */
+    if (parts->len && is_staged(job, g_array_index(parts, Part, 0).path))
+        add_part(parts, NULL, task, g_strconcat(job->plan->stage, "/" STAGE_PRIVATE "/turn.1", NULL));
 }
 
 static void list_task_logs(GArray *parts, const Job *job, int whole)
@@ -97,15 +106,20 @@ static char *readable(const char *text)
 static GBytes *compose_log_end(const GArray *parts)
 {
     json_t *logs = json_array();
+    bool staged = false;
 
     for (guint i = 0; i < parts->len; i++) {
         const Part *part = &g_array_index(parts, Part, i);
+        if (!part->name) {
+            staged = part->excerpt != NULL;
+            continue;
+        }
         g_autofree char *text = part->excerpt ? readable(part->excerpt->text->str) : NULL;
         json_array_append_new(logs,
                               json_pack("{ss so so sb}", "name", part->name, "path", text_json(part->path),
                                         "text", text_json(text), "doubtful", part->of_another_run));
     }
-    return source_json_bytes(json_pack("{so}", "logs", logs));
+    return source_json_bytes(json_pack("{so sb}", "logs", logs, "staged", staged));
 }
 
 static GBytes *compose_highlights(const GArray *parts)
@@ -166,8 +180,7 @@ static bool is_of_another_run(const Job *job, const Part *part)
     const Record *record = job_record(job, part->task);
     gint64 mtime = part->excerpt ? part->excerpt->mtime : 0;
 
-    if (!record || !mtime ||
-        (job->plan && job->plan->stage && g_str_has_prefix(part->path, job->plan->stage)))
+    if (!record || !mtime || is_staged(job, part->path))
         return false;
     gint64 began = record->restarts ? job->first_submitted : record->started;
     return mtime < began - CLOCK_SKEW ||
@@ -182,7 +195,7 @@ static void answer(Target *target, bool required, const Recipe *recipe, GArray *
         Part *part = &g_array_index(parts, Part, i);
         part->excerpt = g_hash_table_lookup(excerpts, part->path);
         part->of_another_run = is_of_another_run(target->job, part);
-        found |= part->excerpt != NULL;
+        found |= part->name && part->excerpt;
         skipped |= part->excerpt && part->excerpt->skipped;
     }
     if (skipped && !required)
@@ -220,7 +233,7 @@ static void read_parts(Batch *batch, const Recipe *recipe, const char *tag)
             g_ptr_array_add(paths, g_array_index(parts, Part, k).path);
     }
     order.tag = tag;
-    order.required = MIN(paths->len, 2);
+    order.required = MIN(paths->len, 3);
     /* An array's thousands of logs share what one log may cost. */
     if (!order.window)
         order.window =

@@ -61,9 +61,10 @@ static void write_slurm_facts(GString *out, const Record *record)
         record->expected_start && !record->started ? text_time(record->expected_start) : NULL;
     g_autofree char *status = describe_exit_status(record->exit_code);
     g_autofree char *name = record->signal > 0 ? format_signal(record->signal) : NULL;
-    g_autofree char *limit = g_strcmp0(record->state, "TIMEOUT") == 0 && record->time_limit
-                                 ? format_clock(record->time_limit)
-                                 : NULL;
+    bool about_time =
+        g_strcmp0(record->state, "TIMEOUT") == 0 ||
+        (record->reason && g_regex_match(rules_regex("TimeLimit|MaxWall"), record->reason, 0, NULL));
+    g_autofree char *limit = about_time && record->time_limit ? format_clock(record->time_limit) : NULL;
 
     write_fact(out, "Slurm's reason", facts_reason_is_telling(record) ? record->reason : NULL);
     write_fact(out, "Dependency", record->dependency);
@@ -152,6 +153,8 @@ static void explain(GString *out, const Record *record, const char *state, GByte
     const json_t *logs = json_object_get(found, "logs");
     When log_state = WHEN_ALWAYS;
     g_autofree char *log = join_logs(logs, &log_state);
+    if (log_state != WHEN_ALWAYS && json_is_true(json_object_get(found, "staged")))
+        log_state = WHEN_NO_STAGED_LOG;
     const Rule *rule = rules_match(record, log, log_state);
     const char *words = plain_words(state);
     g_auto(GStrv) split = g_strsplit(log ? log : "", "\n", -1);
@@ -242,12 +245,22 @@ static void write_unsynced(GString *out, const Job *job, GBytes *log_end)
 {
     g_autofree char *logs = job->plan && job->plan->sync ? text_from_bytes(log_end) : NULL;
 
-    if (!logs || !strstr(logs, "No such file"))
+    if (!logs || !(strstr(logs, "No such file") || strstr(logs, "[Errno 2]")))
         return;
     g_string_append_c(out, '\n');
     format_append_paragraph(
         out, "The log misses a file, and `sync` leaves out what .gitignore names. Send such a path with "
              "`exclude: [\"!data\"]` under `sync`, or name it in `link` if it is on the cluster.");
+}
+
+static void write_refusal(GString *out, const Job *job)
+{
+    if (job->stage != STAGE_REJECTED)
+        return;
+    const Rule *rule = rules_match(&(Record){.state = "REJECTED", .reason = job->error}, NULL, WHEN_ALWAYS);
+    if (rule)
+        format_append_paragraph(out, "%s %s", rule->finding, rule->remedy);
+    write_fact(out, "Error", job->error);
 }
 
 static void write_stray_spec(GString *out, const Job *job)
@@ -284,7 +297,7 @@ char *view_diagnosis(const JobView *view, GBytes *log_end)
     write_awaited(out, job, view->task);
     write_unsynced(out, job, log_end);
     write_stray_spec(out, job);
-    write_fact(out, "Error", job->stage == STAGE_REJECTED ? job->error : NULL);
+    write_refusal(out, job);
     write_fact(out, "Notice", job->notice);
     write_missing_log(out, job, view->task, log_end);
     return g_string_free(out, FALSE);

@@ -2,16 +2,41 @@
 
 #define WAITS(why) .state = "^(PENDING|REQUEUE|RESV_DEL_HOLD|SPECIAL_EXIT)", .reason = "^(" why ")"
 #define SHOWS(lines) .state = "^(FAILED|UNKNOWN)$", .log = (lines)
+#define REFUSED(words) .state = "^REJECTED$", .reason = (words)
+#define EXITS(status) .state = "^FAILED$", .exit_code = (status)
+/* Only Slurm's lines and the batch script's own come after this one. */
+#define AT_THE_END "(?=.*(\n(srun|slurm|\\[|error: ).*)*\\s*\\z)"
+/* A shell's last complaint is about `name`. Its words depend on the locale, but their order does not. */
+#define SHELL_MISSED(name) "(^|: )(" name ")[^!-~\n]*: [^:\n]*$" AT_THE_END
 #define NO_GPU \
     "No CUDA GPUs are available|no CUDA-capable device|Found no NVIDIA driver|CUDA_ERROR_NO_DEVICE|No devices were found"
 #define MEMORY_KILL "oom[-_]kill|[Ee]xceeded (job |step )?memory limit|Out Of Memory"
 #define MORE_MEMORY "Raise `mem`; `cat usage` shows the peak that Slurm saw."
+#define NO_MODULES                                         \
+    .finding = "The job's shell has no `module` command.", \
+    .remedy = "Leave `modules` out, or source the site's script for them in `setup` and load them there."
+#define NO_CONDA                                        \
+    .finding = "The job's shell has not set up conda.", \
+    .remedy = "Begin `setup` with `source ~/miniconda3/etc/profile.d/conda.sh`, with your own path."
+#define NO_LIBRARY \
+    .finding = "A shared library is missing.", .remedy = "Load what provides it with `modules`."
+#define NO_COMMAND                         \
+    .finding = "A command was not found.", \
+    .remedy = "Check its spelling in `command` or `setup`, and put it on PATH with `modules` or `setup`."
+#define LESS_TIME                                                                                          \
+    "Lower `time`, or change `partition` or `qos`. cluster/partitions and cluster/accounts show the most " \
+    "that each allows."
+#define SHARED_STAGE \
+    "Set `stage_dir` in ~/.cluster.yaml to a folder that the compute nodes can write, such as one on scratch."
 #define NO_PROGRAM "The file that it was to run is not there."
 #define BRING_PROGRAM                                                                                       \
     "Without `workdir` or `sync`, a job starts in a new folder that holds only the files beside its spec. " \
     "Set one of them, or put the file beside the spec."
 
 static const Rule rules[] = {
+    {REFUSED("time limit is invalid|MaxWallDuration"),
+     .finding = "It asks for more time than its partition, QOS or account allows.", .remedy = LESS_TIME},
+
     {WAITS("Priority"), .finding = "Jobs of higher priority are ahead of it.",
      .remedy = "Wait. A shorter `time` lets Slurm fit it into a gap."},
     {WAITS("Resources"), .finding = "It waits for the nodes, CPUs, memory or GPUs it asked for to come free.",
@@ -24,7 +49,13 @@ static const Rule rules[] = {
      .remedy = "Ask the cluster's support to release it."},
     {WAITS("JobHeldUser|job.requeued.in.held"), .finding = "It is held.",
      .remedy = "Run `echo release > ctl`, and leave `hold` out of the spec."},
-    {WAITS("launch.failed|JobHoldMaxRequeue"),
+    {WAITS("job.requeued.in.special"),
+     .finding = "It was requeued and held, as this cluster does after some exit statuses.",
+     .remedy = "See stderr for why it ended, then run `echo release > ctl`."},
+    {WAITS("user.env.retrieval"),
+     .finding = "Slurm holds it, because your login profile failed or took too long on the node.",
+     .remedy = "Mend the profile, or leave --export and --get-user-env out; then run `echo release > ctl`."},
+    {WAITS("launch.fail|JobHoldMaxRequeue"),
      .finding = "It was requeued after failing to start, and Slurm now holds it.",
      .remedy = "Run `echo release > ctl`; if it happens again, put the node in `exclude`."},
     {WAITS("BeginTime"), .finding = "Its start time has not come: `begin` says so, or it was just requeued."},
@@ -37,14 +68,18 @@ static const Rule rules[] = {
      .remedy = "See cluster/nodes. A shorter `time`, or another `nodelist` or `partition`, may help."},
     {WAITS("PartitionTimeLimit|\\w+MaxWall"),
      .finding = "It asks for more time than is allowed, and will not start as it is.",
-     .remedy = "Lower `time` (`echo set time=1h > ctl`), or change `partition` or `qos`."},
+     .remedy = LESS_TIME " `echo set time=1h > ctl` keeps its place."},
     {WAITS("Partition(Down|Inactive)"), .finding = "Its partition is closed for now.",
      .remedy = "Wait, or choose another `partition`."},
     {WAITS("Partition|BadConstraints|MaxMemPerLimit"),
      .finding = "Its partition cannot give what it asks for.",
      .remedy = "Compare `nodes`, `mem`, `gpus` and `constraint` with cluster/partitions."},
-    {WAITS("Invalid(Account|QOS)|(Account|QOS)NotAllowed"), .finding = "Its account or QOS may not run here.",
-     .remedy = "Choose an `account` and `qos` from cluster/accounts."},
+    {WAITS("Invalid(Account|QOS)|(Account|QOS)NotAllowed|Job's.(QOS|account).not.permitted"),
+     .finding = "Its account or QOS may not run here, so it will not start as it is.",
+     .remedy = "Choose an `account` and `qos` from cluster/accounts, or another `partition`."},
+    {WAITS("uid.\\d+.not.in.group"),
+     .finding = "Its partition is only for groups that you are not in, so it will not start as it is.",
+     .remedy = "Choose another `partition`."},
     {WAITS("QOSMin"), .finding = "It asks for less than its QOS demands, such as no GPU on a GPU partition.",
      .remedy = "Raise what the reason names (`gpus`, `nodes`), or change `partition` or `qos`."},
     {WAITS("(QOS|Assoc)Max\\w+Per(Job|Node)"),
@@ -83,6 +118,52 @@ static const Rule rules[] = {
      .remedy = "See the job that `after` or `dependency` names."},
     {.state = "^CANCELLED$",
      .finding = "It was cancelled. If that was done through this mount, events says by whom."},
+
+    /* Facts come before a log's words, which may be in any language, or about an error that was survived. */
+    {.state = "^FAILED$",
+     .when = WHEN_NO_STAGED_LOG,
+     .finding =
+         "It left no log in its staging folder. Most likely the compute node cannot see that folder, or "
+         "cannot write in it; but a shared filesystem can also show a new file a minute late.",
+     .remedy = SHARED_STAGE},
+    {.state = "^FAILED$",
+     .signal = 53,
+     .finding = "Slurm could not launch it. It reports this when it cannot open the log.",
+     .remedy = "Check that the folders of `output` and `error` exist and are writable."},
+    {.state = "^FAILED$",
+     .reason = "^JobLaunchFailure",
+     .when = WHEN_NO_LOG,
+     .finding = "Slurm could not launch it, and there is no log.",
+     .remedy = "Check `output`, `error` and `workdir`."},
+    {SHOWS("Exec format error" AT_THE_END),
+     .finding = "A program was built for another kind of CPU, or is a script without a #! line.",
+     .remedy = "Choose a `partition` or `constraint` that suits the program or the container's image."},
+    {SHOWS("(bad interpreter|required file not found)" AT_THE_END),
+     .finding = "The interpreter that a script's #! line names is not there, or the line ends as on Windows.",
+     .remedy = "Mend that line, or name the interpreter in `command`."},
+    {EXITS(126), .finding = "A command could not be executed.",
+     .remedy = "Make it executable, or name its interpreter in `command`."},
+    {EXITS(127), .log = "error while loading shared libraries|symbol lookup error", NO_LIBRARY},
+    {EXITS(127), .log = SHELL_MISSED("module"), NO_MODULES},
+    {EXITS(127), .log = SHELL_MISSED("conda|mamba"), NO_CONDA},
+    {EXITS(127), .log = SHELL_MISSED("[^\\s:]*/[^\\s:]*"), .finding = NO_PROGRAM, .remedy = BRING_PROGRAM},
+    {EXITS(127), NO_COMMAND},
+    {.state = "^FAILED$",
+     .signal = 11,
+     .finding = "The program crashed with a segmentation fault (SIGSEGV).",
+     .remedy = "For Python, `PYTHONFAULTHANDLER: 1` in `env` shows where."},
+    {.state = "^FAILED$",
+     .signal = 7,
+     .finding = "The program crashed with a bus error (SIGBUS).",
+     .remedy = "That follows when shared memory runs out or a mapped file changes. Try more `mem`."},
+    {.state = "^FAILED$",
+     .signal = 4,
+     .finding = "The program used an instruction that this node's CPU lacks (SIGILL).",
+     .remedy = "Build it for these nodes, or choose others with `constraint`."},
+
+    {SHOWS("couldn't chdir to"),
+     .finding = "The compute node cannot see its working directory, so Slurm ran it in /tmp.",
+     .remedy = SHARED_STAGE " The same goes for `workdir`."},
     {SHOWS(MEMORY_KILL), .finding = "It was killed for using more memory than it asked for.",
      .remedy = MORE_MEMORY},
     {SHOWS("CUDA (error: )?out of memory|CUDA_ERROR_OUT_OF_MEMORY|HIP out of memory|OOM when allocating"),
@@ -98,55 +179,32 @@ static const Rule rules[] = {
     {SHOWS("uncorrectable ECC|fallen off the bus|NVRM: Xid|ncclSystemError"),
      .finding = "The log shows a fault of a GPU or of the network.",
      .remedy = "Set `retry`, and put the node in `exclude`."},
-    {SHOWS("Disk quota exceeded|No space left on device"), .finding = "A disk or quota is full.",
+    {SHOWS("Disk quota exceeded|No space left on device|\\[Errno (28|122)\\]"),
+     .finding = "A disk or quota is full.",
      .remedy = "Free some space, or move `workdir` to a larger filesystem."},
-    {SHOWS("module: (command )?not found"), .finding = "The job's shell has no `module` command.",
-     .remedy = "Leave `modules` out, or source the site's script for them in `setup` and load them there."},
+    {SHOWS("Read-only file system|\\[Errno 30\\]"),
+     .finding = "It tried to write where the compute node or the container can only read.",
+     .remedy =
+         "Write to $SLURMFS_OUT. If that is the place, set `stage_dir` in ~/.cluster.yaml to another filesystem."},
+    {SHOWS("module: (command )?not found"), NO_MODULES},
     {SHOWS("module\\(s\\) are unknown|Unable to locate a modulefile"),
      .finding = "An environment module could not be loaded.",
      .remedy = "Check `modules` against `./shell module avail`, run at the top of the mount."},
     {SHOWS("^(\\[\\w+\\]: )?(ModuleNotFoundError|ImportError): "),
      .finding = "Python could not import a module.",
      .remedy = "Activate the right environment in `setup`, or load it with `modules`."},
-    {SHOWS("error while loading shared libraries"), .finding = "A shared library is missing.",
-     .remedy = "Load what provides it with `modules`."},
-    {SHOWS("can't open file .*No such file"), .finding = NO_PROGRAM, .remedy = BRING_PROGRAM},
+    {SHOWS("error while loading shared libraries"), NO_LIBRARY},
+    {SHOWS("can't open file .*\\[Errno 2\\]"), .finding = NO_PROGRAM, .remedy = BRING_PROGRAM},
     {SHOWS("(conda|mamba): (command )?not found$|before .conda activate|not been properly configured"),
-     .finding = "The job's shell has not set up conda.",
-     .remedy = "Begin `setup` with `source ~/miniconda3/etc/profile.d/conda.sh`, with your own path."},
-    {SHOWS("not found$"), .exit_code = 127, .finding = "A command was not found.",
-     .remedy = "Check its spelling in `command` or `setup`, and put it on PATH with `modules` or `setup`."},
-    {SHOWS("No such file or directory$"), .exit_code = 127, .finding = NO_PROGRAM, .remedy = BRING_PROGRAM},
+     NO_CONDA},
+    /* csh exits with 1 where other shells exit with 127. */
+    {SHOWS(": Command not found\\.$"), NO_COMMAND},
     {SHOWS("execve\\(\\): .*: No such file"), .finding = "A command was not found by srun.",
      .remedy = "Check its spelling in `command`, and put it on PATH with `modules` or `setup`."},
-    {SHOWS("Permission denied$|bad interpreter|cannot execute"), .exit_code = 126,
-     .finding = "A command could not be executed.",
-     .remedy = "Make it executable, or name its interpreter in `command`."},
     {SHOWS("Unable to create step|Task launch for .* failed|srun: error: Only allocated"),
      .finding = "srun could not launch a step.",
      .remedy = "Check that it asks for no more than `nodes`, `ntasks` and `gpus` give."},
-    {.state = "^FAILED$",
-     .signal = 53,
-     .finding = "Slurm could not launch it. It reports this when it cannot open the log.",
-     .remedy = "Check that the folders of `output` and `error` exist and are writable."},
-    {.state = "^FAILED$",
-     .reason = "^JobLaunchFailure",
-     .when = WHEN_NO_LOG,
-     .finding = "Slurm could not launch it, and there is no log.",
-     .remedy = "Check `output`, `error` and `workdir`."},
-    {.state = "^FAILED$",
-     .signal = 11,
-     .finding = "The program crashed with a segmentation fault (SIGSEGV).",
-     .remedy = "For Python, `PYTHONFAULTHANDLER: 1` in `env` shows where."},
-    {.state = "^FAILED$",
-     .signal = 7,
-     .finding = "The program crashed with a bus error (SIGBUS).",
-     .remedy = "That follows when shared memory runs out or a mapped file changes. Try more `mem`."},
     {.state = "^FAILED$", .signal = 6, .finding = "The program aborted itself (SIGABRT)."},
-    {.state = "^FAILED$",
-     .signal = 4,
-     .finding = "The program used an instruction that this node's CPU lacks (SIGILL).",
-     .remedy = "Build it for these nodes, or choose others with `constraint`."},
     {.state = "^FAILED$",
      .signal = 9,
      .finding = "It was killed (SIGKILL), and nothing says by what.",
@@ -184,7 +242,7 @@ static bool holds(When when, const Record *record, When log_state)
         return !record->gpus;
     if (when == WHEN_SIGNALLED)
         return record->signal > 0;
-    return when == WHEN_ALWAYS || when == log_state || (when == WHEN_NO_LOG && log_state == WHEN_LOCAL_LOG);
+    return when == WHEN_ALWAYS || when == log_state || (when == WHEN_NO_LOG && log_state != WHEN_ALWAYS);
 }
 
 const Rule *rules_match(const Record *record, const char *log, When log_state)

@@ -8,14 +8,15 @@ typedef enum {
     WHEN_NO_GPU_ASKED,
     WHEN_SIGNALLED,
     WHEN_NO_LOG,
-    WHEN_LOCAL_LOG, /* no log, and its path is on the node's own disk */
+    WHEN_LOCAL_LOG,     /* no log, and its path is on the node's own disk */
+    WHEN_NO_STAGED_LOG, /* no log, although the staging folder that should hold it is there */
 } When;
 
 /* A condition that is left out holds. */
 typedef struct {
-    const char *state; /* these three are regular expressions */
-    const char *reason;
-    const char *log; /* the lines that it matches are the evidence */
+    const char *state;  /* these three are regular expressions */
+    const char *reason; /* for a rejected job, its error */
+    const char *log;    /* the lines that it matches are the evidence */
     int exit_code;
     int signal; /* also as the shell's 128 + N */
     When when;

@@ -21,6 +21,7 @@ says() { # JOB PART...: its diagnosis has each, wherever the lines break
   admin scontrol hold "$(job_id barred)"
   within mkdir jobs/empty
   refute submit wrong <<<'comand: "true"'
+  submit long <<<'{command: "true", time: 3d}' || :
 
   await says held 'It is held' 'echo release > ctl'
   await says barred 'An administrator holds it'
@@ -32,6 +33,7 @@ says() { # JOB PART...: its diagnosis has each, wherever the lines break
   echo 'command: hostname' >jobs/empty/spec.yml
   await says empty 'It is a draft' 'If spec.yml is meant as the spec'
   says wrong 'It was rejected' 'spec.yaml:1:1'
+  await says long 'It was rejected' 'more time than its partition' 'Lower `time`' cluster/partitions
 }
 
 @test "a failed job names its cause, the lines that show it and the key to change, also offline" {
@@ -45,6 +47,9 @@ says() { # JOB PART...: its diagnosis has each, wherever the lines break
   python import 'import torhc'
   python traceback "{}['lr']"
   submit typo <<<'command: pyhton train.py'
+  submit fish <<<'command: [fish, -c, pyhton]'
+  submit tcsh <<<'command: [tcsh, -c, pyhton]'
+  submit silent <<<'command: /etc/passwd 2>/dev/null'
   submit absent <<<'command: /usr/bin/python3 train.py'
   mkdir ~/project && echo data | tee ~/project/{data,.gitignore} >/dev/null
   submit synced <<<$'command: cat data\nsync: ~/project'
@@ -57,7 +62,7 @@ says() { # JOB PART...: its diagnosis has each, wherever the lines break
   killed=killed-$(remote sbatch --parsable -J killed --wrap 'kill -USR1 $$')
   launch=launch-$(remote sbatch --parsable -J launch -o /usr/log --wrap true)
 
-  for job in memory cuda no-gpu blind import traceback typo absent synced module crash step odd local tasks "$killed" "$launch"; do
+  for job in memory cuda no-gpu blind import traceback typo fish tcsh silent absent synced module crash step odd local tasks "$killed" "$launch"; do
     await_status "$job" FAILED
   done
   explained() {
@@ -68,6 +73,9 @@ says() { # JOB PART...: its diagnosis has each, wherever the lines break
     says import 'could not import' '`setup`' "| ModuleNotFoundError: No module named 'torhc'"
     says traceback 'a Python exception' 'The last traceback' "| KeyError: 'lr'"
     says typo 'A command was not found' 'pyhton: command not found' 'Exit status: 127'
+    says fish 'A command was not found' 'Exit status: 127'
+    says tcsh 'A command was not found' 'Exit status: 1'
+    says silent 'could not be executed' 'Exit status: 126'
     says module 'no `module` command' '`modules`'
     says absent 'was to run is not there' '`workdir` or `sync`' "can't open file"
     says synced '| cat: data: No such file' 'leaves out what .gitignore names'
@@ -129,4 +137,29 @@ says() { # JOB PART...: its diagnosis has each, wherever the lines break
   await says victim 'A node failed under it' '`retry`' 'Nodes: n1'
   await says overdue 'reached its time limit' 'Raise `time`' 'DUE TO TIME LIMIT'
   assert_matches "$(within cat jobs/overdue/usage)" 'time: [0-9]+m  # it reached the limit'
+}
+
+# bats test_tags=own_cluster
+@test "a job names the staging folder that its node cannot write or see, and the rule of its partition" {
+  cluster configure EnforcePartLimits=NO 'PartitionName=theirs Nodes=n3 AllowAccounts=other'
+  on_node() { admin sh -c 'exec nsenter --mount --target "$(cat "/run/$0.part")" "$@"' "$@"; }
+  on_node n1 mount --bind -o ro "$REMOTE_HOME" "$REMOTE_HOME"
+  on_node n2 mount -t tmpfs -o mode=755 none "$REMOTE_HOME"
+  mount_cluster
+  for node in n1 n2; do
+    submit "$node" <<<"{command: 'true', nodelist: $node}"
+    submit "$node-logged" <<<"{command: touch \$SLURMFS_OUT/x, nodelist: $node, output: /srv/scratch/%j.log}"
+  done
+  submit deleted <<<'{command: exit 3, nodelist: n3}'
+  submit long <<<'{command: "true", time: 3d}'
+  submit barred <<<'{command: "true", partition: theirs}'
+  for job in n{1,2}{,-logged} deleted; do await_status "$job" FAILED; done
+  remote rm -r "$(within jq -r .workdir jobs/deleted/info.json)"
+
+  says deleted 'no known cause' 'Exit status: 3' 'No log at'
+  for node in n1 n2; do says "$node" 'cannot see that folder, or cannot write in it' 'Set `stage_dir`'; done
+  says n1-logged 'can only read' '`stage_dir`'
+  says n2-logged 'cannot see its working directory' '`stage_dir`'
+  await says long 'more time than is allowed' 'Lower `time`' 'Time limit: 3-00:00:00'
+  await says barred 'may not run here' '`account`'
 }
