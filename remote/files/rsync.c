@@ -33,6 +33,7 @@ typedef struct {
 struct Rsync {
     Link *link;
     RsyncOrder order; /* only its callbacks stay valid */
+    GStrv argv, environment;
     GPid pid;
     Pipe out, err;
     GString *errors;
@@ -42,7 +43,10 @@ struct Rsync {
 
 static void rsync_clear(void *data)
 {
-    g_string_free(((Rsync *)data)->errors, TRUE);
+    Rsync *rsync = data;
+    g_string_free(rsync->errors, TRUE);
+    g_strfreev(rsync->argv);
+    g_strfreev(rsync->environment);
 }
 
 static void rsync_unref(void *data)
@@ -122,6 +126,20 @@ static char *explain(const char *errors, const char *summary)
     return g_string_free(text, FALSE);
 }
 
+static void rsync_spawn(Rsync *rsync);
+
+/* An rsync 3.1 that was built with the system's zlib refuses --compress, and names it in its error. */
+static bool drop_refused_compression(Rsync *rsync)
+{
+    for (char **word = rsync->argv; *word && strstr(rsync->errors->str, "compress"); word++) {
+        if (g_str_equal(*word, "--compress")) {
+            text_set(word, "--no-compress");
+            return true;
+        }
+    }
+    return false;
+}
+
 static void rsync_exited(GPid pid, int status, void *data)
 {
     Rsync *rsync = data;
@@ -135,6 +153,11 @@ static void rsync_exited(GPid pid, int status, void *data)
     int code = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
     if (code == 0 || (code == EXIT_VANISHED && !rsync->order.sending)) {
         rsync_end(rsync, 0, NULL);
+        return;
+    }
+    if (drop_refused_compression(rsync)) {
+        rsync_stop(rsync);
+        rsync_spawn(rsync);
         return;
     }
     bool lost = code == EXIT_TIMEOUT || strstr(rsync->errors->str, MARK "\n");
@@ -232,30 +255,39 @@ static void detach(void *unused)
     prctl(PR_SET_PDEATHSIG, SIGTERM);
 }
 
-Rsync *rsync_start(Link *link, const RsyncOrder *order)
+static void rsync_spawn(Rsync *rsync)
 {
-    Rsync *rsync = g_rc_box_new(Rsync);
-    *rsync = (Rsync){.link = link, .order = *order, .out = {-1}, .err = {-1}, .errors = g_string_new(NULL)};
-    g_auto(GStrv) argv = rsync_command(link, order);
-    g_autofree char *program = shell_program(link, order->remote);
-    g_auto(GStrv) environment = g_environ_setenv(g_get_environ(), "SLURMFS_RSH", program, TRUE);
-    /*
-     * Spares a check of each name received against each name asked for, which takes minutes for a large
-     * fetch. A fetch takes only what it asked for out of rsync's folder anyway.
-     */
-    environment = g_environ_setenv(environment, "RSYNC_OLD_ARGS", "1", TRUE);
     g_autoptr(GError) error = NULL;
-    if (!g_spawn_async_with_pipes("/", argv, environment, G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD,
-                                  detach, NULL, &rsync->pid, NULL, &rsync->out.fd, &rsync->err.fd, &error)) {
+
+    rsync->over = false;
+    g_string_truncate(rsync->errors, 0);
+    if (!g_spawn_async_with_pipes("/", rsync->argv, rsync->environment,
+                                  G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD, detach, NULL, &rsync->pid,
+                                  NULL, &rsync->out.fd, &rsync->err.fd, &error)) {
         g_string_assign(rsync->errors, error->message);
         rsync->timer = g_idle_add_full(G_PRIORITY_DEFAULT, report_unstarted, rsync, NULL);
-        return rsync;
+        return;
     }
     pipe_watch(rsync, &rsync->out);
     pipe_watch(rsync, &rsync->err);
     g_child_watch_add_full(G_PRIORITY_DEFAULT, rsync->pid, rsync_exited, g_rc_box_acquire(rsync),
                            rsync_unref);
     rsync->timer = g_timeout_add(1000, rsync_tick, rsync);
+}
+
+Rsync *rsync_start(Link *link, const RsyncOrder *order)
+{
+    Rsync *rsync = g_rc_box_new(Rsync);
+    *rsync = (Rsync){.link = link, .order = *order, .out = {-1}, .err = {-1}, .errors = g_string_new(NULL)};
+    g_autofree char *program = shell_program(link, order->remote);
+    rsync->argv = rsync_command(link, order);
+    rsync->environment = g_environ_setenv(g_get_environ(), "SLURMFS_RSH", program, TRUE);
+    /*
+     * Spares a check of each name received against each name asked for, which takes minutes for a large
+     * fetch. A fetch takes only what it asked for out of rsync's folder anyway.
+     */
+    rsync->environment = g_environ_setenv(rsync->environment, "RSYNC_OLD_ARGS", "1", TRUE);
+    rsync_spawn(rsync);
     return rsync;
 }
 

@@ -19,7 +19,9 @@ each() {
 }
 
 cd -- "$new" && each d mkdir -- || exit
-(cd -- "$root" && each sfl cp -P --parents --preserve=mode,timestamps --reflink=auto -t "$new" --) 2>&1 || exit 0
+# cp --preserve=mode would also copy ACLs, which fails from NFSv4 to another filesystem, and would clear the setgid
+# bit of the new folders. Without a umask, a new file gets its source's mode anyway.
+(cd -- "$root" && umask 0 && each sfl cp -P --parents --preserve=timestamps --reflink=auto -t "$new" --) 2>&1 || exit 0
 if [ "$(each s sha256sum -- | sed 's/^\\//' | cut -c 1-64 | sha256sum)" != "$sum  -" ]; then
   echo "something changed the files in $root while they were being copied; save again"
   exit 0

@@ -165,7 +165,8 @@ lose_turn() {
 
 unpack() {
   # The last member starts with this request's token, so a stream that was cut between members shows.
-  err=$(LC_ALL=C TAR_OPTIONS='' tar -xpf - --no-same-owner -C "$stage" 2>&1)
+  # tar -p would clear the setgid bit that folders inherit, and with it the group whose quota counts.
+  err=$(umask 0 && LC_ALL=C TAR_OPTIONS='' tar -xf - --no-same-owner --no-same-permissions -C "$stage" 2>&1)
   status=$?
   if [ "$status" = 0 ] && IFS=' ' read -r _ stamp prepares <"$private/prepare" && [ "$stamp" = "$token" ]; then
     return

@@ -132,3 +132,29 @@ END
   rejected 'nothing was submitted*quota' <<<'{sync: ~/bert, command: x}'
   assert_no_output slurm_jobs
 }
+
+# bats test_tags=remote
+@test "files keep their modes and get a setgid folder's group, where ACLs and rsync's compression are refused" {
+  admin install -d -m 2770 -o "$CLUSTER_USER" -g users "$REMOTE_HOME/.slurmfs"
+  # The faults: rsync 3.1 with the system's zlib, and cp from NFSv4.
+  wrap rsync <<<'case "$2 $3" in -[!-]*z*e.* | *" -"[!-]*z*e.*)
+    echo "rsync: This rsync lacks old-style --compress due to its external zlib." >&2; touch ~/refused; exit 1 ;; esac
+    exec "$REAL" "$@"'
+  wrap cp <<<'case "$*" in *--preserve=*mode*) echo "cp: preserving permissions: Operation not supported" >&2; exit 1 ;; esac
+    exec "$REAL" "$@"'
+  install -D -m 755 /dev/null "$P/bin/tool"
+  mount_cluster
+  within mkdir -p jobs/a/beside
+  within install -m 750 /dev/null jobs/a/beside/tool
+  within tee jobs/a/spec.yaml <<'END'
+sync: ~/bert
+fetch: {paths: version}
+command: |
+  touch {bin,"$SLURMFS_JOB_DIR"/beside}/new
+  stat -c '%a' {bin,"$SLURMFS_JOB_DIR"/beside}/tool
+  stat -c '%G' {bin,"$SLURMFS_JOB_DIR"/beside}/new
+END
+  assert_equal "$(within cat jobs/a/{wait,stdout} | xargs)" 'COMPLETED 755 750 users users'
+  assert_equal "$(cat "$P"/slurm-runs/a-*/version)" monday
+  remote test -e refused
+}
