@@ -85,6 +85,9 @@ static bool check_partition(const Survey *survey, const Server *server)
 
     if (!survey->controller.ok)
         return true;
+    if (!survey->sinfo.ok || !survey->partitions->len)
+        return report(NOTE, "partition", "sinfo shows you none (%.300s); try a spec with dry_run: true",
+                      *survey->sinfo.text ? survey->sinfo.text : "the site keeps them private");
     for (guint i = 0; i < survey->partitions->len; i++) {
         const SurveyPartition *partition = survey->partitions->pdata[i];
         g_string_append_printf(all, "%s%s", i ? ", " : "", partition->name);

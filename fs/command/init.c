@@ -39,7 +39,8 @@ static char *template_text(const Survey *survey, const SurveyPartition *partitio
         g_string_append_printf(out, "#SBATCH --partition=%s\n", name);
     }
     g_string_append_printf(out, "#SBATCH --time=10:00\n%s", with_gpus ? "#SBATCH --gres=gpu:1\n" : "");
-    g_string_append(out, "\n# A spec's keys override the lines above. The cluster's partitions:\n");
+    g_string_append_printf(out, "\n# A spec's keys override the lines above.%s\n",
+                           survey->partitions->len ? " The cluster's partitions:" : "");
     for (guint i = 0; i < survey->partitions->len; i++) {
         const SurveyPartition *each = survey->partitions->pdata[i];
         g_autofree char *row = g_strdup_printf("%-16s time limit %-12s %s", each->name, each->time_limit,
@@ -126,7 +127,7 @@ static bool add_server(const Arguments *arguments, const char *path, const char 
     if (!visit->survey)
         return complain("%s", visit->problem);
     if (!visit->survey->controller.ok)
-        return complain("cannot list the partitions: %.300s; try later", visit->survey->controller.text);
+        return complain("Slurm does not answer: %.300s; try later", visit->survey->controller.text);
 
     g_autoptr(json_t) settings = settings_for(options, visit->survey);
     if (!settings || !add_to_file(path, name, settings))

@@ -1,5 +1,7 @@
 #include "fs/tree/shell.h"
 
+#include "remote/slurm/rows.h"
+
 #include <string.h>
 
 extern const char first_gpus_sh[], shell_sh[], tunnel_sh[];
@@ -70,14 +72,18 @@ static char *link_refusal(Link *link)
 }
 
 /* Adds to `prelude` what the launcher needs. */
-static char *launcher_for(const Job *job, int task, GString *prelude)
+static char *launcher_for(Link *link, const Job *job, int task, GString *prelude)
 {
     const Record *record = job_record(job, task);
     const char *workdir = record->workdir ? record->workdir : job_workdir(job);
     bool heterogeneous = record->shape == SHAPE_HETEROGENEOUS;
     guint32 raw_id = task != NO_TASK && record->raw_id ? record->raw_id : record->id;
-    GString *out = g_string_new("srun --overlap --nodes=1 --ntasks=1 --quiet --job-name=shell");
+    GString *out = g_string_new("srun --overlap --nodes=1 --ntasks=1 --job-name=shell");
 
+    /* Before 22.05, --overlap shares only CPUs: srun would wait for the memory and GPUs of the job's steps.
+     */
+    bool shares_all = slurm_release(link_info(link)->slurm_version) >= 2205;
+    g_string_append(out, shares_all ? " --quiet" : " --mem=0 --immediate=5");
     /* srun enters a component only through its leader. */
     g_string_append_printf(out, " --jobid=%u", heterogeneous ? record->id : raw_id);
     if (heterogeneous)
@@ -114,7 +120,7 @@ char *shell_script(Link *link, const Job *job, int task)
         g_autofree char *environment = link_environment(link);
         g_autoptr(GString) prelude = g_string_new(NULL);
         g_string_printf(prelude, "cd\n%s\n", environment);
-        g_autofree char *launcher = job ? launcher_for(job, task, prelude) : NULL;
+        g_autofree char *launcher = job ? launcher_for(link, job, task, prelude) : NULL;
         define(out, "prelude", prelude->str);
         define(out, "launcher", launcher);
         define(out, "slurmfs", program);

@@ -6,7 +6,10 @@
 #include <string.h>
 
 enum {
-    MAX_PADDING = 10
+    MAX_PADDING = 10,
+    /* The releases in which patterns gained letters. An older one leaves such a letter in the name. */
+    SLURM_LAST_DIGIT = 2411,
+    SLURM_NEW_PATTERNS = 2511,
 };
 
 static const gint64 outside_an_array = 4294967294;
@@ -20,6 +23,7 @@ typedef struct {
     char letter;
     gint64 number; /* or -1 */
     const char *text;
+    int since; /* the first release that knows it */
 } Symbol;
 
 /* Appends what the symbol at `*pattern`, just after a %, stands for and steps over it; false if unknown. */
@@ -33,22 +37,23 @@ static bool append_symbol(GString *path, const char **pattern, const Record *rec
     const Symbol symbols[] = {
         {'A', array ? record->id : raw_id},
         {'a', index},
-        {'b', index % 10},
+        {'b', index % 10, .since = SLURM_LAST_DIGIT},
         {'J', raw_id},
         {'j', raw_id},
         {'N', -1, record->log_host ? record->log_host : record->batch_host},
         {'n', 0},
-        {'r', record->restarts},
-        {'S', -1},
+        {'r', record->restarts, .since = SLURM_NEW_PATTERNS},
+        {'S', -1, .since = SLURM_NEW_PATTERNS},
         {'s', -1, "batch"},
         {'t', 0},
         {'u', -1, record->user},
         {'x', -1, record->name},
     };
 
+    int release = record->release ? record->release : G_MAXINT;
     const char *letter = *pattern + strspn(*pattern, "0123456789");
     for (const Symbol *symbol = symbols; symbol < symbols + G_N_ELEMENTS(symbols); symbol++) {
-        if (symbol->letter != *letter)
+        if (symbol->letter != *letter || release < symbol->since)
             continue;
         int padding = (int)MIN(value_number(*pattern, G_MAXINT64), MAX_PADDING);
         if (symbol->text)
@@ -57,6 +62,11 @@ static bool append_symbol(GString *path, const char **pattern, const Record *rec
             g_string_append_printf(path, "%0*" G_GINT64_FORMAT, padding, symbol->number);
         *pattern = letter + 1;
         return symbol->text || symbol->number >= 0;
+    }
+    /* Of a width before an unknown letter, older releases keep only the last digit. */
+    if (letter > *pattern && release < SLURM_NEW_PATTERNS) {
+        *pattern = letter - 1;
+        return true;
     }
     g_string_append_c(path, '%');
     *pattern += **pattern == '%';

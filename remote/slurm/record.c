@@ -53,6 +53,7 @@ static const Field fields[] = {
     {FIELD(exit_code), FIELD_INT, .unknown = -1},
     {FIELD(signal), FIELD_INT, .unknown = -1},
     {FIELD(restarts), FIELD_INT},
+    {FIELD(release), FIELD_INT, .lasting = true},
 };
 
 static const Field *const fields_end = fields + G_N_ELEMENTS(fields);

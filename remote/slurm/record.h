@@ -44,6 +44,7 @@ typedef struct {
     int node_count, cpus, gpus;
     int exit_code, signal; /* of an ended job */
     int restarts;
+    int release; /* of the Slurm that reported it, as slurm_release() counts */
     /* From sacct: the rows of its earlier attempts, oldest first; else NULL. Shared by copies, never stored.
      */
     GPtrArray *earlier;

@@ -214,6 +214,7 @@ static Record *read_row(const RowFormat *format, const Row *row)
         return NULL;
     record->raw_id = (guint32)value_number(row->at[COLUMN_RAW_ID], G_MAXUINT32);
     record->accounted = format->source == ROWS_SACCT;
+    record->release = format->release;
     for (int column = 0; column < COLUMN_COUNT; column++)
         if (columns[column].member)
             record_set(G_STRUCT_MEMBER_P(record, columns[column].member), if_told(row->at[column]));

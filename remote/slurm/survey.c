@@ -7,15 +7,15 @@
 extern const char survey_sh[];
 
 enum {
-    SLOW_PROBES = 6,
+    SLOW_PROBES = 7,
     MOST_OUTPUT = 2 << 20,
 };
 
 /* In the order of survey.sh. */
 static const size_t probes[] = {
-    offsetof(Survey, controller), offsetof(Survey, accounting), offsetof(Survey, staging),
-    offsetof(Survey, rsync),      offsetof(Survey, pyxis),      offsetof(Survey, enroot),
-    offsetof(Survey, apptainer),  offsetof(Survey, accounts),
+    offsetof(Survey, controller), offsetof(Survey, sinfo),     offsetof(Survey, accounting),
+    offsetof(Survey, staging),    offsetof(Survey, rsync),     offsetof(Survey, pyxis),
+    offsetof(Survey, enroot),     offsetof(Survey, apptainer), offsetof(Survey, accounts),
 };
 
 typedef struct {
@@ -105,7 +105,7 @@ static Survey *parse(GBytes *output)
         if (!probe->text)
             return NULL;
     }
-    g_auto(GStrv) rows = g_strsplit(survey->controller.ok ? survey->controller.text : "", "\n", -1);
+    g_auto(GStrv) rows = g_strsplit(survey->sinfo.ok ? survey->sinfo.text : "", "\n", -1);
     for (GStrv row = rows; *row; row++)
         add_row(survey, *row);
     return g_steal_pointer(&survey);

@@ -16,9 +16,9 @@ typedef struct {
 } SurveyPartition;
 
 typedef struct {
-    Probe controller, accounting, staging, rsync, pyxis, enroot, apptainer;
+    Probe controller, sinfo, accounting, staging, rsync, pyxis, enroot, apptainer;
     Probe accounts;        /* the user's, one a line */
-    GPtrArray *partitions; /* of SurveyPartition; empty unless `controller` is ok */
+    GPtrArray *partitions; /* of SurveyPartition; empty unless `sinfo` is ok */
 } Survey;
 
 /* `done` gets the survey, or NULL and the cause. Each of Slurm's commands may take `timeout_ms`. */

@@ -32,6 +32,8 @@ has_apptainer() {
   command -v apptainer || command -v singularity
 }
 
+# Unlike sinfo, squeue answers whatever PrivateData hides.
+probe bounded squeue --me --noheader --format=%i
 probe bounded sinfo --all --noheader --format='%P|%a|%l|%G'
 probe bounded sacct --noheader --allocations --starttime=now-60 --format=jobid
 probe writable "$1"

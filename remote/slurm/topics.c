@@ -2,6 +2,7 @@
 
 #include "remote/slurm/usage.h"
 
+#include <errno.h>
 #include <string.h>
 
 extern const char topics_sh[];
@@ -161,6 +162,9 @@ static void on_reply(const LinkReply *reply, void *data)
 {
     g_autofree Call *call = data;
     int error = slurm_reply_from(reply).error;
+    /* This is how Slurm refuses what PrivateData hides. */
+    if (error == -EIO && strstr(reply->err, "Access/permission denied"))
+        error = -EACCES;
     g_autofree char *text = text_from_bytes(reply->out);
     g_autoptr(json_t) topics = error ? NULL : topics_parse(call->survey, text);
 

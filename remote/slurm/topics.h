@@ -9,7 +9,8 @@ typedef enum {
     SURVEY_QUEUE,    /* one squeue: "queue" */
 } Survey;
 
-/* `error` is as SlurmReply's. `topics` maps the names above to lists of objects; it is borrowed. */
+/* `error` is as SlurmReply's, or -EACCES. `topics` maps the names above to lists of objects; it is borrowed.
+ */
 typedef void (*SurveyDone)(int error, json_t *topics, void *data);
 
 void topics_ask(Link *link, Survey survey, SurveyDone done, void *data);

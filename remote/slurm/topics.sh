@@ -19,7 +19,7 @@ accounts)
   printf '%s\n' "$rows" | sed 's/^/account|/'
   ;;
 queue)
-  squeue -h -O "JobArrayID:$f,UserName:$f,Account:$f,Partition:$f,State:$f,TimeUsed:$f,TimeLimit:$f,NumNodes:$f,\
+  squeue --all -h -O "JobArrayID:$f,UserName:$f,Account:$f,Partition:$f,State:$f,TimeUsed:$f,TimeLimit:$f,NumNodes:$f,\
 NumCPUs:$f,tres-alloc:$f,NodeList:$f,Reason:$f,Name:$r"
   ;;
 esac

@@ -6,6 +6,9 @@
 enum {
     MAX_COUNT = 1 << 24, /* keeps sums and products of counts within their types */
     MAX_WAIT_STATUS = 0xffff,
+    /* Slurm gives a job that its cgroup killed for memory the made-up wait status 253, which reads as this.
+     */
+    OUT_OF_MEMORY_SIGNAL = 125,
 };
 
 static const char digits[] = "0123456789";
@@ -64,6 +67,8 @@ void value_read_exit(Record *record, const char *text)
         record->exit_code = WIFEXITED(status) ? WEXITSTATUS(status) : 0;
         record->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
     }
+    if (record->signal == OUT_OF_MEMORY_SIGNAL)
+        record->exit_code = record->signal = -1;
 }
 
 static gint64 read_memory(const char *text)

@@ -55,3 +55,17 @@ pick() { # TOPIC FILTER
   run -1 within cat cluster/accounts
   assert_contains "$output" 'No route to host'
 }
+
+# bats test_tags=site:private_data
+@test "a site that hides its nodes passes --check and --init, and the queue shows jobs in hidden partitions" {
+  admin scontrol create partition=secret nodes=n1 hidden=yes
+  id=$(remote sbatch --parsable --hold -p secret --wrap true)
+  run -0 within slurmfs --check cluster -F "$SSH_CONFIG"
+  assert_matches "$output" 'ok +controller.*note +partition +sinfo shows you none'
+  within slurmfs --init cluster -F "$SSH_CONFIG"
+
+  mount_cluster
+  assert_equal "$(pick queue 'map([.id, .partition])')" "[[\"$id\",\"secret\"]]"
+  run -1 within cat cluster/nodes
+  assert_contains "$output" 'Permission denied'
+}

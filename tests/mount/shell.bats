@@ -86,3 +86,18 @@ passes_through() { # SHELL
   await_output batch remote squeue -h -s -j "$(job_id echo)" -o %j
   await_status echo RUNNING
 }
+
+@test "where steps cannot share a job's resources, as before Slurm 22.05, shell says so instead of waiting" {
+  # The faults: the cluster names an old release, and its srun does not overlap.
+  wrap sinfo <<<'case "$*" in *--version* | *-V*) echo slurm 21.08.8 ;; *) exec "$REAL" "$@" ;; esac'
+  wrap srun <<<'for word; do shift; [ "$word" = --overlap ] || set -- "$@" "$word"; done; exec "$REAL" "$@"'
+  mount_cluster
+  submit busy <<<'{command: echo started; sleep 600, srun: []}'
+  submit idle <<<'command: sleep 600'
+  await_output started within cat jobs/busy/stdout
+  await_status busy RUNNING
+  await_status idle RUNNING
+  assert_equal "$(within jobs/idle/shell echo inside)" inside
+  run -1 within jobs/busy/shell true
+  assert_contains "$output" 'Unable to create step'
+}

@@ -23,6 +23,21 @@ Test(log_path, patterns_expand_once_all_they_need_is_known)
     }
 }
 
+Test(log_path, a_letter_stays_in_the_name_until_the_release_that_knows_it)
+{
+    static const struct {
+        int release;
+        const char *path;
+    } cases[] = {{2205, "/%b-%r-2r"}, {2405, "/%b-%r-2r"}, {2411, "/3-%r-2r"}, {2511, "/3-1-01"}};
+
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        Record record = {
+            .id = 7, .shape = SHAPE_ARRAY, .task = 13, .restarts = 1, .release = cases[i].release};
+        g_autofree char *path = log_path_expand("/%b-%r-%2r", &record, NO_TASK);
+        cr_expect_str_eq(path, cases[i].path);
+    }
+}
+
 Test(log_path, the_submit_line_wins_over_the_script_and_that_over_the_default)
 {
     static const char script[] = "#!/bin/sh\r\n\n#SBATCH -J x --output='a b.log' # -o no\r\n##SBATCH -o no\n"

@@ -1,3 +1,4 @@
+#include "remote/slurm/values.h"
 #include "tests/unit/slurm/captured.h"
 
 Test(record, the_journal_form_loses_nothing)
@@ -47,4 +48,18 @@ Test(record, only_states_that_slurm_has_finished_with_are_final)
     cr_expect_not(state_is_final("COMPLETING") || state_is_final("REQUEUED") || state_is_final("UNKNOWN"));
     cr_expect_not(state_is_final("A_STATE_OF_THE_FUTURE") || state_is_final(NULL));
     cr_expect_str_eq(state_phase("SUSPENDED"), "paused");
+}
+
+Test(record, a_memory_kill_has_neither_an_exit_code_nor_a_signal)
+{
+    static const char *const printed[] = {"253", "0:125"};
+
+    for (size_t i = 0; i < G_N_ELEMENTS(printed); i++) {
+        Record record = {0};
+        value_read_exit(&record, printed[i]);
+        cr_expect(record.exit_code == -1 && record.signal == -1, "%s", printed[i]);
+    }
+    Record own = {0};
+    value_read_exit(&own, "253:0");
+    cr_expect_eq(own.exit_code, 253);
 }
