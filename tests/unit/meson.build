@@ -1,5 +1,8 @@
+# These define functions that the product has too, and the linker then leaves the product's out.
+mounted_sources = files('lib/clock.c', 'lib/link.c', 'lib/slurm.c', 'lib/mounted.c', 'lib/random.c')
+
 # One program for each folder, so that a part's tests can be built and run alone.
-foreach part : ['base', 'link', 'slurm', 'files', 'cache', 'logs', 'config', 'spec', 'views', 'command']
+foreach part : ['base', 'link', 'slurm', 'files', 'cache', 'outbox', 'poller', 'logs', 'config', 'spec', 'views', 'command']
   unit_sources = []
   subdir(part)
   if unit_sources.length() > 0

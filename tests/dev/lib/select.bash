@@ -32,7 +32,7 @@ list_units() {
 }
 
 unit_programs() {
-  find tests/unit -mindepth 2 -name '*.c' | cut -d/ -f1-3 | sort -u | sed 's|.*|unit\t&/\t*|'
+  find tests/unit -mindepth 2 -name meson.build | cut -d/ -f1-3 | sort -u | sed 's|.*|unit\t&/\t*|'
 }
 
 plan() { # ALL_LINKS [PATH|PATTERN...]

@@ -1,0 +1,1 @@
+unit_sources = mounted_sources + files('tracking.c', 'random.c')
