@@ -174,14 +174,15 @@ static const Record *log_record(const Job *job, int task)
     return job->record && job->record->shape == SHAPE_HETEROGENEOUS ? job_record(job, 0) : NULL;
 }
 
+/* What Slurm recorded outranks the plan, since the login's SBATCH_* variables or the site may change it. */
 static const char *log_pattern(const Job *job, int task, Stream stream)
 {
-    if (job->plan && job->plan->output)
-        return stream == STREAM_OUT ? job->plan->output : job->plan->error;
     const Record *record = log_record(job, task);
-    if (!record)
+    if (record && record->output)
+        return stream == STREAM_OUT ? record->output : record->error;
+    if (!job->plan || !job->plan->output)
         return NULL;
-    return stream == STREAM_OUT ? record->output : record->error;
+    return stream == STREAM_OUT ? job->plan->output : job->plan->error;
 }
 
 bool job_logs_merged(const Job *job, int task)

@@ -117,6 +117,8 @@ static Record *expected_record(const Plan *plan, guint32 id)
     record_set(&record->name, plan->name);
     record_set(&record->workdir, plan->workdir);
     record_set(&record->partition, plan->partition);
+    record_set(&record->output, plan->output);
+    record_set(&record->error, plan->error);
     return record;
 }
 
@@ -149,8 +151,11 @@ void outbox_accept(Cache *cache, Job *job, guint32 id)
     text_set(&job->plan->prepare, NULL);
     ledger->holds_secrets = job->plan->secrets[0] != NULL;
     ledger->acted_at = clock_now();
-    /* PENDING is true of a job that sbatch has just taken, not of one that a receipt tells of. */
-    ledger->seen_at = just_taken && job->plan->output ? ledger->acted_at : 0;
+    /*
+     * PENDING is true of a job that sbatch has just taken, not of one that a receipt tells of. Unless the
+     * plan names both logs, only Slurm knows where they are.
+     */
+    ledger->seen_at = just_taken && job->plan->error ? ledger->acted_at : 0;
 
     if (job->place == PLACE_NOWHERE && ledger->withdrawn)
         jobs_move(cache->jobs, job, PLACE_HISTORY, NULL);

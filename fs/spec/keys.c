@@ -55,6 +55,7 @@ const SpecKey spec_keys[] = {
     {"command", &type_command, "Shell text for a login bash, or a list of exact arguments.", AT(command)},
     {"script", &type_line, "A batch script: beside the spec, on this machine, or cluster:PATH.", AT(script)},
     {"task", &type_line, "A template from ~/.cluster.yaml.", AT(task)},
+    {"args", &type_arguments, "Exact arguments for `script` or `task`.", AT(args)},
 
     {"name", &type_line, "The job's name. Default: the directory's.", "job-name", .update = "JobName"},
     {"partition", &type_words, "The partition, or several.", "partition", .update = "Partition"},

@@ -111,6 +111,8 @@ static bool plan_log(Build *build, const char *name, char **slot)
         text_set(&sbatch_options_find(build->spec->options, name)->value, pattern);
         return true;
     }
+    if (build->source && (option->weak || option->node == build->source))
+        build_prepare(build, prepare_checks_sh, "prefer_login_log", build->source, name, NULL);
     build_set_option(build, name, pattern);
     *slot = g_steal_pointer(&pattern);
     return true;

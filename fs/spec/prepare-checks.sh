@@ -31,3 +31,9 @@ log_folder() {
   [ -w "$2" ] || [ "$2" = /dev ] || [ ! -d "$2" ] ||
     refuse "$1" "the log folder $2 is not writable; choose another path"
 }
+
+# PLACE OPTION: as under sbatch, the login's variable outranks a script's own line and the default.
+prefer_login_log() {
+  if [ "$2" = output ]; then value=${SBATCH_OUTPUT-}; else value=${SBATCH_ERROR-}; fi
+  [ -z "$value" ] || printf 'arg --%s=%s\n' "$2" "$value"
+}

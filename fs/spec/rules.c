@@ -68,6 +68,9 @@ static bool rule_program(Spec *spec, char **error)
         return doc_fail(doc_root(spec->document), error,
                         "there is nothing to run; add a line such as `command: python train.py`, or `script` "
                         "or `task`");
+    if (spec->args && !spec->script && !spec->task && !spec_is_default(spec, spec->args))
+        return doc_fail(spec->args, error,
+                        "`args` is for `script` or `task`; write the arguments into `command`");
     return true;
 }
 

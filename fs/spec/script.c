@@ -97,6 +97,16 @@ static void warn_if_folded(Build *build, const char *key, const DocNode *node)
                    key);
 }
 
+static void append_existing(const Spec *spec, GString *out)
+{
+    g_string_append(out, "slurmfs_exec \"$SLURMFS_JOB_DIR/" STAGE_OWN_SCRIPT "\"");
+    for (guint i = 0; i < doc_count(spec->args); i++) {
+        g_string_append_c(out, ' ');
+        build_append_quoted(out, doc_item(spec->args, i)->text);
+    }
+    g_string_append(out, "\n\n# Never reached: the commands of that script, for reading.\n");
+}
+
 /* All that follows the #SBATCH lines. */
 static void append_body(Build *build, GString *out)
 {
@@ -131,8 +141,7 @@ static void append_body(Build *build, GString *out)
 
     warn_if_folded(build, "command", spec->command);
     if (build->source)
-        g_string_append(out, "slurmfs_exec \"$SLURMFS_JOB_DIR/" STAGE_OWN_SCRIPT "\"\n\n"
-                             "# Never reached: the commands of that script, for reading.\n");
+        append_existing(spec, out);
     else
         g_string_append_printf(out, "%s%s\n", build->launch_is_program ? "exec " : "", build->launch);
 }

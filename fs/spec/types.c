@@ -361,6 +361,16 @@ static char *read_command(const DocNode *node, const char *key, char **error)
 const ValueType type_command = {read_command,
                                 "{'type': ['string', 'boolean', 'array'], 'items': " SCALAR "}"};
 
+static char *read_arguments(const DocNode *node, const char *key, char **error)
+{
+    if (!expect_each(node, key, expect_value, error))
+        return NULL;
+    if (node->kind != DOC_LIST && strpbrk(node->text, " \t\n"))
+        return refuse(node, key, "a list such as [a, b], since each item is one exact argument", error);
+    return g_strdup("");
+}
+const ValueType type_arguments = {read_arguments, ONE_OR_MORE};
+
 static bool expect_name(const DocNode *node, const char *key, char **error)
 {
     static const char *const fixed[] = {"BASHOPTS",  "BASH_VERSINFO", "EUID", "PPID",

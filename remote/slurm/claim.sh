@@ -240,6 +240,8 @@ run_sbatch() {
   # These would keep sbatch from returning, or send the job where squeue does not look.
   unset SBATCH_WAIT SBATCH_CLUSTERS
   [ "$slurmfs_hash" != '#' ] || eval "unset $slurmfs_secrets"
+  # The login may have wrapped sbatch in an exported function, which only a bash without -p defines.
+  [ -z "${BASH_VERSION-}" ] || exec bash --norc -c 'sbatch "$@"' sbatch "$@"
   exec sbatch "$@"
 }
 

@@ -26,6 +26,8 @@ Test(rejections, a_bad_value_is_named_with_its_place_at_once)
         {"env: {A: \"\\0\"}", "2:10: a value cannot hold a NUL"},
         {"env: [A=1]", "2:6: `env` takes keys"},
         {"secrets: [KEY=hunter2]", "2:11: `KEY=` in `secrets`"},
+        {"args: [a]", "2:7: `args` is for `script` or `task`"},
+        {"args: a b", "2:7: `args` cannot be `a b`; write a list"},
         {"script: a.sh", "2:9: `script` and `command` exclude"},
         {"mem: 1G\nmem_per_cpu: 1G", "3:14: `mem` and `mem_per_cpu` exclude"},
         {"sbatch: [--wra=x]", "2:9: --wrap cannot be used"},

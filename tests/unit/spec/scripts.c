@@ -75,6 +75,9 @@ Test(scripts, an_existing_script_keeps_its_interpreter_and_shell_options)
 {
     put_beside("a", S_IFREG, "\ufeff#!/bin/sh -u\r\nfalse\r\necho $A $- $0\r\nexit 3\r\n");
     expect_run("{script: a, env: {A: b}}", NULL, "b u @/.slurmfs/script\n=3");
+    put_beside("a", S_IFREG, "#!/bin/sh\nprintf '[%s]' \"$@\"");
+    expect_run("{script: a, args: [010, 'b $c', '', --program]}", NULL, "[010][b $c][][--program]=0");
+    expect_run("{script: a, args: --program, retry: 1}", NULL, "[--program]=0");
     put_beside("a", S_IFREG, "[[ $A ]] && kill -TERM $$");
     expect_run("{script: a, setup: export A=b}", NULL, "=-15");
 }
