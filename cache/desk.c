@@ -1,3 +1,13 @@
+/*
+ * A job's files are in the journal, and in memory as far as they are needed. A file's content goes through
+ * these steps:
+ *
+ *     written    `data` holds it, and `digest` is NULL: memory may have the only copy
+ *     stored     `digest` names it in the journal; trim() asks for that once the job is no longer used
+ *     unloaded   `data` is empty and `unloaded_size` is set, until jobs_load() makes it "stored" again
+ *
+ * Listing a job starts its files as "unloaded". The spec and the targets of links are never unloaded.
+ */
 #include "cache/desk.h"
 
 #include "cache/table.h"
@@ -5,33 +15,84 @@
 
 #include <fnmatch.h>
 #include <string.h>
+#include <sys/stat.h>
 
-/* Stored in the journal. */
+/* The journal holds these numbers. */
 typedef enum {
-    LAYER_FROZEN = 0,
-    LAYER_DESK = 1,
+    LAYER_SUBMITTED = 0,
+    LAYER_EDITED = 1,
     LAYER_NOTES = 2,
 } Layer;
 
-enum {
-    SHELVE_ABOVE = 4096
-};
+/* A job has one read of the journal at a time. */
+typedef enum {
+    READ_NONE,
+    READ_RUNNING,
+    READ_FAILED,
+} ReadState;
 
-static const gint64 shelve_after = 10 * G_TIME_SPAN_SECOND;
+typedef struct JobFiles {
+    GPtrArray *layers[LAYER_NOTES]; /* each of StagedFile, sorted by path */
+    guint64 size;                   /* of the files that the directory shows */
+    ReadState read;
+    Journal *journal; /* for take_digests() */
+    gint64 read_at;   /* when the running read began, or when the last one ended */
+    gint64 used_at;   /* when content was last written or asked for */
+} JobFiles;
+
+/* Content stays for `keep_for` after its last use; beyond `memory_budget`, only for TRIM_MS. */
+static const guint64 memory_budget = 64 << 20;
+static const gint64 keep_for = 10 * G_TIME_SPAN_SECOND;
+static const gint64 retry_after = G_TIME_SPAN_SECOND;
+
+enum {
+    TRIM_MS = 250
+};
 
 static GPtrArray *files_new(void)
 {
     return g_ptr_array_new_with_free_func((GDestroyNotify)staged_file_free);
 }
 
-static GPtrArray *layer_files(const Job *job, Layer layer)
+static JobFiles *files_of(Job *job)
 {
-    return layer == LAYER_FROZEN ? job->files : job->ledger->desk;
+    if (!job->files) {
+        job->files = g_new0(JobFiles, 1);
+        job->files->layers[LAYER_SUBMITTED] = files_new();
+        job->files->layers[LAYER_EDITED] = files_new();
+    }
+    return job->files;
 }
 
+void desk_free(JobFiles *files)
+{
+    g_ptr_array_unref(files->layers[LAYER_SUBMITTED]);
+    g_ptr_array_unref(files->layers[LAYER_EDITED]);
+    g_free(files);
+}
+
+static GPtrArray *layer_files(const Job *job, Layer layer)
+{
+    static GPtrArray none;
+    return job->files ? job->files->layers[layer] : &none;
+}
+
+/* The files of both layers, for a loop that ends at NULL. */
+static StagedFile *nth_file(const Job *job, guint index)
+{
+    const GPtrArray *submitted = layer_files(job, LAYER_SUBMITTED), *edited = layer_files(job, LAYER_EDITED);
+    if (index < submitted->len)
+        return submitted->pdata[index];
+    return index - submitted->len < edited->len ? edited->pdata[index - submitted->len] : NULL;
+}
+
+/* A copy of an unloaded file refers to the same content in the journal. */
 static StagedFile *file_copy(const StagedFile *file)
 {
-    return staged_file_new(file->path, file->mode, file->mtime, file->data);
+    StagedFile *copy = staged_file_new(file->path, file->mode, file->mtime, file->data);
+    copy->unloaded_size = file->unloaded_size;
+    copy->digest = file->unloaded_size ? g_strdup(file->digest) : NULL;
+    return copy;
 }
 
 /* Where `path` is or would be. */
@@ -54,9 +115,10 @@ static StagedFile *file_at(const GPtrArray *files, guint index, const char *pref
     return file && g_str_has_prefix(file->path, prefix) ? file : NULL;
 }
 
-static StagedFile *find(const GPtrArray *files, const char *path)
+static StagedFile *find(const Job *job, Layer layer, const char *path)
 {
-    StagedFile *file = files ? file_at(files, position(files, path), path) : NULL;
+    const GPtrArray *files = layer_files(job, layer);
+    StagedFile *file = file_at(files, position(files, path), path);
     return file && g_str_equal(file->path, path) ? file : NULL;
 }
 
@@ -69,13 +131,128 @@ static void store(Jobs *jobs, const Job *job, Layer layer, const StagedFile *fil
 {
     g_autofree char *slot = slot_name(job, layer, file->path);
     if (jobs_by_key(jobs, job->key) == job)
-        journal_write(jobs->journal, slot, "REPLACE INTO files VALUES(?, ?, ?, ?, ?, ?)", "iisiib", job->key,
-                      (gint64)layer, file->path, (gint64)file->mode, file->mtime, file->data);
+        journal_write(jobs->journal, slot,
+                      "INSERT INTO whole_files VALUES(?1, ?2, ?3, ?4, ?5, ifnull(?6, sha256(?7)), ?7)",
+                      "iisiitb", job->key, (gint64)layer, file->path, (gint64)file->mode, file->mtime,
+                      file->digest, file->unloaded_size ? NULL : file->data);
 }
 
 guint64 desk_file_size(const StagedFile *file)
 {
-    return file && file->data ? g_bytes_get_size(file->data) + file->shelved : 0;
+    return file && file->data ? g_bytes_get_size(file->data) + file->unloaded_size : 0;
+}
+
+static void start_read(Job *job)
+{
+    job->files->read = READ_RUNNING;
+    job->files->read_at = clock_now();
+}
+
+static void end_read(Job *job, bool succeeded)
+{
+    job->files->read = succeeded ? READ_NONE : READ_FAILED;
+    job->files->read_at = clock_now();
+}
+
+/* Returns 0 if a read may start. A failure stands long enough for all who waited to learn of it. */
+static int check_read(const JobFiles *files)
+{
+    if (files->read == READ_FAILED && clock_now() - files->read_at < retry_after)
+        return -EIO;
+    return files->read == READ_RUNNING ? NOT_YET : 0;
+}
+
+static void take_digests(GArray *rows, void *data)
+{
+    g_autoptr(Job) job = data;
+    /* A row is older than its file if that was written since the read began, or could not be committed. */
+    bool current = job->files->used_at < job->files->read_at && !journal_error(job->files->journal);
+
+    end_read(job, true);
+    for (guint i = 0; rows && current && i < rows->len; i++) {
+        const Cell *cells = g_array_index(rows, Row, i).cells;
+        g_autofree char *path = text_from_bytes(cells[1].bytes);
+        StagedFile *file = find(job, cells[0].number, path);
+        if (file && !file->digest)
+            file->digest = text_from_bytes(cells[2].bytes);
+    }
+}
+
+static guint64 unloadable_size(const StagedFile *file)
+{
+    return S_ISREG(file->mode) && !g_str_equal(file->path, SPEC_NAME) ? g_bytes_get_size(file->data) : 0;
+}
+
+/* Unloads the content that is known to be stored, and asks the journal about the rest. */
+static void unload(Jobs *jobs, Job *job)
+{
+    bool unsure = false;
+    StagedFile *file;
+
+    for (guint i = 0; (file = nth_file(job, i)); i++) {
+        if (unloadable_size(file) && file->digest) {
+            file->unloaded_size = unloadable_size(file);
+            g_bytes_unref(file->data);
+            file->data = g_bytes_new(NULL, 0);
+        }
+        unsure |= unloadable_size(file) > 0;
+    }
+    if (unsure && !journal_error(jobs->journal)) {
+        start_read(job);
+        job->files->journal = jobs->journal;
+        journal_read(jobs->journal, take_digests, job_ref(job),
+                     "SELECT layer, path, digest FROM files WHERE job = ? AND layer != ?", "ii", job->key,
+                     (gint64)LAYER_NOTES);
+    }
+}
+
+static int latest_first(const void *a, const void *b)
+{
+    gint64 left = ((const Job *)a)->files->used_at, right = ((const Job *)b)->files->used_at;
+    return (left < right) - (left > right);
+}
+
+/* The job that was used last is outside the budget, or one that is larger would be read again and again. */
+static gboolean trim(void *data)
+{
+    Jobs *jobs = data;
+    g_autoptr(GList) holders = g_list_sort(g_hash_table_get_keys(jobs->holding_content), latest_first);
+    guint64 total = 0;
+
+    for (GList *link = holders; link; link = link->next) {
+        Job *job = link->data;
+        gint64 idle = clock_now() - job->files->used_at;
+        guint64 size = 0;
+        const StagedFile *file;
+
+        for (guint i = 0; (file = nth_file(job, i)); i++)
+            size += unloadable_size(file);
+        total += link == holders ? 0 : size;
+        if (job->files->read == READ_RUNNING)
+            continue;
+        if (!size || jobs_by_key(jobs, job->key) != job)
+            g_hash_table_remove(jobs->holding_content, job);
+        else if (idle > (total > memory_budget ? TRIM_MS * G_TIME_SPAN_MILLISECOND : keep_for) &&
+                 !(jobs->needs_content && jobs->needs_content(job, jobs->needs_content_data)))
+            unload(jobs, job);
+    }
+    if (!holders)
+        jobs->trim_source = 0;
+    return holders != NULL;
+}
+
+static void note_use(Jobs *jobs, Job *job)
+{
+    files_of(job)->used_at = clock_now();
+    g_hash_table_add(jobs->holding_content, job_ref(job));
+    if (!jobs->trim_source)
+        jobs->trim_source = g_timeout_add(TRIM_MS, trim, jobs);
+}
+
+void desk_keep_loaded_if(Jobs *jobs, bool (*needs_content)(Job *job, void *data), void *data)
+{
+    jobs->needs_content = needs_content;
+    jobs->needs_content_data = data;
 }
 
 static guint64 size_shown(const Job *job, const char *path)
@@ -85,18 +262,19 @@ static guint64 size_shown(const Job *job, const char *path)
 
 static void put(Jobs *jobs, Job *job, Layer layer, StagedFile *file)
 {
-    GPtrArray *files = layer_files(job, layer);
+    GPtrArray *files = files_of(job)->layers[layer];
     guint index = position(files, file->path);
 
+    note_use(jobs, job);
     store(jobs, job, layer, file);
-    job->ledger->desk_size -= size_shown(job, file->path);
-    if (find(files, file->path)) {
+    job->files->size -= size_shown(job, file->path);
+    if (find(job, layer, file->path)) {
         staged_file_free(files->pdata[index]);
         files->pdata[index] = file;
     } else {
         g_ptr_array_insert(files, (int)index, file);
     }
-    job->ledger->desk_size += size_shown(job, file->path);
+    job->files->size += size_shown(job, file->path);
 }
 
 static void drop_at(Jobs *jobs, Job *job, Layer layer, guint index)
@@ -107,23 +285,21 @@ static void drop_at(Jobs *jobs, Job *job, Layer layer, guint index)
 
     journal_write(jobs->journal, slot, "DELETE FROM files WHERE job = ? AND layer = ? AND path = ?", "iis",
                   job->key, (gint64)layer, file->path);
-    job->ledger->desk_size -= size_shown(job, file->path);
+    job->files->size -= size_shown(job, file->path);
     g_ptr_array_steal_index(files, index);
-    job->ledger->desk_size += size_shown(job, file->path);
+    job->files->size += size_shown(job, file->path);
     staged_file_free(file);
 }
 
 static void drop_layer(Jobs *jobs, Job *job, Layer layer)
 {
-    for (guint left = job->files ? layer_files(job, layer)->len : 0; left > 0; left--)
+    for (guint left = layer_files(job, layer)->len; left > 0; left--)
         drop_at(jobs, job, layer, left - 1);
 }
 
+/* A job has `notes` once its files are listed. */
 static void start_empty(Job *job)
 {
-    job->files = files_new();
-    job->ledger->desk = files_new();
-    job->ledger->desk_size = 0;
     job->notes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_bytes_unref);
 }
 
@@ -136,54 +312,10 @@ Job *desk_new_draft(Jobs *jobs, const char *dir)
     return job;
 }
 
-static void shelve(Job *job, StagedFile *file, guint64 size)
-{
-    g_bytes_unref(file->data);
-    file->data = g_bytes_new(NULL, 0);
-    file->shelved = size;
-    job->ledger->shelved = true;
-}
-
-void desk_shelve(Jobs *jobs, Job *job)
-{
-    JobLedger *ledger = job->ledger;
-    if (!job->files || job->stage != STAGE_SUBMITTED || ledger->shelved || ledger->loading ||
-        journal_error(jobs->journal) || clock_now() - ledger->content_used_at < shelve_after)
-        return;
-    for (guint i = 0; i < job->files->len; i++) {
-        StagedFile *file = job->files->pdata[i];
-        if (desk_file_size(file) > SHELVE_ABOVE && !g_str_equal(file->path, SPEC_NAME))
-            shelve(job, file, desk_file_size(file));
-    }
-}
-
-static void unshelved(GArray *rows, void *data)
+static void take_names(GArray *rows, void *data)
 {
     g_autoptr(Job) job = data;
-    JobLedger *ledger = job->ledger;
-
-    for (guint i = 0; rows && i < rows->len; i++) {
-        const Cell *cells = g_array_index(rows, Row, i).cells;
-        g_autofree char *path = text_from_bytes(cells[0].bytes);
-        StagedFile *file = find(job->files, path);
-        if (file && file->shelved && cells[1].bytes) {
-            g_bytes_unref(file->data);
-            file->data = g_bytes_ref(cells[1].bytes);
-            file->shelved = 0;
-        }
-    }
-    ledger->loading = ledger->shelved = false;
-    for (guint i = 0; i < job->files->len; i++)
-        ledger->shelved |= ((StagedFile *)job->files->pdata[i])->shelved > 0;
-    ledger->load_failed = ledger->shelved;
-    ledger->content_used_at = clock_now();
-}
-
-static void loaded(GArray *rows, void *data)
-{
-    g_autoptr(Job) job = data;
-    job->ledger->loading = false;
-    job->ledger->load_failed = !rows;
+    end_read(job, rows != NULL);
     if (!rows)
         return;
 
@@ -192,55 +324,79 @@ static void loaded(GArray *rows, void *data)
         const Cell *cells = g_array_index(rows, Row, i).cells;
         g_autofree char *path = text_from_bytes(cells[1].bytes);
         if (cells[0].number == LAYER_NOTES) {
-            if (cells[4].bytes)
-                g_hash_table_insert(job->notes, g_steal_pointer(&path), g_bytes_ref(cells[4].bytes));
+            if (cells[6].bytes)
+                g_hash_table_insert(job->notes, g_steal_pointer(&path), g_bytes_ref(cells[6].bytes));
             continue;
         }
-        StagedFile *file = staged_file_new(path, cells[2].number, cells[3].number, cells[4].bytes);
+        StagedFile *file = staged_file_new(path, cells[2].number, cells[3].number, cells[6].bytes);
+        file->digest = text_from_bytes(cells[4].bytes);
+        file->unloaded_size = cells[5].number - desk_file_size(file);
+        job->files->size += desk_file_size(file) - size_shown(job, path);
         g_ptr_array_add(layer_files(job, cells[0].number), file);
-        if ((guint64)cells[5].number > desk_file_size(file))
-            shelve(job, file, cells[5].number);
     }
-    g_autoptr(GPtrArray) shown = desk_list(job, "");
-    for (guint i = 0; i < shown->len; i++)
-        job->ledger->desk_size += size_shown(job, ((StagedFile *)shown->pdata[i])->path);
 }
 
 int desk_load_names(Jobs *jobs, Job *job)
 {
     job->ledger->used_at = clock_now();
-    if (job->files)
+    if (job->notes)
         return 0;
-    if (job->ledger->load_failed)
-        return -EIO;
-    if (!job->ledger->loading) {
-        job->ledger->loading = true;
-        journal_read(jobs->journal, loaded, job_ref(job),
-                     "SELECT layer, path, mode, mtime, CASE WHEN layer = ? AND length(data) > ? AND "
-                     "CAST(path AS TEXT) != '" SPEC_NAME "' THEN NULL ELSE data END, ifnull(length(data), 0) "
-                     "FROM files WHERE job = ? ORDER BY layer, path",
-                     "iii", (gint64)LAYER_FROZEN,
-                     job->stage == STAGE_SUBMITTED ? (gint64)SHELVE_ABOVE : G_MAXINT64, job->key);
-    }
+    int error = check_read(files_of(job));
+    if (error)
+        return error;
+    start_read(job);
+    journal_read(jobs->journal, take_names, job_ref(job),
+                 "SELECT layer, path, mode, mtime, digest, length(data), "
+                 "CASE WHEN mode & ? = ? AND CAST(path AS TEXT) != '" SPEC_NAME "' THEN x'' ELSE data END "
+                 "FROM files LEFT JOIN contents USING(digest) WHERE job = ? ORDER BY layer, path",
+                 "iii", (gint64)S_IFMT, (gint64)S_IFREG, job->key);
     return NOT_YET;
 }
 
+static void take_contents(GArray *rows, void *data)
+{
+    g_autoptr(Job) job = data;
+    g_autoptr(GHashTable) by_digest = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    bool whole = true;
+    StagedFile *file;
+
+    for (guint i = 0; rows && i < rows->len; i++) {
+        const Cell *cells = g_array_index(rows, Row, i).cells;
+        g_hash_table_insert(by_digest, text_from_bytes(cells[0].bytes), cells[1].bytes);
+    }
+    for (guint i = 0; (file = nth_file(job, i)); i++) {
+        GBytes *content = file->unloaded_size ? g_hash_table_lookup(by_digest, file->digest) : NULL;
+        if (content) {
+            g_bytes_unref(file->data);
+            file->data = g_bytes_ref(content);
+            file->unloaded_size = 0;
+        }
+        whole &= !file->unloaded_size;
+    }
+    end_read(job, whole);
+    job->files->used_at = clock_now();
+}
+
+/* Content is asked for by its digest, since the job's own rows may be waiting for a commit that fails. */
 int jobs_load(Jobs *jobs, Job *job)
 {
-    JobLedger *ledger = job->ledger;
     int error = desk_load_names(jobs, job);
-
-    ledger->content_used_at = clock_now();
-    if (error || !ledger->shelved)
+    if (error)
         return error;
-    if (ledger->load_failed)
-        return -EIO;
-    if (!ledger->loading) {
-        ledger->loading = true;
-        journal_read(jobs->journal, unshelved, job_ref(job),
-                     "SELECT path, data FROM files WHERE job = ? AND layer = ?", "ii", job->key,
-                     (gint64)LAYER_FROZEN);
-    }
+
+    g_autoptr(GString) digests = g_string_new(NULL);
+    const StagedFile *file;
+    note_use(jobs, job);
+    for (guint i = 0; (file = nth_file(job, i)); i++)
+        if (file->unloaded_size)
+            g_string_append_printf(digests, "\"%s\",", file->digest);
+    if (!digests->len || (error = check_read(job->files)))
+        return error;
+    start_read(job);
+    journal_read(jobs->journal, take_contents, job_ref(job),
+                 "SELECT digest, data FROM contents "
+                 "WHERE digest IN (SELECT value FROM json_each('[' || ? || 'null]'))",
+                 "t", digests->str);
     return NOT_YET;
 }
 
@@ -254,8 +410,8 @@ void jobs_keep_note(Jobs *jobs, Job *job, const char *name, GBytes *content)
 void table_erase_files(Jobs *jobs, Job *job)
 {
     /* One by one, so that each takes back a write that did not fit on the disk. */
-    drop_layer(jobs, job, LAYER_FROZEN);
-    drop_layer(jobs, job, LAYER_DESK);
+    drop_layer(jobs, job, LAYER_SUBMITTED);
+    drop_layer(jobs, job, LAYER_EDITED);
     journal_write(jobs->journal, NULL, "DELETE FROM files WHERE job = ?", "i", job->key);
 }
 
@@ -264,35 +420,36 @@ void table_pass_files(Jobs *jobs, Job *from, Job *to)
     g_autoptr(GPtrArray) shown = desk_list(from, "");
     start_empty(to);
     for (guint i = 0; i < shown->len; i++)
-        put(jobs, to, LAYER_DESK, file_copy(shown->pdata[i]));
-    drop_layer(jobs, from, LAYER_DESK);
+        put(jobs, to, LAYER_EDITED, file_copy(shown->pdata[i]));
+    drop_layer(jobs, from, LAYER_EDITED);
 }
 
 const StagedFile *desk_find(const Job *job, const char *path)
 {
-    const StagedFile *file = find(job->ledger->desk, path);
-    return file ? file : find(job->files, path);
+    const StagedFile *file = find(job, LAYER_EDITED, path);
+    return file ? file : find(job, LAYER_SUBMITTED, path);
 }
 
 GPtrArray *desk_list(const Job *job, const char *folder)
 {
     g_autofree char *prefix = g_strconcat(folder, *folder ? "/" : "", NULL);
-    GPtrArray *shown = g_ptr_array_new(), *desk = job->ledger->desk;
+    const GPtrArray *edited = layer_files(job, LAYER_EDITED), *submitted = layer_files(job, LAYER_SUBMITTED);
+    GPtrArray *shown = g_ptr_array_new();
 
-    for (guint d = position(desk, prefix), f = position(job->files, prefix);;) {
-        StagedFile *upper = file_at(desk, d, prefix), *lower = file_at(job->files, f, prefix);
+    for (guint e = position(edited, prefix), s = position(submitted, prefix);;) {
+        StagedFile *upper = file_at(edited, e, prefix), *lower = file_at(submitted, s, prefix);
         if (!upper && !lower)
             return shown;
         int order = !upper ? 1 : !lower ? -1 : strcmp(upper->path, lower->path);
         g_ptr_array_add(shown, order <= 0 ? upper : lower);
-        d += order <= 0;
-        f += order >= 0;
+        e += order <= 0;
+        s += order >= 0;
     }
 }
 
 bool desk_is_frozen(const Job *job, const char *path)
 {
-    return find(job->files, path);
+    return find(job, LAYER_SUBMITTED, path);
 }
 
 bool desk_is_litter(const char *path)
@@ -308,14 +465,16 @@ bool desk_is_litter(const char *path)
 
 static bool same_content(const StagedFile *a, const StagedFile *b)
 {
-    return a && b && (a->data && b->data ? g_bytes_equal(a->data, b->data) : a->data == b->data);
+    if (!a || !b || a->unloaded_size || b->unloaded_size)
+        return a && b && g_strcmp0(a->digest, b->digest) == 0;
+    return a->data && b->data ? g_bytes_equal(a->data, b->data) : a->data == b->data;
 }
 
 bool desk_is_unchanged(const Job *job)
 {
-    for (guint i = 0; i < job->ledger->desk->len; i++) {
-        const StagedFile *file = job->ledger->desk->pdata[i];
-        if (!desk_is_litter(file->path) && !same_content(file, find(job->files, file->path)))
+    for (guint i = 0; i < layer_files(job, LAYER_EDITED)->len; i++) {
+        const StagedFile *file = layer_files(job, LAYER_EDITED)->pdata[i];
+        if (!desk_is_litter(file->path) && !same_content(file, find(job, LAYER_SUBMITTED, file->path)))
             return false;
     }
     return true;
@@ -323,18 +482,18 @@ bool desk_is_unchanged(const Job *job)
 
 guint64 desk_size(const Job *job)
 {
-    return job->ledger->desk_size;
+    return job->files ? job->files->size : 0;
 }
 
 void desk_put(Jobs *jobs, Job *job, StagedFile *file)
 {
-    put(jobs, job, LAYER_DESK, file);
+    put(jobs, job, LAYER_EDITED, file);
 }
 
 void desk_drop(Jobs *jobs, Job *job, const char *path)
 {
-    if (find(job->ledger->desk, path))
-        drop_at(jobs, job, LAYER_DESK, position(job->ledger->desk, path));
+    if (find(job, LAYER_EDITED, path))
+        drop_at(jobs, job, LAYER_EDITED, position(layer_files(job, LAYER_EDITED), path));
 }
 
 GPtrArray *desk_collect(const Job *job)
@@ -344,6 +503,7 @@ GPtrArray *desk_collect(const Job *job)
 
     for (guint i = 0; i < shown->len; i++) {
         const StagedFile *file = shown->pdata[i];
+        g_assert(!file->unloaded_size);
         if (!file->data || !desk_is_litter(file->path))
             g_ptr_array_add(files, file_copy(file));
     }
@@ -353,21 +513,21 @@ GPtrArray *desk_collect(const Job *job)
 void desk_freeze(Jobs *jobs, Job *job, GPtrArray *files)
 {
     for (guint i = 0; i < files->len; i++)
-        put(jobs, job, LAYER_FROZEN, file_copy(files->pdata[i]));
-    /* What was written after `files` were collected stays on the desk, for the next run. */
-    for (guint left = job->ledger->desk->len; left > 0; left--) {
-        const StagedFile *file = job->ledger->desk->pdata[left - 1];
-        if (same_content(file, find(job->files, file->path)))
-            drop_at(jobs, job, LAYER_DESK, left - 1);
+        put(jobs, job, LAYER_SUBMITTED, file_copy(files->pdata[i]));
+    /* What was written after `files` were collected stays in the upper layer, for the next run. */
+    for (guint left = layer_files(job, LAYER_EDITED)->len; left > 0; left--) {
+        const StagedFile *file = layer_files(job, LAYER_EDITED)->pdata[left - 1];
+        if (same_content(file, find(job, LAYER_SUBMITTED, file->path)))
+            drop_at(jobs, job, LAYER_EDITED, left - 1);
     }
 }
 
 void desk_thaw(Jobs *jobs, Job *job)
 {
-    for (guint i = 0; i < job->files->len; i++) {
-        const StagedFile *file = job->files->pdata[i];
-        if (!find(job->ledger->desk, file->path))
-            put(jobs, job, LAYER_DESK, file_copy(file));
+    for (guint i = 0; i < layer_files(job, LAYER_SUBMITTED)->len; i++) {
+        const StagedFile *file = layer_files(job, LAYER_SUBMITTED)->pdata[i];
+        if (!find(job, LAYER_EDITED, file->path))
+            put(jobs, job, LAYER_EDITED, file_copy(file));
     }
-    drop_layer(jobs, job, LAYER_FROZEN);
+    drop_layer(jobs, job, LAYER_SUBMITTED);
 }

@@ -1,9 +1,9 @@
 /*
- * The files in a job's directory. Those that were submitted are frozen in the job's `files`; over them lies
- * its desk, with what has been written since. A draft has only a desk. All calls need jobs_load() first.
+ * The files in a job's directory, in two layers. Below are those that were submitted, which are frozen; over
+ * them lies what has been edited since. A draft has only the upper layer.
  *
- * The larger files of a job that Slurm has are shelved: their content stays in the journal until jobs_load()
- * is called. Names, modes and sizes need only desk_load_names().
+ * Every call needs desk_load_names() first. The content of a file other than the spec or a link needs
+ * jobs_load() too, and may leave memory again in a later turn of the loop: see desk_keep_loaded_if().
  */
 #pragma once
 
@@ -12,31 +12,34 @@
 
 #define SPEC_NAME "spec.yaml"
 
-/* A draft with an empty desk. */
+/* A draft with no files. */
 Job *desk_new_draft(Jobs *jobs, const char *dir);
+void desk_free(struct JobFiles *files);
 
-/* As jobs_load(), but for the content of shelved files. */
+/* 0 once the names, modes and sizes of the job's files, its spec and its `notes` are read from the journal.
+ */
 int desk_load_names(Jobs *jobs, Job *job);
-/* Shelves what has not been asked for lately. Nobody may be between jobs_load() and a use of the content. */
-void desk_shelve(Jobs *jobs, Job *job);
+/* A job's content is not unloaded while `needs_content` (or NULL) says that it will be used without a load.
+ */
+void desk_keep_loaded_if(Jobs *jobs, bool (*needs_content)(Job *job, void *data), void *data);
 guint64 desk_file_size(const StagedFile *file);
 
-/* What the directory shows at `path`: borrowed until the desk next changes. */
+/* What the directory shows at `path`: borrowed until its files next change. */
 const StagedFile *desk_find(const Job *job, const char *path);
 /* All that it shows below `folder` ("" for everything), by path. The array is the caller's; it borrows. */
 GPtrArray *desk_list(const Job *job, const char *folder);
 /* Whether `path` was submitted. */
 bool desk_is_frozen(const Job *job, const char *path);
-/* Whether the desk holds nothing that would make a different submission. */
+/* Whether nothing was edited that would make a different submission. */
 bool desk_is_unchanged(const Job *job);
 guint64 desk_size(const Job *job);
 
 /* Takes `file`. */
 void desk_put(Jobs *jobs, Job *job, StagedFile *file);
-/* Takes `path` off the desk, so that a frozen file there shows again. */
+/* Removes the edited file at `path`, so that a frozen file there shows again. */
 void desk_drop(Jobs *jobs, Job *job, const char *path);
 
-/* Copies of the files that a submission would carry: all but what editors leave beside a file. */
+/* Copies of the files that a submission would carry: all but what editors leave. Needs their content. */
 GPtrArray *desk_collect(const Job *job);
 bool desk_is_litter(const char *path);
 

@@ -1,5 +1,6 @@
 #include "cache/job.h"
 
+#include "cache/desk.h"
 #include "cache/ledger.h"
 
 #include <string.h>
@@ -39,7 +40,6 @@ Job *job_ref(Job *job)
 
 static void ledger_free(JobLedger *ledger)
 {
-    g_clear_pointer(&ledger->desk, g_ptr_array_unref);
     g_clear_pointer(&ledger->dirty_tasks, g_hash_table_unref);
     ranges_free(ledger->missing);
     g_free(ledger->day);
@@ -62,7 +62,7 @@ static void job_free(Job *job)
     g_string_free(job->events, TRUE);
     g_clear_pointer(&job->tasks, g_hash_table_unref);
     g_clear_pointer(&job->groups, g_ptr_array_unref);
-    g_clear_pointer(&job->files, g_ptr_array_unref);
+    g_clear_pointer(&job->files, desk_free);
     g_clear_pointer(&job->notes, g_hash_table_unref);
     ledger_free(job->ledger);
     g_free(job);

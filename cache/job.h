@@ -55,9 +55,8 @@ struct Job {
     Ranges *all_tasks;   /* the union of both */
     GPtrArray *attempts; /* of Attempt, oldest first */
 
-    /* NULL until jobs_load(). */
-    GPtrArray *files;  /* of StagedFile: spec.yaml and what lies beside it */
-    GHashTable *notes; /* name -> GBytes: what was fetched about it and is kept */
+    struct JobFiles *files; /* spec.yaml and what lies beside it: see cache/desk.h */
+    GHashTable *notes;      /* name -> GBytes: what was fetched about it and is kept; NULL until loaded */
 
     Job *successor;           /* the job that took over its directory */
     struct JobLedger *ledger; /* the cache's own bookkeeping */

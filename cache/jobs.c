@@ -273,6 +273,7 @@ Jobs *jobs_new(Journal *journal, TableHooks hooks)
     jobs->days = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, day_free);
     jobs->archived = g_hash_table_new(NULL, NULL);
     jobs->dirty = g_hash_table_new_full(NULL, NULL, (GDestroyNotify)job_unref, NULL);
+    jobs->holding_content = g_hash_table_new_full(NULL, NULL, (GDestroyNotify)job_unref, NULL);
     if (!table_load(jobs)) {
         jobs_free(jobs);
         return NULL;
@@ -286,6 +287,8 @@ void jobs_free(Jobs *jobs)
     if (!jobs)
         return;
     forget_lists(jobs);
+    g_clear_handle_id(&jobs->trim_source, g_source_remove);
+    g_hash_table_unref(jobs->holding_content);
     g_hash_table_unref(jobs->dirty);
     g_hash_table_unref(jobs->archived);
     g_hash_table_unref(jobs->days);

@@ -19,7 +19,7 @@ Job *jobs_by_name(Jobs *jobs, const char *dir);
 Job *jobs_by_id(Jobs *jobs, guint32 id);
 Job *jobs_by_key(Jobs *jobs, gint64 key);
 
-/* 0 once the job's `files` and `notes` are read from the journal. */
+/* 0 once the job's files, with their content, and its `notes` are in memory. */
 int jobs_load(Jobs *jobs, Job *job);
 
 /* Stores a note in the journal, and in `notes` if they are loaded. */

@@ -16,15 +16,10 @@ typedef struct JobLedger {
     gint64 replaces;     /* the key of the job whose waiting dependents it inherits */
     char *after_ids;     /* each id that its `after` has ever stood for, as ":12:15:"; or NULL */
     gint64 earliest;     /* the earliest submission time that Slurm has told, on its clock; else 0 */
-    GPtrArray *desk;     /* of StagedFile, by path: files not yet submitted. Loaded with `files`. */
-    bool shelved;        /* the content of some of its `files` is only in the journal */
-    gint64 content_used_at;
-    guint64 desk_size; /* of the files that its directory shows; not stored */
 
     /* The table's. */
     const char *last_status; /* interned for good */
     char *day;               /* fixed when it enters history/ */
-    bool loading, load_failed;
     GHashTable *dirty_tasks; /* a set of task numbers, or NULL */
     gint64 used_at;
 

@@ -24,6 +24,12 @@ struct Jobs {
     GHashTable *dirty;         /* the jobs to write at the next commit */
     GPtrArray *listed, *known; /* made on demand */
     gint64 last_key;
+
+    /* For cache/desk.c. */
+    GHashTable *holding_content; /* the jobs that may have content of files in memory */
+    guint trim_source;
+    bool (*needs_content)(Job *job, void *data);
+    void *needs_content_data;
 };
 
 typedef struct {

@@ -11,15 +11,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define FORMAT 1
-
 /* A larger journal is checked only after damage has shown, since the check reads all of it. */
 enum {
     ALWAYS_CHECKED_SIZE = 32 << 20
 };
 
-static const char schema[] =
-    "BEGIN;"
+/* Entry N turns format N into the next. A new journal has format 0, and takes every step. */
+static const char *const migrations[] = {
     "CREATE TABLE meta(name TEXT PRIMARY KEY, value TEXT) WITHOUT ROWID;"
     "CREATE TABLE jobs(key INTEGER PRIMARY KEY, active INTEGER, day TEXT, id INTEGER, submitted INTEGER,"
     "                  doc TEXT);"
@@ -30,14 +28,41 @@ static const char schema[] =
     "CREATE TABLE files(job INTEGER, layer INTEGER, path BLOB, mode INTEGER, mtime INTEGER, data BLOB,"
     "                   PRIMARY KEY(job, layer, path));"
     "CREATE TABLE events(number INTEGER PRIMARY KEY, line TEXT);"
-    "PRAGMA user_version = " G_STRINGIFY(FORMAT) ";"
-                                                 "COMMIT;";
+    "PRAGMA user_version = 1",
+
+    /* A file is written by inserting it into `whole_files`. database_commit() empties `released`. */
+    "ALTER TABLE files RENAME TO old_files;"
+    "CREATE TABLE files(job INTEGER, layer INTEGER, path BLOB, mode INTEGER, mtime INTEGER, digest TEXT,"
+    "                   PRIMARY KEY(job, layer, path)) WITHOUT ROWID;"
+    "CREATE INDEX files_digest ON files(digest);"
+    "CREATE TABLE contents(digest TEXT PRIMARY KEY, data BLOB);"
+    "CREATE TABLE released(digest TEXT);"
+    "CREATE TRIGGER release_content AFTER DELETE ON files BEGIN INSERT INTO released VALUES(old.digest); END;"
+    "CREATE VIEW whole_files AS SELECT files.*, data FROM files LEFT JOIN contents USING(digest);"
+    "CREATE TRIGGER write_file INSTEAD OF INSERT ON whole_files BEGIN"
+    "  DELETE FROM files WHERE job = new.job AND layer = new.layer AND path = new.path;"
+    "  INSERT INTO files VALUES(new.job, new.layer, new.path, new.mode, new.mtime, new.digest);"
+    "  INSERT OR IGNORE INTO contents SELECT new.digest, new.data WHERE new.data IS NOT NULL;"
+    "END;"
+    "INSERT INTO files SELECT job, layer, path, mode, mtime, sha256(data) FROM old_files;"
+    "INSERT OR IGNORE INTO contents SELECT digest, data FROM old_files JOIN files USING(job, layer, path)"
+    "  WHERE digest IS NOT NULL;"
+    "DROP TABLE old_files;"
+    "PRAGMA user_version = 2",
+};
+
+enum {
+    FORMAT = G_N_ELEMENTS(migrations),
+    SPARE_PAGES = 256, /* so many free pages stay in the file, for the next writes */
+};
 
 struct Database {
-    char *path, *damage_mark, *error;
+    char *path, *wal_path, *error;
+    char *damage_mark; /* a file that makes the next mount check the journal, whatever its size */
     int lock;
     sqlite3 *sqlite;
     GHashTable *statements;
+    struct stat file, wal; /* as the last commit left them */
 };
 
 void row_fill(Row *row, const char *types, va_list values)
@@ -63,37 +88,47 @@ void row_clear(Row *row)
         g_clear_pointer(&row->cells[i].bytes, g_bytes_unref);
 }
 
-static bool is_damage(int code)
+/* The errno of the last call that failed on the journal or its write-ahead log, or 0. */
+static int system_error(Database *database)
 {
-    return (code & 0xff) == SQLITE_CORRUPT || (code & 0xff) == SQLITE_NOTADB;
-}
-
-/* SQLite calls a quota an I/O error, and after a commit only the file itself remembers the cause. */
-static bool lacks_room(Database *database, int which_file)
-{
-    sqlite3_file *file = NULL;
+    static const int files[] = {SQLITE_FCNTL_JOURNAL_POINTER, SQLITE_FCNTL_FILE_POINTER};
     int cause = 0;
 
-    sqlite3_file_control(database->sqlite, "main", which_file, &file);
-    if (file && file->pMethods)
-        file->pMethods->xFileControl(file, SQLITE_FCNTL_LAST_ERRNO, &cause);
-    return cause == ENOSPC || cause == EDQUOT || cause == EFBIG;
+    for (size_t i = 0; database->sqlite && !cause && i < G_N_ELEMENTS(files); i++) {
+        sqlite3_file *file = NULL;
+        sqlite3_file_control(database->sqlite, "main", files[i], &file);
+        if (file && file->pMethods)
+            file->pMethods->xFileControl(file, SQLITE_FCNTL_LAST_ERRNO, &cause);
+    }
+    return cause;
 }
 
+/* SQLite also reports corruption when read() fails with EIO, though the file may be whole. */
+static bool is_damage(Database *database, int code)
+{
+    return (code == SQLITE_CORRUPT || code == SQLITE_NOTADB) && !system_error(database);
+}
+
+static int fail_with(Database *database, const char *cause)
+{
+    g_free(database->error);
+    database->error = g_strdup_printf("%s: %s", database->path, cause);
+    return -EIO;
+}
+
+/* SQLite reports a full quota as an I/O error, so the errno decides. */
 static int fail(Database *database, int code)
 {
-    bool full = (code & 0xff) == SQLITE_FULL ||
-                ((code & 0xff) == SQLITE_IOERR && (lacks_room(database, SQLITE_FCNTL_JOURNAL_POINTER) ||
-                                                   lacks_room(database, SQLITE_FCNTL_FILE_POINTER)));
+    int cause = code == SQLITE_IOERR || code == SQLITE_CORRUPT ? system_error(database) : 0;
 
-    g_free(database->error);
-    database->error = g_strdup_printf("%s: %s", database->path,
-                                      full ? "the disk or the quota is full; free some space there"
-                                      : is_damage(code) ? "it is damaged; mount again to set it aside"
-                                                        : sqlite3_errstr(code));
-    if (is_damage(code))
-        g_file_set_contents(database->damage_mark, "", 0, NULL);
-    return full ? -ENOSPC : -EIO;
+    if (code == SQLITE_FULL || cause == ENOSPC || cause == EDQUOT || cause == EFBIG) {
+        fail_with(database, "the disk or the quota is full; free some space there");
+        return -ENOSPC;
+    }
+    if (!is_damage(database, code))
+        return fail_with(database, cause ? g_strerror(cause) : sqlite3_errstr(code));
+    g_file_set_contents(database->damage_mark, "", 0, NULL);
+    return fail_with(database, "it is damaged; mount again to set it aside");
 }
 
 static void bind_cell(sqlite3_stmt *statement, int index, const Cell *cell)
@@ -157,6 +192,82 @@ int database_run(Database *database, const char *sql, const Row *values, void (*
     return error;
 }
 
+static int execute(Database *database, const char *sql)
+{
+    return sqlite3_exec(database->sqlite, sql, NULL, NULL, NULL);
+}
+
+static void take_number(Row *row, void *number)
+{
+    *(gint64 *)number = row->cells[0].number;
+}
+
+/* Returns 0 if the query fails. */
+static gint64 number_of(Database *database, const char *sql)
+{
+    gint64 number = 0;
+    run(database, sql, NULL, take_number, &number);
+    return number;
+}
+
+/*
+ * Gives free pages back to the disk. Moving them takes room in the write-ahead log, so it is done in steps
+ * and outside any commit. What a full disk prevents is done after a later commit.
+ */
+static void shrink(Database *database)
+{
+    gint64 before = G_MAXINT64, spare;
+    while ((spare = number_of(database, "PRAGMA freelist_count")) > SPARE_PAGES && spare < before) {
+        execute(database, "PRAGMA incremental_vacuum(2048)");
+        execute(database, "PRAGMA wal_checkpoint(TRUNCATE)");
+        before = spare;
+    }
+}
+
+static bool is_same_file(const char *path, const struct stat *known, struct stat *now)
+{
+    return stat(path, now) == 0 && now->st_ino == known->st_ino && now->st_dev == known->st_dev;
+}
+
+/* Writes to an open file succeed though its name is gone. `cp` replaces a file by writing into it. */
+static int check_in_place(Database *database, bool may_have_changed)
+{
+    struct stat file, wal;
+    if (!is_same_file(database->path, &database->file, &file) ||
+        !is_same_file(database->wal_path, &database->wal, &wal) ||
+        (!may_have_changed && memcmp(&file.st_mtim, &database->file.st_mtim, sizeof file.st_mtim) != 0))
+        return fail_with(database,
+                         "it was deleted or replaced under this mount; copy out the drafts that you "
+                         "need, and mount again");
+    database->file = file;
+    return 0;
+}
+
+int database_begin(Database *database)
+{
+    int error = check_in_place(database, false);
+    return error ? error : database_run(database, "BEGIN", NULL, NULL, NULL);
+}
+
+/* Content goes only at the end, since a transaction may remove its last file and then add another. */
+int database_commit(Database *database)
+{
+    static const char *const steps[] = {
+        ("DELETE FROM contents WHERE digest IN released"
+         "  AND NOT EXISTS (SELECT 1 FROM files WHERE files.digest = contents.digest)"),
+        "DELETE FROM released WHERE true", /* without a WHERE, SQLite rewrites even an empty table */
+        "COMMIT",
+    };
+    int error = 0;
+
+    for (size_t i = 0; !error && i < G_N_ELEMENTS(steps); i++)
+        error = database_run(database, steps[i], NULL, NULL, NULL);
+    if (!error)
+        shrink(database);
+    int moved = check_in_place(database, true);
+    return moved ? moved : error;
+}
+
 const char *database_error(Database *database)
 {
     return database->error;
@@ -182,67 +293,65 @@ void database_close(Database *database)
         close(database->lock);
     g_hash_table_unref(database->statements);
     g_free(database->path);
+    g_free(database->wal_path);
     g_free(database->damage_mark);
     g_free(database->error);
     g_free(database);
 }
 
-static void take_number(Row *row, void *number)
+/* The SQL function sha256(), in hexadecimal; NULL for NULL. */
+static void sql_sha256(sqlite3_context *context, int count, sqlite3_value **values)
 {
-    *(gint64 *)number = row->cells[0].number;
+    const guchar *data = sqlite3_value_blob(values[0]);
+    if (sqlite3_value_type(values[0]) != SQLITE_NULL)
+        sqlite3_result_text(
+            context, g_compute_checksum_for_data(G_CHECKSUM_SHA256, data, sqlite3_value_bytes(values[0])), -1,
+            g_free);
 }
 
-/* SQLite would delete such a log. */
-static bool has_lost_its_start(const Database *database, const struct stat *file)
-{
-    g_autofree char *path = g_strconcat(database->path, "-wal", NULL);
-    struct stat log;
-    return file->st_size == 0 && stat(path, &log) == 0 && log.st_size > 0;
-}
-
-/* Opens the file and looks at it, changing nothing. */
+/* Opens the file and looks for damage, changing nothing. Returns SQLite's code. */
 static int inspect(Database *database, gint64 *format)
 {
-    struct stat file = {0};
-    int fd = open(database->path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    if (fd >= 0) {
-        fstat(fd, &file);
-        close(fd);
-        if (has_lost_its_start(database, &file))
-            return SQLITE_CORRUPT;
-    }
+    struct stat file = {0}, wal;
+    stat(database->path, &file);
+    /* sqlite3_open() deletes the write-ahead log of an empty file, and with it all that is left. */
+    if (file.st_size == 0 && stat(database->wal_path, &wal) == 0 && wal.st_size > 0)
+        return SQLITE_CORRUPT;
+
     int code = sqlite3_open_v2(database->path, &database->sqlite, SQLITE_OPEN_READWRITE, NULL);
     if (code != SQLITE_OK)
         return code;
     sqlite3_db_config(database->sqlite, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
     /* With an exclusive lock the write-ahead log needs no shared memory, which NFS does not have. */
-    code = run(database, "PRAGMA locking_mode = EXCLUSIVE", NULL, NULL, NULL);
+    code = execute(database, "PRAGMA locking_mode = EXCLUSIVE");
     if (code == SQLITE_OK)
         code = run(database, "PRAGMA user_version", NULL, take_number, format);
     if (code != SQLITE_OK || *format > FORMAT)
         return code;
 
-    gint64 faults = 0;
-    if (*format != FORMAT)
-        code = run(database, "SELECT count(*) FROM sqlite_schema", NULL, take_number, &faults);
-    else if (file.st_size < ALWAYS_CHECKED_SIZE || access(database->damage_mark, F_OK) == 0)
+    static const gint64 tables_of_format[FORMAT + 1] = {0, 5, 7};
+    gint64 tables = 0, faults = 0;
+    code =
+        run(database, "SELECT count(*) FROM sqlite_master WHERE type = 'table'", NULL, take_number, &tables);
+    if (code == SQLITE_OK && (*format > 0 ? tables < tables_of_format[*format] : *format || tables))
+        return SQLITE_CORRUPT;
+    if (code == SQLITE_OK && *format &&
+        (file.st_size < ALWAYS_CHECKED_SIZE || access(database->damage_mark, F_OK) == 0))
         code = run(database,
                    "SELECT (SELECT count(*) FROM pragma_quick_check WHERE quick_check != 'ok')"
-                   "     + (SELECT count(*) FROM jobs WHERE NOT json_valid(doc))"
-                   "     + (SELECT count(*) FROM meta, tasks, files, events WHERE 0)",
+                   "     + (SELECT count(*) FROM jobs WHERE NOT json_valid(doc))",
                    NULL, take_number, &faults);
-    return faults || code == SQLITE_ERROR ? SQLITE_CORRUPT : code;
+    return faults ? SQLITE_CORRUPT : code;
 }
 
 static bool set_aside(Database *database, char **warning)
 {
     g_autofree char *aside =
         g_strdup_printf("%s.damaged-%" G_GINT64_FORMAT, database->path, g_get_real_time());
-    g_autofree char *log = g_strconcat(database->path, "-wal", NULL);
-    g_autofree char *log_aside = g_strconcat(aside, "-wal", NULL);
+    g_autofree char *wal_aside = g_strconcat(aside, "-wal", NULL);
 
     disconnect(database);
-    if ((rename(log, log_aside) != 0 && errno != ENOENT) || rename(database->path, aside) != 0)
+    if ((rename(database->wal_path, wal_aside) != 0 && errno != ENOENT) || rename(database->path, aside) != 0)
         return false;
     *warning =
         g_strdup_printf("the journal was damaged and is set aside as %s; drafts and directory names stay "
@@ -251,12 +360,12 @@ static bool set_aside(Database *database, char **warning)
     return true;
 }
 
-/* On a full disk the lock goes unsigned. */
-static void sign_lock(int lock)
+/* Writes who holds the lock into it, for describe_holder(). A full disk may prevent that. */
+static void name_holder(int lock)
 {
     g_autofree char *holder = g_strdup_printf("process %d on %s", getpid(), g_get_host_name());
     if (ftruncate(lock, 0) == 0 && pwrite(lock, holder, strlen(holder), 0) < 0)
-        g_debug("cannot sign the lock: %s", g_strerror(errno));
+        g_debug("cannot write to the lock: %s", g_strerror(errno));
 }
 
 /* A copy of the mount in another mount namespace keeps its daemon alive after an unmount. */
@@ -284,7 +393,7 @@ static bool take_lock(Database *database, const char *folder, char **error)
         g_usleep(10000);
 
     if (result == 0)
-        sign_lock(database->lock);
+        name_holder(database->lock);
     else if (errno == EWOULDBLOCK)
         *error = describe_holder(database->lock, folder);
     else
@@ -293,35 +402,61 @@ static bool take_lock(Database *database, const char *folder, char **error)
     return result == 0;
 }
 
-static bool prepare(Database *database, char **warning, char **error)
+/* All steps are one transaction, so a crash or a full disk leaves the old format whole. */
+static int migrate(Database *database, gint64 format)
 {
+    int code = execute(database, "BEGIN");
+    while (code == SQLITE_OK && format < FORMAT)
+        code = execute(database, migrations[format++]);
+    return code == SQLITE_OK ? execute(database, "COMMIT") : code;
+}
+
+static int configure(Database *database, gint64 format)
+{
+    sqlite3_db_config(database->sqlite, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, NULL);
+    sqlite3_create_function(database->sqlite, "sha256", 1, SQLITE_UTF8, NULL, sql_sha256, NULL, NULL);
+    /* Setting auto_vacuum writes to the file, which a full disk would refuse at every mount. */
+    bool shrinks = number_of(database, "PRAGMA auto_vacuum") != 0;
+    int code = shrinks ? SQLITE_OK : execute(database, "PRAGMA auto_vacuum = INCREMENTAL");
+    /* Debian's default for secure_delete writes zeros over each freed page, so deleting would need room. */
+    if (code == SQLITE_OK)
+        code = execute(database, "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
+                                 "PRAGMA journal_size_limit = 8388608; PRAGMA cache_size = -512;"
+                                 "PRAGMA secure_delete = FAST");
+    if (code == SQLITE_OK)
+        code = migrate(database, format);
+    /* A file from format 1 can shrink only once it is rewritten. If that fails, the next mount tries again.
+     */
+    if (code == SQLITE_OK && format && !shrinks)
+        execute(database, "VACUUM; PRAGMA wal_checkpoint(TRUNCATE)");
+    return code;
+}
+
+/* On failure, `error` of the database has the cause. */
+static bool prepare(Database *database, char **warning)
+{
+    /* sqlite3_open() would let others read a new file, and opens one that it cannot write without a word. */
+    int fd = open(database->path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return !fail_with(database, g_strerror(errno));
+    close(fd);
+
     gint64 format = 0;
     int code = inspect(database, &format);
-    if (is_damage(code) && set_aside(database, warning)) {
-        format = 0;
-        code = inspect(database, &format);
-    }
+    if (is_damage(database, code) && !*warning && set_aside(database, warning))
+        return prepare(database, warning);
     if (code == SQLITE_OK && format > FORMAT) {
-        *error =
-            g_strdup_printf("%s was written by a newer slurmfs (format %d, and this one reads %d); upgrade, "
-                            "or choose another folder with -o state=DIR",
+        database->error =
+            g_strdup_printf("%s: it was written by a newer slurmfs (format %d, and this one reads "
+                            "%d); upgrade, or choose another folder with -o state=DIR",
                             database->path, (int)format, FORMAT);
         return false;
     }
-    if (code == SQLITE_OK)
-        code = sqlite3_exec(database->sqlite,
-                            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
-                            "PRAGMA journal_size_limit = 8388608; PRAGMA cache_size = -512",
-                            NULL, NULL, NULL);
-    if (code == SQLITE_OK && format != FORMAT)
-        code = sqlite3_exec(database->sqlite, schema, NULL, NULL, NULL);
-    if (code != SQLITE_OK) {
-        fail(database, code);
-        *error = g_strconcat("cannot open the journal ", database->error, NULL);
-        return false;
-    }
-    sqlite3_db_config(database->sqlite, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, NULL);
+    if (code != SQLITE_OK || (code = configure(database, format)) != SQLITE_OK)
+        return !fail(database, code);
     unlink(database->damage_mark);
+    stat(database->path, &database->file);
+    stat(database->wal_path, &database->wal);
     return true;
 }
 
@@ -330,11 +465,14 @@ Database *database_open(const char *folder, char **warning, char **error)
     Database *database = g_new0(Database, 1);
     database->lock = -1;
     database->path = g_build_filename(folder, "journal.db", NULL);
+    database->wal_path = g_strconcat(database->path, "-wal", NULL);
     database->damage_mark = g_build_filename(folder, "check-journal", NULL);
     database->statements = g_hash_table_new(g_str_hash, g_str_equal);
 
-    if (take_lock(database, folder, error) && prepare(database, warning, error))
+    if (take_lock(database, folder, error) && prepare(database, warning))
         return database;
+    if (database->error)
+        *error = g_strconcat("cannot open the journal ", database->error, NULL);
     database_close(database);
     return NULL;
 }

@@ -15,7 +15,7 @@ typedef struct {
 } Cell;
 
 enum {
-    ROW_WIDTH = 6
+    ROW_WIDTH = 7
 };
 
 typedef struct {
@@ -27,9 +27,9 @@ void row_fill(Row *row, const char *types, va_list values);
 void row_clear(Row *row);
 
 /*
- * Locks `folder`, making it if missing, and opens the journal there. One that is damaged is set aside, and
- * `warning` says so. NULL, with `error`, if the folder is held or unusable or the journal is a newer
- * release's.
+ * Locks `folder`, making it if missing, and opens the journal there, converting an older format. One that is
+ * corrupt is set aside, and `warning` says so. After any other failure nothing is moved, and the result is
+ * NULL, with `error`.
  */
 Database *database_open(const char *folder, char **warning, char **error);
 void database_close(Database *database);
@@ -40,6 +40,13 @@ void database_close(Database *database);
  */
 int database_run(Database *database, const char *sql, const Row *values, void (*each)(Row *row, void *data),
                  void *data);
+
+/*
+ * A transaction; each returns as database_run() does, and any failure rolls it back. Both fail if the journal
+ * was deleted or replaced, since the next mount would not find the commit.
+ */
+int database_begin(Database *database);
+int database_commit(Database *database);
 
 /* The cause of the last failure. */
 const char *database_error(Database *database);

@@ -17,9 +17,10 @@ typedef struct {
     GArray *rows;
 } Statement;
 
+/* What one turn of the worker does: it commits the writes together, and then runs the reads. */
 typedef struct {
     Journal *journal;
-    guint64 ticket;
+    guint64 commit_seq;
     GPtrArray *writes, *reads;
     int error;
     char *message;
@@ -29,10 +30,11 @@ struct Journal {
     Database *database; /* the worker's while `busy` */
     GPtrArray *writes, *reads;
     GHashTable *meta;
-    guint64 next_ticket, committed, failed;
+    guint64 next_seq, committed, failed; /* of the next batch, and the last that succeeded and failed */
     int error;
     char *message;
-    bool busy, wanted, urgent;
+    bool busy;           /* a batch is running */
+    bool wanted, urgent; /* another is to follow: soon, or at once */
     guint timer;
     void (*news)(void *data), (*gather)(void *data);
     void *news_data, *gather_data;
@@ -71,12 +73,12 @@ static void keep_row(Row *row, void *rows)
 
 static int commit(Database *database, GPtrArray *writes)
 {
-    int error = database_run(database, "BEGIN", NULL, NULL, NULL);
+    int error = database_begin(database);
     for (guint i = 0; !error && i < writes->len; i++) {
         Statement *write = writes->pdata[i];
         error = database_run(database, write->sql, &write->values, NULL, NULL);
     }
-    return error ? error : database_run(database, "COMMIT", NULL, NULL, NULL);
+    return error ? error : database_commit(database);
 }
 
 static void batch_run(void *data)
@@ -122,7 +124,7 @@ static Batch *batch_take(Journal *journal)
         journal->gather(journal->gather_data);
     Batch *batch = g_new0(Batch, 1);
     batch->journal = journal;
-    batch->ticket = journal->next_ticket++;
+    batch->commit_seq = journal->next_seq++;
     batch->writes = drop_replaced(journal->writes);
     batch->reads = journal->reads;
     journal->writes = statements_new();
@@ -143,10 +145,10 @@ static void batch_done(void *data, bool late)
     if (batch->error) {
         g_ptr_array_extend_and_steal(batch->writes, journal->writes);
         journal->writes = g_steal_pointer(&batch->writes);
-        journal->failed = batch->ticket;
+        journal->failed = batch->commit_seq;
         journal->wanted = true;
     } else {
-        journal->committed = batch->ticket;
+        journal->committed = batch->commit_seq;
     }
     for (guint i = 0; i < batch->reads->len; i++) {
         Statement *read = batch->reads->pdata[i];
@@ -186,14 +188,14 @@ guint64 journal_commit(Journal *journal)
         g_clear_handle_id(&journal->timer, g_source_remove);
     journal->urgent = true;
     journal_soon(journal);
-    return journal->next_ticket;
+    return journal->next_seq;
 }
 
-int journal_reached(Journal *journal, guint64 ticket)
+int journal_reached(Journal *journal, guint64 commit_seq)
 {
-    if (journal->committed >= ticket)
+    if (journal->committed >= commit_seq)
         return 0;
-    return journal->failed >= ticket ? journal->error : NOT_YET;
+    return journal->failed >= commit_seq ? journal->error : NOT_YET;
 }
 
 const char *journal_error(Journal *journal)
@@ -279,7 +281,7 @@ Journal *journal_new(Database *database, void (*news)(void *data), void *data)
     journal->writes = statements_new();
     journal->reads = statements_new();
     journal->meta = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-    journal->next_ticket = 1;
+    journal->next_seq = 1;
     journal->news = news;
     journal->news_data = data;
     journal_read_now(journal, "SELECT name, value FROM meta", load_meta, journal->meta);

@@ -1,5 +1,6 @@
 #include "fs/tree/item.h"
 
+#include "cache/desk.h"
 #include "cache/poller/poller.h"
 #include "fs/tree/shell.h"
 #include "fs/views/format.h"
@@ -63,7 +64,7 @@ static bool has_diagnoses(Request *request, Cache *cache)
         Job *job = listed->pdata[i];
         if (!job->record || !g_str_equal(state_phase(job_status(job, NO_TASK)), "error"))
             continue;
-        int error = jobs_load(cache->jobs, job);
+        int error = desk_load_names(cache->jobs, job);
         ready &=
             (error ? error : details_need(cache->details, job, NO_TASK, DETAIL_LOG_END, request->since)) !=
             NOT_YET;

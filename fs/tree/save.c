@@ -436,11 +436,6 @@ void save_note_unmount(Tree *tree)
     }
 }
 
-bool save_is_recent(Tree *tree, const Job *job)
-{
-    return edit_find(tree, job) != NULL;
-}
-
 bool save_is_under_way(Tree *tree, const Job *job)
 {
     const Edit *edit = edit_find(tree, job);

@@ -35,8 +35,6 @@ void save_note_unmount(Tree *tree);
 
 #define COPY_CUT_SHORT "the copy into this directory was cut short; copy again, or save spec.yaml again"
 
-/* Whether it was written to within the last minute, or is being saved. */
-bool save_is_recent(Tree *tree, const Job *job);
 bool save_is_under_way(Tree *tree, const Job *job);
 
 typedef enum {

@@ -187,18 +187,11 @@ Tree *tree_new(const MountOptions *options, Echo *echo)
     return tree;
 }
 
-static void shelve_files(Tree *tree)
+/* A save reads the files beside the spec without waiting for them, and closing the spec begins a save. */
+static bool is_being_saved(Job *job, void *tree)
 {
-    GPtrArray *jobs = jobs_known(tree->cache->jobs);
-
-    for (guint i = 0; i < jobs->len; i++) {
-        Job *job = jobs->pdata[i];
-        if (!job->files || save_is_recent(tree, job))
-            continue;
-        const Item *spec = item_of(node_child(known(tree, "jobs", job->dir), SPEC_NAME));
-        if (!spec || !spec->writers)
-            desk_shelve(tree->cache->jobs, job);
-    }
+    const Item *spec = item_of(node_child(known(tree, "jobs", job->dir), SPEC_NAME));
+    return save_is_under_way(tree, job) || (spec && spec->writers);
 }
 
 static gboolean is_open(void *item, void *value, void *data)
@@ -240,7 +233,6 @@ static void release_departed(Tree *tree)
 
 static gboolean sweep(void *tree)
 {
-    shelve_files(tree);
     release_departed(tree);
     return G_SOURCE_CONTINUE;
 }
@@ -248,6 +240,7 @@ static gboolean sweep(void *tree)
 Node *tree_open(Tree *tree, Cache *cache)
 {
     tree->cache = cache;
+    desk_keep_loaded_if(cache->jobs, is_being_saved, tree);
     tree->sweep_source = g_timeout_add_seconds(SWEEP_SECONDS, sweep, tree);
     tree->root = item_new_root(tree, &root_member);
     return &tree->root->node;
@@ -268,6 +261,8 @@ void tree_free(Tree *tree)
 {
     if (!tree)
         return;
+    if (tree->cache)
+        desk_keep_loaded_if(tree->cache->jobs, NULL, NULL);
     save_forget_all(tree);
     if (tree->root)
         node_unref(&tree->root->node);

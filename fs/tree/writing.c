@@ -147,7 +147,8 @@ static int file_open(Request *request, Handle *handle)
 
     if ((handle->flags & O_ACCMODE) == O_RDONLY)
         return 0;
-    int error = request->again ? 0 : desk_await_writable(request, item, path);
+    int error = request->again ? jobs_load(item->tree->cache->jobs, item_job(item))
+                               : desk_await_writable(request, item, path);
     if (error || !path)
         return error ? error : -ENOENT;
     if (is_spec(path) && (error = call_inspect(request, item->tree, NULL, &opener)))
@@ -183,7 +184,7 @@ static int file_read(Request *request, Handle *handle, guint64 offset, size_t si
     Item *item = item_of(handle->node);
     g_autofree char *path = desk_path(item);
     const StagedFile *file = path ? desk_find(item_job(item), path) : NULL;
-    int error = file && file->shelved ? jobs_load(item->tree->cache->jobs, item_job(item)) : 0;
+    int error = file && file->unloaded_size ? jobs_load(item->tree->cache->jobs, item_job(item)) : 0;
     if (error)
         return error;
 
@@ -257,7 +258,7 @@ static void save_other(Item *item, const Writing *writing, const char *path)
         save_note_loss(item->tree, job, writing->thread, COPY_CUT_SHORT);
     if (!writing->write_failed)
         store(item, path);
-    else if (file && file->data && !g_bytes_get_size(file->data))
+    else if (file && file->data && !desk_file_size(file))
         desk_drop(item->tree->cache->jobs, job, path);
 }
 

@@ -265,7 +265,7 @@ static void write_refusal(GString *out, const Job *job)
 
 static void write_stray_spec(GString *out, const Job *job)
 {
-    if (job->stage != STAGE_DRAFT || !job->files || desk_find(job, SPEC_NAME))
+    if (job->stage != STAGE_DRAFT || desk_find(job, SPEC_NAME))
         return;
 
     g_autoptr(GPtrArray) files = desk_list(job, "");

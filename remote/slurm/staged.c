@@ -31,6 +31,7 @@ void staged_file_free(StagedFile *file)
     if (!file)
         return;
     g_free(file->path);
+    g_free(file->digest);
     g_bytes_unref(file->data);
     g_free(file);
 }

@@ -17,8 +17,11 @@ typedef struct {
     char *path;   /* relative; a folder comes before what it holds */
     guint32 mode; /* with S_IFREG, S_IFDIR or S_IFLNK */
     gint64 mtime;
-    GBytes *data;    /* the content, or a link's target; NULL for a folder */
-    guint64 shelved; /* for cache/desk.h: the size of a content that `data`, being empty, stands in for */
+    GBytes *data; /* the content, or a link's target; NULL for a folder */
+
+    /* For the cache, which keeps files in its journal. */
+    char *digest;          /* the content's name there, or NULL */
+    guint64 unloaded_size; /* if not 0, the content is only there, and `data` is empty */
 } StagedFile;
 
 /* Copies `path` and takes a reference of its own to `data`. */

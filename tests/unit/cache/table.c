@@ -151,6 +151,176 @@ Test(table, the_key_of_a_removed_draft_is_never_used_again)
     cr_assert_gt(desk_new_draft(jobs, "a")->key, key);
 }
 
+/* Content that differs for each `seed`. */
+static GBytes *content_of(int seed, gsize mib)
+{
+    char *data = g_malloc0(mib << 20);
+    data[0] = (char)seed;
+    return g_bytes_new_take(data, mib << 20);
+}
+
+static void put_large(Job *job, const char *path, int seed, gsize mib)
+{
+    g_autoptr(GBytes) data = content_of(seed, mib);
+    desk_put(jobs, job, staged_file_new(path, S_IFREG | 0640, 1000, data));
+}
+
+static void load(Job *job)
+{
+    int error;
+    while ((error = jobs_load(jobs, job)) == NOT_YET)
+        g_main_context_iteration(NULL, TRUE);
+    cr_assert_eq(error, 0);
+}
+
+static void assert_holds(Job *job, const char *path, int seed, gsize mib)
+{
+    g_autoptr(GBytes) expected = content_of(seed, mib);
+    load(job);
+    cr_assert(g_bytes_equal(desk_find(job, path)->data, expected), "%s/%s", job->dir, path);
+}
+
+static int commit(void)
+{
+    guint64 commit_seq = journal_commit(journal);
+    int error;
+    while ((error = journal_reached(journal, commit_seq)) == NOT_YET)
+        g_main_context_iteration(NULL, TRUE);
+    return error;
+}
+
+static gint64 mib_on_disk(void)
+{
+    g_autofree char *path = g_build_filename(folder, "journal.db", NULL);
+    struct stat file;
+    cr_assert_eq(stat(path, &file), 0);
+    return file.st_size >> 20;
+}
+
+static guint64 mib_in_memory(void)
+{
+    GPtrArray *known = jobs_known(jobs);
+    guint64 size = 0;
+    for (guint i = 0; i < known->len; i++) {
+        const StagedFile *file = desk_find(known->pdata[i], "data");
+        size += file ? g_bytes_get_size(file->data) : 0;
+    }
+    return size >> 20;
+}
+
+static void await_memory(guint64 mib)
+{
+    while (mib_in_memory() > mib)
+        g_main_context_iteration(NULL, TRUE);
+}
+
+static void run_for(gint64 seconds)
+{
+    for (gint64 end = g_get_monotonic_time() + seconds * G_USEC_PER_SEC; g_get_monotonic_time() < end;)
+        if (!g_main_context_iteration(NULL, FALSE))
+            g_usleep(10000);
+}
+
+Test(table, equal_content_is_stored_once_and_its_space_comes_back_with_the_last_file)
+{
+    Job *job = desk_new_draft(jobs, "a"), *twin = desk_new_draft(jobs, "twin");
+    put_large(job, "data", 1, 2);
+    for (guint32 id = 1; id <= 10; id++) {
+        submit(job, id, "FAILED");
+        cr_assert_eq(commit(), 0);
+        job = jobs_succeed(jobs, job);
+    }
+    put_large(twin, "data", 1, 2);
+    put_large(twin, "own", 2, 20);
+    put_large(twin, "rewritten", 3, 6);
+    cr_assert_eq(commit(), 0);
+    put_large(twin, "rewritten", 4, 6);
+    cr_assert_eq(commit(), 0);
+    cr_assert_eq(mib_on_disk(), 28);
+
+    jobs_move(jobs, twin, PLACE_NOWHERE, NULL);
+    jobs_move(jobs, job, PLACE_NOWHERE, NULL);
+    cr_assert_eq(commit(), 0);
+    cr_assert_eq(mib_on_disk(), 2);
+    g_autofree char *day = job_day(jobs_by_id(jobs, 1));
+    cr_assert_null(reopened("a"));
+    while (jobs_recall_day(jobs, day) == NOT_YET)
+        g_main_context_iteration(NULL, TRUE);
+    for (guint32 id = 1; id <= 10; id++)
+        assert_holds(jobs_by_id(jobs, id), "data", 1, 2);
+}
+
+static bool is_same_job(Job *job, void *other)
+{
+    return job == other;
+}
+
+Test(table, drafts_beyond_the_budget_leave_memory_and_come_back_whole)
+{
+    Job *drafts[10];
+    for (int i = 0; i < 10; i++) {
+        g_autofree char *name = g_strdup_printf("d%d", i);
+        drafts[i] = desk_new_draft(jobs, name);
+        put(drafts[i], SPEC_NAME, "spec");
+        put_large(drafts[i], "data", i, 10);
+    }
+    desk_keep_loaded_if(jobs, is_same_job, drafts[0]);
+    /* The budget, the draft that was used last, and the one that is needed. */
+    await_memory(64 + 10 + 10);
+    cr_assert_gt(desk_find(drafts[1], "data")->unloaded_size, 0);
+    cr_assert_eq(desk_size(drafts[1]), (10 << 20) + strlen("spec"));
+    await_memory(10);
+    cr_assert_eq(desk_find(drafts[0], "data")->unloaded_size, 0);
+    for (int i = 0; i < 10; i++) {
+        cr_assert_eq(g_bytes_get_size(desk_find(drafts[i], SPEC_NAME)->data), strlen("spec"));
+        assert_holds(drafts[i], "data", i, 10);
+    }
+}
+
+Test(table, files_that_are_not_in_memory_pass_to_the_next_run_and_back_to_a_draft)
+{
+    Job *ended = desk_new_draft(jobs, "ended"), *refused = desk_new_draft(jobs, "refused");
+    put_large(ended, "data", 1, 1);
+    submit(ended, 1, "FAILED");
+    put_large(ended, "edited", 2, 1);
+    put_large(refused, "data", 3, 1);
+    submit(refused, 2, "PENDING");
+
+    close_table();
+    open_table();
+    ended = jobs_by_name(jobs, "ended");
+    refused = jobs_by_name(jobs, "refused");
+    while (desk_load_names(jobs, ended) == NOT_YET || desk_load_names(jobs, refused) == NOT_YET)
+        g_main_context_iteration(NULL, TRUE);
+    cr_assert_eq(mib_in_memory(), 0, "listing loads no content");
+    Job *next = jobs_succeed(jobs, ended);
+    desk_thaw(jobs, refused);
+    assert_holds(next, "edited", 2, 1);
+
+    assert_holds(reopened("ended"), "data", 1, 1);
+    assert_holds(reopened("ended"), "edited", 2, 1);
+    assert_holds(reopened("refused"), "data", 3, 1);
+}
+
+Test(table, content_that_could_not_be_committed_stays_in_memory)
+{
+    g_autofree char *away = g_strconcat(folder, "-away", NULL);
+    Job *job = desk_new_draft(jobs, "a");
+    put_large(job, "data", 1, 65);
+    cr_assert_eq(commit(), 0);
+
+    cr_assert_eq(rename(folder, away), 0);
+    put_large(job, "data", 2, 65);
+    put_large(desk_new_draft(jobs, "later"), "data", 3, 1);
+    cr_assert_eq(commit(), -EIO);
+    run_for(2);
+    cr_assert_eq(mib_in_memory(), 66);
+
+    cr_assert_eq(rename(away, folder), 0);
+    await_memory(1);
+    assert_holds(job, "data", 2, 65);
+}
+
 static void report(Job *job, int task, const char *group, const char *state)
 {
     g_autoptr(Record) row = record_copy(job->record);
