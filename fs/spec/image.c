@@ -32,6 +32,15 @@ static size_t registry_length(const char *name)
     return name[length] == '/' && strcspn(name, ".:") < length ? length : 0;
 }
 
+/* Enroot before 4.0 misreads NAME@sha256:..., but every release takes the digest in the place of the tag. */
+static char *digest_as_tag(const char *repository)
+{
+    const char *digest = strchr(repository, '@');
+    if (!digest)
+        return g_strdup(repository);
+    return g_strdup_printf("%.*s:%s", (int)strcspn(repository, ":@"), repository, digest + 1);
+}
+
 char *image_reference(const Spec *spec, char **error)
 {
     const DocNode *node = spec->container.image;
@@ -57,10 +66,11 @@ char *image_reference(const Spec *spec, char **error)
                  node->text);
         return NULL;
     }
+    g_autofree char *path = apptainer ? g_strdup(repository) : digest_as_tag(repository);
     /* Docker Hub's short name is not where its registry answers, and it is every runtime's default. */
     if (length == 0 || g_str_equal(registry, "docker.io"))
-        return g_strconcat("docker://", repository, NULL);
-    return g_strconcat("docker://", registry, apptainer ? "/" : "#", repository, NULL);
+        return g_strconcat("docker://", path, NULL);
+    return g_strconcat("docker://", registry, apptainer ? "/" : "#", path, NULL);
 }
 
 char *image_cache_name(const char *reference)

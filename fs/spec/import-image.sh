@@ -1,5 +1,5 @@
 #!/bin/sh
-# IMAGE FILE SINCE: the CPU job that imports an image, unless FILE was made after the time SINCE.
+# IMAGE FILE SINCE ARCH: the CPU job that imports an image for that kind of CPU, unless FILE was made after the time SINCE.
 set -eu
 partial=$2.$SLURM_JOB_ID.partial
 
@@ -15,7 +15,7 @@ if [ ! -s "$2" ] || [ "$(stat -c %Y "$2")" -lt "$3" ]; then
   trap give_up EXIT
   trap 'exit 1' TERM
   rm -f "$partial"
-  enroot import -o "$partial" "$1"
+  enroot import --arch "$4" -o "$partial" "$1"
   if [ "$(head -c 4 "$partial")" != hsqs ]; then
     echo "slurmfs: enroot did not make a squashfs image of $1" >&2
     exit 1

@@ -29,9 +29,3 @@ slurmfs_on_status() {
     status=$first
   fi
 }
-
-# NAME...: makes these variables win over the image's own, without putting their values on a command line.
-slurmfs_into_apptainer() {
-  local slurmfs_name
-  for slurmfs_name; do export "APPTAINERENV_$slurmfs_name=${!slurmfs_name-}"; done
-}

@@ -36,6 +36,9 @@ static const SpecKey container_keys[] = {
     {"runtime", &type_runtime, "What runs the container. Default: pyxis.", AT(container.runtime)},
     {"cache", &type_line, "Pyxis: the folder of imported images, or false for none.", AT(container.cache)},
     {"refresh", &type_flag, "Fetch the image again although it is cached.", AT(container.refresh)},
+    {"import", &type_options, "Pyxis: sbatch options for the job that imports it.", AT(container.import)},
+    {"arch", &type_arch, "Pyxis: the kind of CPU to import it for. Default: the partition's.",
+     AT(container.arch)},
     {NULL},
 };
 

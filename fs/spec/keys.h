@@ -27,6 +27,7 @@ typedef struct {
     } fetch;
     struct {
         const DocNode *given, *image, *mounts, *workdir, *writable, *mount_home, *runtime, *cache, *refresh;
+        const DocNode *import, *arch;
     } container;
     struct {
         const DocNode *given, *port;

@@ -109,11 +109,13 @@ static char *cache_image(Build *build, const char *reference)
     char *file = g_build_filename(folder, name, NULL);
     g_autofree char *script = g_strconcat("#!/bin/sh\n", import_image_sh, NULL);
     bool alone = build->plan->after->len == 0 && !build->plan->dependency;
+    g_auto(GStrv) words = option_words(spec->container.import);
+    g_autofree char *options = g_strjoinv("\n", words);
     build_add_file(build, STAGE_PRIVATE "/import.sh", 0600, script);
     build_prepare(build, prepare_container_sh, "import_image", spec->container.image, reference, file,
                   doc_flag(spec->container.refresh) == 1 ? "refresh" : "", value_or_empty(build, "account"),
                   value_or_empty(build, "partition"), value_or_empty(build, "qos"), alone ? "alone" : "",
-                  NULL);
+                  spec->container.arch ? spec->container.arch->text : "", options, NULL);
     text_set(&build->plan->image, file);
     return file;
 }
@@ -147,10 +149,18 @@ static void append_pyxis(Build *build, GString *line, const char *mounts)
     g_autofree char *image = container_image(build);
     g_auto(GStrv) names = variable_names(spec);
     g_autofree char *variables = g_strjoinv(",", names);
-    append_option(line, "--container-image", image);
+    if (build->plan->image) {
+        g_string_append(build->after_setup, "slurmfs_choose_image");
+        append_word(build->after_setup, image);
+        g_string_append_c(build->after_setup, '\n');
+        g_string_append(line, NEXT_LINE " --container-image=\"$slurmfs_image\"");
+    } else {
+        append_option(line, "--container-image", image);
+    }
     append_option(line, "--container-mounts", mounts);
     append_option(line, "--container-workdir", container_workdir(build));
-    append_option(line, "--container-env", variables);
+    g_string_append_printf(build->after_setup, "slurmfs_into_pyxis %s\n", variables);
+    g_string_append(line, " ${slurmfs_pyxis_env:+\"$slurmfs_pyxis_env\"}");
     if (spec->container.writable)
         append_word(line,
                     doc_flag(spec->container.writable) ? "--container-writable" : "--container-readonly");
@@ -169,7 +179,7 @@ static void append_apptainer(Build *build, GString *line, const char *mounts)
     g_string_append(build->after_setup, "slurmfs_into_apptainer");
     append_words(build->after_setup, names);
     g_string_append_c(build->after_setup, '\n');
-    g_string_append(line, NEXT_LINE " apptainer exec --no-eval ${CUDA_VISIBLE_DEVICES:+--nv}");
+    g_string_append(line, NEXT_LINE " \"${slurmfs_apptainer[@]}\" ${CUDA_VISIBLE_DEVICES:+--nv}");
     if (doc_flag(spec->container.writable) == 1)
         append_word(line, "--writable-tmpfs");
     if (doc_flag(spec->container.mount_home) == 0)

@@ -20,6 +20,7 @@ sources += files(
 )
 sources += embed.process(
   'import-image.sh',
+  'job-container.sh',
   'job-existing.sh',
   'job-login.sh',
   'job-requeue.sh',

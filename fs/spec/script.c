@@ -9,7 +9,7 @@
 #include <string.h>
 
 extern const char job_login_sh[], job_wrapper_sh[], job_requeue_sh[], job_secrets_sh[], job_steps_sh[],
-    job_existing_sh[], prepare_script_sh[];
+    job_container_sh[], job_existing_sh[], prepare_script_sh[];
 
 static void append_line(GString *out, const char *start, const char *word, const char *end)
 {
@@ -35,6 +35,7 @@ static void stage_runtime(Build *build)
         {job_requeue_sh, spec->retry || spec->checkpoint.given},
         {job_secrets_sh, doc_count(spec->secrets) > 0},
         {job_steps_sh, spec->container.given || spec->distributed.given},
+        {job_container_sh, spec->container.given},
         {job_existing_sh, build->source != NULL},
         {job_wrapper_sh, needs_wrapper(spec)},
         {job_login_sh, true},

@@ -180,6 +180,12 @@ static char *read_runtime(const DocNode *node, const char *key, char **error)
 }
 const ValueType type_runtime = {read_runtime, "{'enum': ['pyxis', 'apptainer']}"};
 
+static char *read_arch(const DocNode *node, const char *key, char **error)
+{
+    return read_matching(node, key, "^(?-i)(x86_64|aarch64|ppc64le)$", "x86_64, aarch64 or ppc64le", error);
+}
+const ValueType type_arch = {read_arch, "{'enum': ['x86_64', 'aarch64', 'ppc64le']}"};
+
 static char *read_memory(const DocNode *node, const char *key, char **error)
 {
     if (!expect_line(node, key, error))

@@ -179,4 +179,15 @@ machine b login c password d'
   assert_equal "$(remote stat -c %a .config/enroot/.credentials)" 600
   within grep -q nvcr.io events
   refute within grep -rF 'se$cr' events "$XDG_STATE_HOME"
+
+  unmount_cluster
+  for moved in XDG_CONFIG_HOME:x:x/enroot ENROOT_CONFIG_PATH:e:e; do
+    IFS=: read -r variable value folder <<<"$moved"
+    remote_write .bash_profile <<<"export $variable=~/$value"
+    KEY=k mount_cluster
+    within tee ctl <<<'registry-login b me KEY'
+    assert_equal "$(remote cat "$folder/.credentials")" 'machine b login me password k'
+    await within grep -qF "$REMOTE_HOME/$folder/.credentials" events
+    unmount_cluster
+  done
 }

@@ -6,6 +6,8 @@ TestSuite(plans, .init = fixture_open, .fini = fixture_close);
 
 #define LOGS "--error=@/slurm-%j.err|--output=@/slurm-%j.out"
 
+#define HALF_DIGEST "0123456789abcdef0123456789abcdef"
+
 Test(plans, a_plain_job_needs_no_preparation_and_stays_small)
 {
     g_autoptr(Plan) plan = compiled("command: hostname");
@@ -141,6 +143,8 @@ Test(plans, images_are_named_as_each_runtime_takes_them)
         {"nvcr.io/nvidia/pytorch:25.02-py3",
          " 'docker://nvcr.io#nvidia/pytorch:25.02-py3' ~/.slurmfs/images/nvcr.io_nvidia_pytorch_25.02-py3-"},
         {"'docker://host:5000#a/b'", " 'docker://host:5000#a/b' "},
+        {"'r.io/a:1@sha256:" HALF_DIGEST HALF_DIGEST "'",
+         " 'docker://r.io#a:sha256:" HALF_DIGEST HALF_DIGEST "' "},
         {"user/image", " docker://user/image "},
         {"docker.io/library/ubuntu:24.04", " docker://library/ubuntu:24.04 "},
         {"{image: ubuntu, cache: no, mount_home: no}", "--container-image=ubuntu "},

@@ -52,6 +52,7 @@ Test(rejections, a_bad_value_is_named_with_its_place_at_once)
         {"fetch: {to: /a, paths: [b/../..]}", "2:25: `paths` cannot be"},
         {"container: Ubuntu latest", "2:12: `Ubuntu latest` is not an image"},
         {"container: a@sha256:12", "2:12: `a@sha256:12` is not an image"},
+        {"container: {image: a, arch: arm}", "2:29: `arch` cannot be `arm`"},
         {"container: a.sif", "2:12: Pyxis cannot run"},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
