@@ -51,7 +51,7 @@ compare() { # WORK OURS PEER_NAME PEER [MOST]: by their medians
 # With the options that users get, and once what a new mount asks by itself has been answered.
 mount_settled() { # [OPTION,...]
   [[ ! ${DAEMON_PID:-} ]] || unmount_cluster
-  mount_cluster poll=5,poll_floor=1 "$@"
+  mount_cluster "$@"
   within cat queue >/dev/null
 }
 

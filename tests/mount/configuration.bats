@@ -7,7 +7,7 @@ load lib/jobs
 # As mount_cluster, for a command line that names no cluster, or another one.
 mount_with() { # ARGUMENT...
   # shellcheck disable=SC2317,SC2034
-  mount_arguments() { ARGUMENTS=("${GIVEN[@]}" "$MNT" -F "$SSH_CONFIG" -o 'poll=1,poll_floor=0.2'); }
+  mount_arguments() { ARGUMENTS=("${GIVEN[@]}" "$MNT" -F "$SSH_CONFIG"); }
   GIVEN=("$@")
   mount_cluster
 }

@@ -9,7 +9,7 @@ accounted() { # COUNT: of jobs and tasks that have ended
 }
 
 @test "what is done elsewhere shows at the first read that comes a poll later" {
-  mount_cluster
+  mount_cluster poll=1
   within ls jobs
   id=$(sbatch_elsewhere -J other --hold --wrap true)
   submit mine <<<$'command: "true"\nhold: true'

@@ -32,7 +32,7 @@ count_states() {
     for _ in {1..200}; do submit true -H; done
     scancel $(for _ in {1..249}; do submit true -H; done)' >/dev/null
   count_calls
-  mount_cluster poll=5
+  mount_cluster
   for name in a b c; do submit "own-$name" <<<'command: echo [LLM] own'; done
   submit own-live <<<'command: sleep 600'
   submit big <<<$'command: echo [LLM] task; ((SLURM_ARRAY_TASK_ID < 10)) || sleep 600\narray: 0-999%1'
@@ -79,7 +79,7 @@ count_states() {
 
   within rm -r jobs/live
   await within grep -x CANCELLED history/*/live-*/status
-  remount_cluster poll=0.2
+  remount_cluster poll=0.2,poll_floor=0.2
   within cat queue >/dev/null
   before=$(calls) began=$SECONDS
   for _ in {1..5}; do

@@ -101,7 +101,7 @@ load slurm
 @test "a dependent is sent although every answer of squeue is older than poll" {
   id=$(sbatch_elsewhere --hold --wrap true)
   wrap squeue <<<'sleep 3.5; exec "$REAL" "$@"'
-  mount_cluster
+  mount_cluster poll=1
   submit next <<<$'command: "true"\nafter: '"$id"
   await_output "afterok:$id(unfulfilled)" remote squeue -h --me -n next -o %E
 }

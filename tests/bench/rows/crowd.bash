@@ -66,7 +66,7 @@ row_calls() { # READERS
 }
 
 mount_in_background() { # STATE
-  mount_arguments "poll=5,poll_floor=1,state=$HOME/$1"
+  mount_arguments "state=$HOME/$1"
   slurmfs "${ARGUMENTS[@]}"
 }
 

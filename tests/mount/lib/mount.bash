@@ -7,10 +7,10 @@ FAST_POLL=poll=1,poll_floor=0.2
 
 mount_arguments() { # [OPTION,...]...: sets ARGUMENTS, for `slurmfs "${ARGUMENTS[@]}"`
   local IFS=,
-  local options=(poll=1 poll_floor=0.2 "$@")
+  local options=("$@")
   ARGUMENTS=("$HOST" "$MNT")
   [[ $HOST == local ]] || ARGUMENTS+=(-F "$SSH_CONFIG") options=("link=$LINK" "${options[@]}")
-  ARGUMENTS+=(-o "${options[*]}")
+  ((${#options[@]} == 0)) || ARGUMENTS+=(-o "${options[*]}")
 }
 
 is_mounted() {
