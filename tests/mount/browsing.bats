@@ -167,7 +167,7 @@ END
 }
 
 @test "a child's exit does not fail a call that waits for a slow cluster, and a kill still ends it" {
-  mount_cluster timeout=60
+  mount_cluster poll=1,timeout=60
   within ls jobs
   wrap squeue <<<'while [ -e ~/slow ]; do touch ~/stuck; sleep 0.1; done; exec "$REAL" "$@"'
   remote touch slow

@@ -27,6 +27,7 @@ save_nano() {
 }
 
 save_emacs() {
+  mkdir -p ~/.emacs.d # It falls back on this folder for its backup, and gives up the save without one.
   within emacs -Q --batch "$2" --eval "(let ((inhibit-read-only t) (write-region-inhibit-fsync nil))
     (setq backup-inhibited nil) (erase-buffer) (insert-file-contents \"$1\") (save-buffer))" </dev/null
 }
@@ -175,7 +176,7 @@ exercise() { # TOOL...
 
   echo "an ended job keeps its spec"
   end_job w0
-  refute within bash -c "${writers[0]}" jobs/w0/spec.yaml
+  refute -137 within bash -c "${writers[0]}" jobs/w0/spec.yaml
   assert_status w0 CANCELLED
   within grep -qx 'comment: whole' jobs/w0/spec.yaml
   unmount_cluster

@@ -50,6 +50,7 @@ is_accepted() { # NAME <SPEC: as a dry run
   await_status "$1" DRAFT
 }
 
+# bats test_tags=site:large_arrays
 @test "a spec, a sweep or a ctl line over its limit is refused with the cause, and one at the limit is not" {
   mount_capped
   echo 'command: hostname' | padded $((1024 * 1024 + 1)) | is_rejected '1 MiB'
@@ -143,6 +144,7 @@ grows_linearly() { # SHAPE
   unmount_cluster
 }
 
+# bats test_tags=site:large_arrays
 @test "below the limits, time and memory grow no faster than the spec" {
   if [[ $SOAK ]]; then
     for shape in variables one_line arguments lines values axes anchors merges paths modules parents; do

@@ -66,7 +66,8 @@ save_until() { # NAME GATE
       [[ $name != tar.before-kill ]] || await_event "$name" 'withdrawn before Slurm had it'
       open_gate "$step"
       await_event "$name" 'withdrawn before Slurm had it|cancelled, since it turned up|cancel [0-9]'
-      assert_matches "$(slurm_has "$name")" '^([0-9]+ CANCELLED)?$'
+      left=$(slurm_has "$name")
+      [[ ! $left ]] || assert_matches "$left" '^[0-9]+ CANCELLED$'
     done
   done
   assert_no_output slurm_has tar.before-kill

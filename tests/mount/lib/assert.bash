@@ -58,14 +58,15 @@ assert_absent() { # PATH...
 
 # bats takes no notice of a failing `! COMMAND`. The status must be the expected one, 1 by default, because any other
 # usually means that the question was never asked: grep says 2 for a file it cannot read, and timeout 124.
-refute() { # [-STATUS|-any] COMMAND...: -any is for a table of programs, and accepts 1 to 123
+refute() { # [-STATUS|-any] COMMAND...: -any is for a table of programs, and accepts 1 to 123 and 255
   local refute_wanted=1 refute_status=0 refute_hangs
   [[ $1 != -* ]] || { refute_wanted=${1#-} && shift; }
   refute_hangs=$(hangs)
   "$@" || refute_status=$?
   [[ $(hangs) == "$refute_hangs" ]] || cannot_tell "expected to fail, but it hung: $*" || return
   ((refute_status)) || fail "expected to fail: $*" || return
-  [[ $refute_status == "$refute_wanted" || $refute_wanted == any && $refute_status -lt 124 ]] ||
+  [[ $refute_status == "$refute_wanted" ||
+    $refute_wanted == any && ($refute_status -lt 124 || $refute_status == 255) ]] ||
     cannot_tell "expected to fail with status $refute_wanted, not $refute_status: $*"
 }
 
