@@ -64,10 +64,8 @@ static void on_moved(Job *job, JobPlace from, void *data)
 static void on_log(Log *log, bool rewritten, void *data)
 {
     Cache *cache = data;
-    if (cache->closing)
-        return;
-    watch_log_changed(cache, log);
-    cache->hooks.log_changed(log, rewritten, cache->hooks.data);
+    if (!cache->closing)
+        watch_log_changed(cache, log);
 }
 
 static void on_link(void *data)

@@ -21,8 +21,8 @@ typedef struct {
     void (*changed)(Job *job, void *data);
     void (*status)(Job *job, const char *previous, void *data);
     void (*moved)(Job *job, JobPlace from, void *data);
-    void (*log_changed)(Log *log, bool rewritten, void *data);
-    void (*event)(Job *job, void *data); /* a line was added; `job` may be NULL */
+    bool (*is_saving)(const Job *job, void *data); /* a save in its directory has yet to reach the outbox */
+    void (*event)(Job *job, void *data);           /* a line was added; `job` may be NULL */
     void *data;
 } CacheHooks;
 

@@ -1,12 +1,11 @@
 #include "cache/details/shelf.h"
 
+#include "remote/base/readahead.h"
 #include "remote/base/work.h"
 
-#define WALK_PAUSE (10 * G_TIME_SPAN_SECOND)   /* a longer one ends a walk */
 #define AHEAD_AT_MOST (5 * G_TIME_SPAN_MINUTE) /* how long an answer waits for its walk */
 
 enum {
-    WALK_GROWTH = 32,
     MOST_BYTES = 96 << 20,
     ENTRY_BYTES = 160,
     /* All of a job's notes are loaded together, so the tasks of a large array keep only short ones. */
@@ -28,12 +27,7 @@ typedef struct {
     GList place; /* in Shelf.oldest_first */
 } Entry;
 
-typedef struct {
-    const Entry *at; /* only compared */
-    const Entry *last_miss;
-    gint64 started_at, stepped_at;
-    guint batch;
-} Walk;
+static const WalkRule walk_rule = {10 * G_TIME_SPAN_SECOND, 32, 32};
 
 struct Shelf {
     Link *link;
@@ -224,17 +218,6 @@ static Walk *find_walk(Shelf *shelf, const Source *source, int task)
     return walk;
 }
 
-static void walk_step(Walk *walk, const Entry *entry, gint64 now, gint64 max_age)
-{
-    if (!walk->batch || now - walk->stepped_at > WALK_PAUSE)
-        *walk = (Walk){.started_at = now, .batch = 1};
-    /* Back at something already read: whoever watches a few jobs keeps no answer about the others alive. */
-    else if (entry != walk->at && entry->answered_at && !entry->unread && !entry->fetching)
-        walk->started_at = MAX(walk->started_at, now - max_age);
-    walk->at = entry;
-    walk->stepped_at = now;
-}
-
 /* A failure serves a walk as an answer does, or a walk during an outage would ask for every job. */
 static bool serves(const Shelf *shelf, const Entry *entry, const Job *job, gint64 since, gint64 now)
 {
@@ -333,12 +316,9 @@ static void start_batch(Shelf *shelf, Walk *walk, const Entry *entry, Job *job, 
     const Source *source = entry->source;
     Batch *batch = g_new(Batch, 1);
 
-    if (walk->last_miss && walk->last_miss != entry)
-        walk->batch = MIN(walk->batch * WALK_GROWTH, source->most_targets);
-    walk->last_miss = entry;
     *batch = (Batch){shelf, shelf->link, source, g_ptr_array_new_with_free_func(target_free), now};
     add_target(batch, job, entry->task);
-    if (walk->batch > 1)
+    if (walk_miss(walk, &walk_rule, source->most_targets) > 1)
         add_followers(batch, job, entry->task, walk->batch);
     source->fetch(batch);
 }
@@ -394,7 +374,10 @@ int shelf_need(Shelf *shelf, const Source *source, Job *job, int task, gint64 si
     gint64 now = clock_now();
     int error = -EHOSTUNREACH;
 
-    walk_step(walk, entry, now, shelf->max_age);
+    /* Back at something already read: whoever watches a few jobs keeps no answer about the others alive. */
+    if (entry != walk->last_step && entry->answered_at && !entry->unread && !entry->fetching)
+        walk->started_at = MAX(walk->started_at, now - shelf->max_age);
+    walk_step(walk, &walk_rule, entry, now);
     if (serves(shelf, entry, job, since, now)) {
         error = entry->error;
         entry->unread = false;

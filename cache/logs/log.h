@@ -43,6 +43,7 @@ struct Log {
     char *path, *key;
 
     bool known;
+    guint32 rewrites;
     FileState state;
     guint64 version;
     GHashTable *blocks;

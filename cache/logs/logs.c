@@ -130,6 +130,7 @@ void log_adopt(Log *log, const FileAnswer *answer)
     const FileState *state = &answer->state;
     bool rewritten = answer->change != FILE_CONTINUED, resized = state->size != log->state.size;
     log->grown |= resized && log->state.size;
+    log->rewrites += rewritten;
     if (rewritten)
         begin_version(log);
     bool differs = rewritten || resized || !log->known || state->anchored != log->state.anchored ||
@@ -272,5 +273,5 @@ void log_unref(Log *log)
 
 LogStat log_peek(Log *log)
 {
-    return (LogStat){log->known, log->state.exists, log->state.size, log->state.mtime};
+    return (LogStat){log->known, log->state.exists, log->state.size, log->state.mtime, log->rewrites};
 }

@@ -44,6 +44,7 @@ typedef struct {
     bool exists;
     guint64 size;
     gint64 mtime;
+    guint32 rewrites; /* grows whenever bytes that were served before may no longer hold */
 } LogStat;
 
 /* What is known now. */

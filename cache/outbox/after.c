@@ -34,11 +34,12 @@ char *outbox_bind_after(Cache *cache, const Job *job, GPtrArray *after, bool dra
             return complain(entry, "which is this job itself");
         if (!earlier && !job_id_parse(entry->name, &id, &task))
             return complain(entry, unknown_name);
-        if (earlier && job_is_draft(earlier) && !drafts_count)
+        bool saving = earlier && cache->hooks.is_saving(earlier, cache->hooks.data);
+        if (earlier && job_is_draft(earlier) && !drafts_count && !saving)
             return complain(entry, "which has not been submitted; submit that first, then save this again");
         if (!earlier && task == NO_TASK)
             earlier = jobs_by_id(cache->jobs, id);
-        entry->job_key = earlier ? earlier->key : 0;
+        entry->job_key = saving ? AFTER_UNBOUND : earlier ? earlier->key : 0;
     }
     return NULL;
 }
@@ -94,6 +95,7 @@ static void note_after_id(Cache *cache, Job *job, guint32 id)
 static bool waits_for(Cache *cache, Job *start, const Job *job)
 {
     g_autoptr(GPtrArray) reached = g_ptr_array_new();
+    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
     g_ptr_array_add(reached, start);
     for (guint i = 0; i < reached->len; i++) {
         const Job *next = reached->pdata[i];
@@ -101,11 +103,27 @@ static bool waits_for(Cache *cache, Job *start, const Job *job)
             return true;
         for (guint a = 0; next->stage == STAGE_SUBMITTING && a < next->plan->after->len; a++) {
             Job *earlier = jobs_by_key(cache->jobs, ((After *)next->plan->after->pdata[a])->job_key);
-            if (earlier && !g_ptr_array_find(reached, job_latest(earlier), NULL))
+            if (earlier && g_hash_table_add(seen, job_latest(earlier)))
                 g_ptr_array_add(reached, job_latest(earlier));
         }
     }
     return false;
+}
+
+void outbox_note_save_ended(Cache *cache, Job *saved)
+{
+    for (guint i = 0; i < cache->outbox->owed->len; i++) {
+        Job *job = cache->outbox->owed->pdata[i];
+        for (guint a = 0; job->plan && a < job->plan->after->len; a++) {
+            After *after = job->plan->after->pdata[a];
+            if (after->job_key != AFTER_UNBOUND || !g_str_equal(after->name, saved->dir) ||
+                waits_for(cache, saved, job))
+                continue;
+            after->job_key = saved->key;
+            jobs_store(cache->jobs, job);
+        }
+    }
+    cache_news(cache);
 }
 
 /* The run that is on its way to replace `earlier`, else that itself. */
@@ -123,6 +141,14 @@ static int resolve(Cache *cache, Job *job, const After *after, GString *terms, c
     Job *earlier = NULL;
     int task = NO_TASK;
 
+    if (after->job_key == AFTER_UNBOUND) {
+        earlier = jobs_by_name(cache->jobs, after->name);
+        if (earlier && cache->hooks.is_saving(earlier, cache->hooks.data))
+            return NOT_YET;
+        *error = complain(after, "which waits for this job in turn, or whose save was cut short; mend that "
+                                 "first, then save this again");
+        return -EINVAL;
+    }
     int found = find_earlier(cache, after, since, &earlier, &task);
     if (found == -EHOSTUNREACH)
         job->ledger->retry_at = job->ledger->asked_after_at = clock_now() + poller_max_age(cache);

@@ -270,7 +270,7 @@ void control_rename_draft(Cache *cache, Job *job, const char *dir)
     jobs_move(cache->jobs, job, PLACE_JOBS, dir);
 }
 
-void control_clean(Cache *cache, bool (*keep)(const Job *job, void *data), void *data, const char *who)
+void control_clean(Cache *cache, const char *who)
 {
     GPtrArray *listed = jobs_listed(cache->jobs);
     guint moved = 0;
@@ -278,7 +278,7 @@ void control_clean(Cache *cache, bool (*keep)(const Job *job, void *data), void 
     for (guint i = 0; i < listed->len; i++) {
         Job *job = listed->pdata[i];
         if (job->stage != STAGE_SUBMITTED || !job_has_ended(job, NO_TASK) || job->protected ||
-            keep(job, data))
+            cache->hooks.is_saving(job, cache->hooks.data))
             continue;
         jobs_move(cache->jobs, job, PLACE_HISTORY, NULL);
         moved++;

@@ -17,6 +17,8 @@ void outbox_submit(Cache *cache, Job *job, Plan *plan, GPtrArray *files, const c
 
 /* Sets each entry's `job_key`. Returns the error for a name that means no job to wait for, else NULL. */
 char *outbox_bind_after(Cache *cache, const Job *job, GPtrArray *after, bool drafts_count);
+/* The hook is_saving() has ceased to hold for `saved`, which is in jobs/. Those that are `after` it go on. */
+void outbox_note_save_ended(Cache *cache, Job *saved);
 
 typedef enum {
     OUTBOX_IDLE,       /* nothing of the job is on its way to sbatch */
@@ -60,5 +62,5 @@ int chores_registry_login(Cache *cache, const char *host, const char *user, cons
 
 void control_protect(Cache *cache, Job *job, bool protect, const char *who);
 void control_rename_draft(Cache *cache, Job *job, const char *dir);
-/* Moves ended jobs to history/, but for those that `keep` says to leave. */
-void control_clean(Cache *cache, bool (*keep)(const Job *job, void *data), void *data, const char *who);
+/* Moves ended jobs to history/, but for those that are protected or being saved. */
+void control_clean(Cache *cache, const char *who);

@@ -11,6 +11,9 @@ typedef enum {
     AFTER_STARTED,
 } AfterKind;
 
+/* As a `job_key`: that directory was being saved too, so the name means whichever job comes of that. */
+#define AFTER_UNBOUND (-1)
+
 typedef struct {
     AfterKind kind;
     char *name;       /* a directory in jobs/, or an id such as 12 or 12_3 */

@@ -165,16 +165,11 @@ static int reconnect(const Order *order)
     return state == LINK_CONNECTING ? NOT_YET : state == LINK_UP ? 0 : -EHOSTUNREACH;
 }
 
-static bool is_being_saved(const Job *job, void *tree)
-{
-    return save_is_under_way(tree, job);
-}
-
 static int clean(const Order *order)
 {
     int error = unless_late(order->request, poller_need_all(order->cache, order->request->since));
     if (!error)
-        control_clean(order->cache, is_being_saved, order->item->tree, order->asker.who);
+        control_clean(order->cache, order->asker.who);
     return error;
 }
 

@@ -29,22 +29,11 @@ void item_bind(Item *item, Job *job, int task)
     job_unref(old);
 }
 
-void item_hold_log(Item *item, Log *log)
-{
-    Log *old = item->log;
-    index_remove(item->tree->by_log, old, item);
-    item->log = log ? log_ref(log) : NULL;
-    if (log)
-        index_add(item->tree->by_log, log, item);
-    if (old)
-        log_unref(old);
-}
-
 static void item_destroy(Node *node)
 {
     Item *item = item_of(node);
     item_bind(item, NULL, NO_TASK);
-    item_hold_log(item, NULL);
+    g_clear_pointer(&item->log, log_unref);
     g_bytes_unref(item->content);
     g_free(item->remote_path);
 }

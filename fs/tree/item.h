@@ -23,6 +23,7 @@
 #include "fs/hook.h"
 #include "fs/kernel/process.h"
 #include "fs/tree/tree.h"
+#include "remote/base/readahead.h"
 
 typedef struct Item Item;
 
@@ -100,9 +101,7 @@ struct Tree {
     Item *root;
     gint64 mounted_at, jobs_changed_at;
     GHashTable *by_job;  /* Job -> set of its Items */
-    GHashTable *by_log;  /* Log -> set of its Items */
     GHashTable *edits;   /* Job -> Edit */
-    guint held;          /* how many of them wait for another */
     GSList *buffered;    /* the Items that are open for writing */
     GHashTable *stirred; /* the jobs whose watchers are yet to be told of a change */
     guint stir_source, sweep_source;
@@ -111,8 +110,7 @@ struct Tree {
     Trace probed[TRACES]; /* the generated name that it looked up in a draft */
     Trace made[TRACES];   /* the draft that it made as a copier */
     Trace sunk[TRACES];   /* the generated name that it made in a clone */
-    Trace last_log;
-    guint walk_length;
+    Walk log_walk;
 };
 
 /* A request's state. */
@@ -139,7 +137,6 @@ void tree_echo_draft(Tree *tree, EchoKind kind, const Job *job);
 Item *item_new(Item *parent, const char *name, const NodeType *type, bool users_own);
 Item *item_new_root(Tree *tree, const Member *member);
 void item_bind(Item *item, Job *job, int task);
-void item_hold_log(Item *item, Log *log);
 /* The directory of the job or task that `item` is in or is. */
 Item *item_job_folder(Item *item);
 Job *item_job(Item *item);
@@ -191,7 +188,6 @@ int job_prepare(Request *request, Item *item);
 /* logs.c, streams.c, ctl.c */
 extern const NodeType log_type, remote_folder_type, events_type, wait_type, ctl_type;
 int empty_stat(Request *request, Node *node, Attributes *out);
-void logs_rewritten(Tree *tree, Log *log);
 
 /* desk.c, writing.c, clone.c */
 extern const NodeType desk_file_type;

@@ -11,11 +11,10 @@
 #include <string.h>
 
 enum {
-    FIRST_PREFETCH = 128,
     MAX_PREFETCH = 1024,
 };
 
-static const gint64 walk_pause = 2 * G_TIME_SPAN_SECOND;
+static const WalkRule walk_rule = {2 * G_TIME_SPAN_SECOND, 128, 2};
 
 /* NULL while the job has no log. A file that is at a shared path before the job starts is an earlier run's.
  */
@@ -47,17 +46,10 @@ static Log *current_log(Item *item)
         if (log)
             log_follow(log);
     }
-    item->revision++;
-    item_hold_log(item, log);
+    item->revision += 1 + (item->log ? log_peek(item->log).rewrites : 0);
+    g_clear_pointer(&item->log, log_unref);
+    item->log = g_steal_pointer(&log);
     return item->log;
-}
-
-void logs_rewritten(Tree *tree, Log *log)
-{
-    GHashTable *items = g_hash_table_lookup(tree->by_log, log);
-    g_autoptr(GList) list = items ? g_hash_table_get_keys(items) : NULL;
-    for (GList *link = list; link; link = link->next)
-        ((Item *)link->data)->revision++;
 }
 
 typedef struct {
@@ -102,23 +94,18 @@ static void prefetch_siblings(Request *request, Item *item, LogNeed need)
     Item *folder = item_of(item->node.parent);
     g_autofree char *here =
         item->task == NO_TASK ? job_path(item->job, NO_TASK) : g_strdup(folder->node.name);
-    Trace *last = &tree->last_log;
-    bool walking = clock_now() - last->at < walk_pause, moved = strncmp(last->name, here, NAME_MAX) != 0;
 
-    last->at = clock_now();
-    g_strlcpy(last->name, here, sizeof last->name);
-    if (!walking)
-        tree->walk_length = 0;
-    if (!walking || (!moved && !tree->walk_length))
+    walk_step(&tree->log_walk, &walk_rule, folder, clock_now());
+    guint batch = walk_miss(&tree->log_walk, &walk_rule, MAX_PREFETCH);
+    if (batch == 1)
         return;
-    tree->walk_length = CLAMP(tree->walk_length * 2, FIRST_PREFETCH, MAX_PREFETCH);
 
     g_autoptr(GArray) siblings = siblings_of(folder);
     guint start = 0;
     while (start < siblings->len && strcmp(g_array_index(siblings, Sibling, start).name, here) <= 0)
         start++;
     /* Round the end too, since a shell's order is its locale's, or numeric. */
-    for (guint i = 0; i < MIN(tree->walk_length, siblings->len); i++) {
+    for (guint i = 0; i < MIN(batch, siblings->len); i++) {
         const Sibling *sibling = &g_array_index(siblings, Sibling, (start + i) % siblings->len);
         g_autoptr(Log) log = job_log(tree->cache, sibling->job, sibling->task, item->member->variant);
         if (log)
@@ -153,7 +140,7 @@ static int log_stat(Request *request, Node *node, Attributes *out)
     out->mode = FILE_MODE;
     out->size = known.size;
     out->mtime = known.exists ? known.mtime : item->job->changed;
-    out->revision = item->revision;
+    out->revision = item->revision + known.rewrites;
     out->steady = item->followers && !request->hasty;
     return 0;
 }

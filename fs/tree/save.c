@@ -16,7 +16,6 @@ enum {
     COPIER_QUIET_MS = 30000,
     /* How long what is known of an edit serves to explain the next call. */
     MEMORY_MS = 60000,
-    MAX_CHAIN = 1000,
 };
 
 /* How long a reader waits for the answer to a save, before it is shown the state on the way. */
@@ -27,7 +26,6 @@ typedef enum {
     EDIT_IDLE,
     EDIT_WAITING, /* for its writer */
     EDIT_COMPILING,
-    EDIT_HELD, /* for the save of a job that it is `after` */
 } Phase;
 
 typedef struct {
@@ -121,16 +119,13 @@ static Edit *edit_get(Tree *tree, Job *job)
     return edit;
 }
 
-static void release_held(Tree *tree);
-
 static void become_idle(Edit *edit)
 {
     stop_waiting(edit);
     g_clear_pointer(&edit->compilation, compilation_release);
     edit->phase = EDIT_IDLE;
     restart_timer(edit);
-    release_held(edit->tree);
-    cache_news(edit->tree->cache);
+    outbox_note_save_ended(edit->tree->cache, edit->job);
 }
 
 static void reject(Edit *edit, const char *error)
@@ -149,29 +144,9 @@ static void ignore(Edit *edit, const char *why)
     become_idle(edit);
 }
 
-/* The edit of a job that this one is `after`, if that is being saved too. */
-static Edit *awaited_edit(const Edit *edit)
+static void on_compiled(void *data)
 {
-    const Plan *plan = compilation_result(edit->compilation)->plan;
-    for (guint i = 0; plan && i < plan->after->len; i++) {
-        Job *earlier = jobs_by_name(edit->tree->cache->jobs, ((After *)plan->after->pdata[i])->name);
-        Edit *other = earlier ? edit_find(edit->tree, earlier) : NULL;
-        if (other && other != edit && other->phase != EDIT_IDLE)
-            return other;
-    }
-    return NULL;
-}
-
-static bool must_hold(const Edit *edit)
-{
-    const Edit *other = awaited_edit(edit), *first = other;
-    for (int length = 0; other && other != edit && other->phase == EDIT_HELD && length < MAX_CHAIN; length++)
-        other = awaited_edit(other);
-    return first && other != edit;
-}
-
-static void finish(Edit *edit)
-{
+    Edit *edit = data;
     Tree *tree = edit->tree;
     Compiled *compiled = compilation_result(edit->compilation);
     if (job_is_live(edit->job)) {
@@ -192,33 +167,6 @@ static void finish(Edit *edit)
     }
     outbox_submit(tree->cache, edit->job, g_steal_pointer(&compiled->plan), compiled->files, who);
     become_idle(edit);
-}
-
-static void release_held(Tree *tree)
-{
-    GHashTableIter iter;
-    Edit *edit;
-
-    for (g_hash_table_iter_init(&iter, tree->edits);
-         tree->held && g_hash_table_iter_next(&iter, NULL, (void **)&edit);) {
-        if (edit->phase == EDIT_HELD && !must_hold(edit)) {
-            tree->held--;
-            edit->phase = EDIT_COMPILING;
-            finish(edit);
-            return;
-        }
-    }
-}
-
-static void on_compiled(void *data)
-{
-    Edit *edit = data;
-    if (!must_hold(edit)) {
-        finish(edit);
-        return;
-    }
-    edit->phase = EDIT_HELD;
-    edit->tree->held++;
 }
 
 static bool is_writer(const Edit *edit, pid_t who)
@@ -492,9 +440,7 @@ void save_pass_on(Tree *tree, Job *job, Job *successor)
         edit->job = job_ref(successor);
         job_unref(job);
     } else if (edit) {
-        tree->held -= edit->phase == EDIT_HELD;
         edit_free(edit);
-        release_held(tree);
     }
 }
 

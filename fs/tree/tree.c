@@ -156,10 +156,9 @@ static void on_moved(Job *job, JobPlace from, void *data)
         echo_history(tree, job);
 }
 
-static void on_log_changed(Log *log, bool rewritten, void *tree)
+static bool is_saving(const Job *job, void *tree)
 {
-    if (rewritten)
-        logs_rewritten(tree, log);
+    return save_is_under_way(tree, job);
 }
 
 static void on_event(Job *job, void *tree)
@@ -169,7 +168,7 @@ static void on_event(Job *job, void *tree)
 
 CacheHooks tree_hooks(Tree *tree)
 {
-    return (CacheHooks){tree_wake, on_changed, on_status, on_moved, on_log_changed, on_event, tree};
+    return (CacheHooks){tree_wake, on_changed, on_status, on_moved, is_saving, on_event, tree};
 }
 
 Tree *tree_new(const MountOptions *options, Echo *echo)
@@ -179,7 +178,6 @@ Tree *tree_new(const MountOptions *options, Echo *echo)
     tree->echo = echo;
     tree->mounted_at = tree->jobs_changed_at = clock_epoch();
     tree->by_job = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_hash_table_unref);
-    tree->by_log = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_hash_table_unref);
     tree->stirred = g_hash_table_new_full(NULL, NULL, (GDestroyNotify)job_unref, NULL);
     tree->edits = g_hash_table_new(NULL, NULL);
     if (options->server->on_change)
@@ -269,7 +267,6 @@ void tree_free(Tree *tree)
     hook_free(tree->hook);
     g_hash_table_unref(tree->edits);
     g_hash_table_unref(tree->stirred);
-    g_hash_table_unref(tree->by_log);
     g_hash_table_unref(tree->by_job);
     g_free(tree);
 }

@@ -105,3 +105,23 @@ load slurm
   submit next <<<$'command: "true"\nafter: '"$id"
   await_output "afterok:$id(unfulfilled)" remote squeue -h --me -n next -o %E
 }
+
+@test "a chain that is copied in backwards is sent in order, and a circle is rejected" {
+  mount_cluster
+  names=(c{30..1} x y)
+  for i in {1..30}; do
+    mkdir -p "$HOME/all/c$i"
+    { printf 'command: "true"\nhold: true\n' && { ((i == 1)) || echo "after: c$((i - 1))"; }; } >"$HOME/all/c$i/spec.yaml"
+  done
+  mkdir "$HOME"/all/{x,y}
+  printf 'command: "true"\nafter: y\n' >"$HOME/all/x/spec.yaml"
+  printf 'command: "true"\nafter: x\n' >"$HOME/all/y/spec.yaml"
+  within cp -r "${names[@]/#/$HOME/all/}" jobs/
+  for i in 30 2; do
+    assert_equal "$(slurm_field "$(job_id "c$i")" %E)" "afterok:$(job_id "c$((i - 1))")(unfulfilled)"
+  done
+  await_status x REJECTED
+  await_status y REJECTED
+  assert_contains "$(within cat jobs/{x,y}/error)" 'waits for this job in turn'
+  assert_equal "$(slurm_jobs | wc -l)" 30
+}

@@ -24,8 +24,9 @@ static void ignore_move(Job *job, JobPlace from, void *data)
 {
 }
 
-static void ignore_log(Log *log, bool rewritten, void *data)
+static bool never_saving(const Job *job, void *data)
 {
+    return false;
 }
 
 /* In memory, where a commit costs no wait for a disk. */
@@ -65,7 +66,7 @@ void mounted_again(bool online)
     char *warning = NULL, *error = NULL;
 
     cache = cache_new(&options,
-                      (CacheHooks){ignore, ignore_job, ignore_status, ignore_move, ignore_log, ignore_job},
+                      (CacheHooks){ignore, ignore_job, ignore_status, ignore_move, never_saving, ignore_job},
                       &warning, &error);
     cr_assert(cache && !warning, "%s", error ? error : warning);
     link_set_up(online);
