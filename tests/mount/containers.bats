@@ -5,6 +5,8 @@ load lib/harness
 load lib/jobs
 
 APPTAINER=/opt/slurmfs-apptainer/bin
+SINGULARITY=/opt/slurmfs-singularity/bin
+PYXIS=/opt/slurmfs-pyxis
 REGISTRY=127.0.0.1:5000
 
 make_root() { # FOLDER, on the cluster
@@ -22,7 +24,7 @@ run_in() { # CONTAINER_KEYS
   submit one <<END
 sync: ~/p
 container: {$1, mounts: ["~/data:/data"]}
-env: {A: "mine \$(x)"}
+env: {A: 'mine \$(x) \`y\` "q" \\n\\'}
 secrets: TOKEN
 command: |
   echo \$(cat /etc/image file /data/set) "\$A" \${#TOKEN}
@@ -43,7 +45,7 @@ END
 judge_runs() {
   run within cat jobs/{one,two}/wait jobs/{one,two}/stderr
   assert_equal "${lines[*]:0:2} $(job_field one exit_code)" 'FAILED COMPLETED 6'
-  assert_equal "$(within cat jobs/one/stdout ~/p/slurm-runs/*/out/r)" $'first code data mine $(x) 6\nresult'
+  assert_equal "$(within cat jobs/one/stdout ~/p/slurm-runs/*/out/r)" $'first code data mine $(x) `y` "q" \\n\\ 6\nresult'
   assert_equal "$(within sort jobs/two/stdout)" $'0 n3 2 1 n3:29500 first\n1 n4 2 1 n3:29500 first'
 }
 
@@ -62,16 +64,29 @@ never_started() { # NAME CAUSE
   within grep -qE "$2" "jobs/$1/diagnosis"
 }
 
+make_sif() {
+  make_root root
+  remote_write image.def <<<$'Bootstrap: scratch\n%files\n  root/* /\n%environment\n  export A=theirs'
+  remote env PATH="$APPTAINER:/usr/bin:/bin" apptainer -q build image.sif image.def
+}
+
 @test "Apptainer runs a job on one node and on two" {
   [[ -x $APPTAINER/apptainer ]] || skip 'Apptainer is missing; ./dev test installs it where micromamba exists'
   remote_write .bash_profile <<<"PATH=\$PATH:$APPTAINER"
-  make_root root
-  remote_write image.def <<<$'Bootstrap: scratch\n%files\n  root/* /\n%environment\n  export A=theirs'
-  remote bash -lc 'apptainer -q build image.sif image.def'
+  make_sif
   TOKEN=sesame mount_cluster
   run_in 'image: ~/image.sif, runtime: apptainer'
   judge_runs
   rejected 'the image*none.sif does not exist' <<<'{command: x, container: {image: ~/none.sif, runtime: apptainer}}'
+}
+
+@test "Singularity 3.8, which evaluates the values of variables, does the same" {
+  [[ -x $SINGULARITY/singularity && -x $APPTAINER/apptainer ]] || skip "this needs Singularity in $SINGULARITY, and Apptainer"
+  remote_write .bash_profile <<<"PATH=\$PATH:$SINGULARITY"
+  make_sif
+  TOKEN=sesame mount_cluster
+  run_in 'image: ~/image.sif, runtime: apptainer'
+  judge_runs
 }
 
 @test "jobs share one import on a CPU, and if it fails they end with its log and without an allocation" {
@@ -87,23 +102,34 @@ never_started() { # NAME CAUSE
   submit later <<<"{$spec, after: first, array: 0-3}"
   within cat jobs/{alone,later}/id
   import=$(imports)
-  assert_equal "$(remote squeue -h -j "$import" -o '%P %b' | sed 's/(null)/N\/A/')" 'cpu N/A'
+  assert_equal "$(remote squeue -h -j "$import" -o '%P %b %m' | sed 's/(null)/N\/A/')" 'cpu N/A 32G'
+  assert_contains "$(within cat jobs/alone/info)" 'Pyxis is older than 0.15'
   remote scontrol release "$import"
   never_started alone 'no space left'
   never_started later 'no space left'
 
-  submit again <<<"{$spec}"
+  submit again <<<'{command: x, container: {image: a, arch: ppc64le, import: [-p, gpu, --mem-per-cpu=1G]}}'
   job_id again
+  assert_matches "$(remote squeue -h -j "$(imports | tail -n 1)" -o '%P %m %j')" '^gpu 1G import-ppc64le-a-'
   remote scancel "$(imports | tail -n 1)"
   assert_equal "$(within cat jobs/again/wait) $(job_field again nodes)" 'CANCELLED null'
 }
 
-start_pyxis() { # PLUGIN
-  admin sh -ec 'mkdir -p /run/pyxis; echo "required $0" >/etc/slurm/plugstack.conf' "$1"
+start_pyxis() {
+  local plugin
+  plugin=$PYXIS/lib/slurm-$(remote sinfo --version | grep -o '[0-9]*\.[0-9]*' | head -n 1)/spank_pyxis.so
+  [[ -e $plugin ]] || skip "this needs Pyxis for this Slurm, Enroot, docker-registry and skopeo in $PYXIS; see docs/containers.md"
+  admin sh -ec 'mkdir -p /run/pyxis; echo "required $0" >/etc/slurm/plugstack.conf' "$plugin"
+  # This hook of Enroot's wants every cgroup hierarchy of the machine, and the cluster sees only its own.
+  admin mount --bind /bin/true "$PYXIS/etc/enroot/hooks.d/10-cgroups.sh"
+  # Pyxis looks for Enroot on slurmd's PATH.
+  admin mount -t overlay -o "lowerdir=$PYXIS/bin:/usr/sbin" overlay /usr/sbin
+  remote_write .bash_profile <<<"PATH=\$PATH:$PYXIS/bin"
   # The nodes share one /tmp, and each needs folders of its own.
   admin sh -ec 'mkdir -p /tmp/enroot.d && cat >/tmp/enroot.d/test.conf && mount --bind /tmp/enroot.d "$0"' \
-    "$(sed -n 's/^config::init "\(.*\)"$/\1.d/p' /usr/bin/enroot)" <<'END'
+    "$PYXIS/etc/enroot/enroot.conf.d" <<'END'
 ENROOT_ALLOW_HTTP y
+ENROOT_CONFIG_PATH ${HOME}/enroot
 ENROOT_RUNTIME_PATH /tmp/enroot-$(id -u)-$(hostname)/run
 ENROOT_DATA_PATH /tmp/enroot-$(id -u)-$(hostname)/data
 END
@@ -129,11 +155,7 @@ push_image() { # PASSWORD
 
 # bats test_tags=own_cluster,slow
 @test "Pyxis runs an image that Enroot imported once, from a registry that wants a login" {
-  plugin=$(find "$SLURM_PREFIX/lib/slurm" /usr/lib/slurm /usr/lib/*/slurm* -name spank_pyxis.so -print -quit \
-    2>/dev/null) || :
-  [[ $plugin && -x /usr/bin/enroot ]] && hash docker-registry skopeo ||
-    skip 'this needs Pyxis, Enroot, docker-registry and skopeo; see docs/containers.md'
-  start_pyxis "$plugin"
+  start_pyxis
   start_registry 'pa$s'
   make_root root
   push_image 'pa$s'
@@ -141,7 +163,7 @@ push_image() { # PASSWORD
   KEY='pa$s' TOKEN=sesame mount_cluster
   submit locked <<<"{command: x, container: '$image', partition: gpu, gpus: 1}"
   never_started locked anonymous
-  refute remote test -e .config/enroot/.credentials
+  refute remote test -e enroot/.credentials
 
   within tee ctl <<<"registry-login $REGISTRY me KEY"
   hold_imports
@@ -160,4 +182,24 @@ push_image() { # PASSWORD
     assert_equal "$(within cat "jobs/$name"/{wait,stdout} | xargs)" "COMPLETED $content"
   done
   assert_equal "$(imports | wc -l) $(remote find .slurmfs/images -type f ! -name '*.log' | wc -l)" '3 1'
+
+  # An earlier release's name for the cached file has no kind of CPU in it.
+  remote sh -c 'cd .slurmfs/images && file=$(echo *.sqsh) && mv "$file" "${file%.*.sqsh}.sqsh"'
+  submit kept <<<"{command: cat /etc/image, container: '$image'}"
+  assert_equal "$(within cat jobs/kept/{wait,stdout} | xargs) $(imports | wc -l)" 'COMPLETED second 3'
+
+  digest=$(remote skopeo inspect --tls-verify=false --creds 'me:pa$s' -f '{{.Digest}}' "docker://$image")
+  submit pinned <<<"{command: cat /etc/image, container: '$REGISTRY/team/image:gone@$digest'}"
+  submit unsaved <<<"{command: cat /etc/image, container: {image: '$REGISTRY/team/image@$digest', cache: false}}"
+  assert_equal "$(within cat jobs/{pinned,unsaved}/{wait,stdout} | xargs)" 'COMPLETED second COMPLETED second'
+
+  # The fault: Slurm says that the partition's nodes have another kind of CPU than they do.
+  wrap scontrol <<<'case "$*" in *node*n3*) "$REAL" "$@" | sed "s/Arch=[^ ]*/Arch=ppc64le/" ;; *) exec "$REAL" "$@" ;; esac'
+  submit other <<<"{command: cat /etc/image, container: '$REGISTRY/team/image:1@$digest', partition: gpu, hold: true}"
+  job_id other
+  await remote sh -c 'grep -q "!= ppc64le" .slurmfs/images/*.log && ls .slurmfs/images/*.ppc64le.sqsh'
+  remote sh -c "rm .slurmfs/images/*sha256*.$(uname -m).sqsh"
+  within tee jobs/other/ctl <<<release
+  assert_equal "$(within cat jobs/other/wait)" FAILED
+  assert_contains "$(within cat jobs/other/diagnosis)" "write \`arch: $(uname -m)\`"
 }
