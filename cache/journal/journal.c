@@ -17,24 +17,22 @@ typedef struct {
     GArray *rows;
 } Statement;
 
-/* What one turn of the worker does: it commits the writes together, and then runs the reads. */
+/* What the worker does in one go: it commits the writes together, and then runs the reads. */
 typedef struct {
-    Journal *journal;
+    GQueue writes, reads; /* of Statement */
     guint64 commit_seq;
-    GPtrArray *writes, *reads;
     int error;
-    char *message;
 } Batch;
 
 struct Journal {
-    Database *database; /* the worker's while `busy` */
-    GPtrArray *writes, *reads;
+    Database *database; /* the worker's while `busy`, as `running` is */
+    Batch next, running;
     GHashTable *meta;
-    guint64 next_seq, committed, failed; /* of the next batch, and the last that succeeded and failed */
+    guint64 committed, failed; /* the last commit_seq that succeeded, and that failed */
     int error;
     char *message;
-    bool busy;           /* a batch is running */
-    bool wanted, urgent; /* another is to follow: soon, or at once */
+    bool busy;
+    bool wanted, urgent; /* the next batch is to start soon, or at once */
     guint timer;
     void (*news)(void *data), (*gather)(void *data);
     void *news_data, *gather_data;
@@ -43,26 +41,10 @@ struct Journal {
 static void statement_free(void *data)
 {
     Statement *statement = data;
-    if (!statement)
-        return;
     row_clear(&statement->values);
     g_clear_pointer(&statement->rows, g_array_unref);
     g_free(statement->slot);
-    g_free(statement);
-}
-
-static GPtrArray *statements_new(void)
-{
-    return g_ptr_array_new_with_free_func(statement_free);
-}
-
-static void batch_free(void *data)
-{
-    Batch *batch = data;
-    g_clear_pointer(&batch->writes, g_ptr_array_unref);
-    g_ptr_array_unref(batch->reads);
-    g_free(batch->message);
-    g_free(batch);
+    g_slice_free(Statement, statement);
 }
 
 static void keep_row(Row *row, void *rows)
@@ -71,11 +53,11 @@ static void keep_row(Row *row, void *rows)
     *row = (Row){0};
 }
 
-static int commit(Database *database, GPtrArray *writes)
+static int commit(Database *database, const GQueue *writes)
 {
     int error = database_begin(database);
-    for (guint i = 0; !error && i < writes->len; i++) {
-        Statement *write = writes->pdata[i];
+    for (GList *link = writes->head; !error && link; link = link->next) {
+        Statement *write = link->data;
         error = database_run(database, write->sql, &write->values, NULL, NULL);
     }
     return error ? error : database_commit(database);
@@ -83,80 +65,56 @@ static int commit(Database *database, GPtrArray *writes)
 
 static void batch_run(void *data)
 {
-    Batch *batch = data;
-    Database *database = batch->journal->database;
+    Journal *journal = data;
+    Batch *batch = &journal->running;
 
-    if (batch->writes->len && (batch->error = commit(database, batch->writes)))
-        batch->message = g_strdup(database_error(database));
-    for (guint i = 0; i < batch->reads->len; i++) {
-        Statement *read = batch->reads->pdata[i];
+    if (batch->writes.length)
+        batch->error = commit(journal->database, &batch->writes);
+    for (GList *link = batch->reads.head; link; link = link->next) {
+        Statement *read = link->data;
         read->rows = g_array_new(FALSE, FALSE, sizeof(Row));
         g_array_set_clear_func(read->rows, (GDestroyNotify)row_clear);
-        if (database_run(database, read->sql, &read->values, keep_row, read->rows))
+        if (database_run(journal->database, read->sql, &read->values, keep_row, read->rows))
             g_clear_pointer(&read->rows, g_array_unref);
     }
-}
-
-/* Keeps the last statement of each slot, in order. */
-static GPtrArray *drop_replaced(GPtrArray *writes)
-{
-    g_autoptr(GHashTable) last = g_hash_table_new(g_str_hash, g_str_equal);
-    GPtrArray *kept = statements_new();
-
-    for (guint i = 0; i < writes->len; i++) {
-        Statement *write = writes->pdata[i];
-        if (write->slot)
-            g_hash_table_insert(last, write->slot, write);
-    }
-    for (guint i = 0; i < writes->len; i++) {
-        Statement *write = writes->pdata[i];
-        if (!write->slot || g_hash_table_lookup(last, write->slot) == write)
-            g_ptr_array_add(kept, g_steal_pointer(&writes->pdata[i]));
-    }
-    g_clear_pointer(&last, g_hash_table_unref);
-    g_ptr_array_unref(writes);
-    return kept;
-}
-
-static Batch *batch_take(Journal *journal)
-{
-    if (journal->gather)
-        journal->gather(journal->gather_data);
-    Batch *batch = g_new0(Batch, 1);
-    batch->journal = journal;
-    batch->commit_seq = journal->next_seq++;
-    batch->writes = drop_replaced(journal->writes);
-    batch->reads = journal->reads;
-    journal->writes = statements_new();
-    journal->reads = statements_new();
-    journal->wanted = journal->urgent = false;
-    return batch;
 }
 
 static void schedule(Journal *journal);
 
 static void batch_done(void *data, bool late)
 {
-    Batch *batch = data;
-    Journal *journal = batch->journal;
+    Journal *journal = data;
+    Batch *batch = &journal->running;
 
     journal->error = batch->error;
-    text_set(&journal->message, batch->message);
+    text_set(&journal->message, batch->error ? database_error(journal->database) : NULL);
     if (batch->error) {
-        g_ptr_array_extend_and_steal(batch->writes, journal->writes);
-        journal->writes = g_steal_pointer(&batch->writes);
+        while (batch->writes.length)
+            g_queue_push_head(&journal->next.writes, g_queue_pop_tail(&batch->writes));
         journal->failed = batch->commit_seq;
         journal->wanted = true;
     } else {
         journal->committed = batch->commit_seq;
     }
-    for (guint i = 0; i < batch->reads->len; i++) {
-        Statement *read = batch->reads->pdata[i];
+    g_queue_clear_full(&batch->writes, statement_free);
+    for (Statement *read; (read = g_queue_pop_head(&batch->reads)); statement_free(read))
         read->done(read->rows, read->data);
-    }
     journal->busy = false;
     schedule(journal);
     journal->news(journal->news_data);
+}
+
+/* Moves the writes to `kept`, in order, but only the last of each slot. */
+static void drop_replaced(GQueue *writes, GQueue *kept)
+{
+    g_autoptr(GHashTable) slots = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+
+    for (Statement *write; (write = g_queue_pop_tail(writes));) {
+        if (!write->slot || g_hash_table_add(slots, g_strdup(write->slot)))
+            g_queue_push_head(kept, write);
+        else
+            statement_free(write);
+    }
 }
 
 static gboolean start_batch(void *data)
@@ -164,7 +122,13 @@ static gboolean start_batch(void *data)
     Journal *journal = data;
     journal->timer = 0;
     journal->busy = true;
-    work_start(batch_run, batch_done, batch_free, batch_take(journal), 0);
+    if (journal->gather)
+        journal->gather(journal->gather_data);
+    journal->running = (Batch){.reads = journal->next.reads, .commit_seq = journal->next.commit_seq++};
+    g_queue_init(&journal->next.reads);
+    drop_replaced(&journal->next.writes, &journal->running.writes);
+    journal->wanted = journal->urgent = false;
+    work_start(batch_run, batch_done, NULL, journal, 0);
     return G_SOURCE_REMOVE;
 }
 
@@ -188,7 +152,7 @@ guint64 journal_commit(Journal *journal)
         g_clear_handle_id(&journal->timer, g_source_remove);
     journal->urgent = true;
     journal_soon(journal);
-    return journal->next_seq;
+    return journal->next.commit_seq;
 }
 
 int journal_reached(Journal *journal, guint64 commit_seq)
@@ -205,28 +169,23 @@ const char *journal_error(Journal *journal)
 
 void journal_write(Journal *journal, const char *slot, const char *sql, const char *types, ...)
 {
-    Statement *write = g_new0(Statement, 1);
+    Statement write = {.slot = g_strdup(slot), .sql = sql};
     va_list values;
     va_start(values, types);
-    row_fill(&write->values, types, values);
+    row_fill(&write.values, types, values);
     va_end(values);
-    write->slot = g_strdup(slot);
-    write->sql = sql;
-    g_ptr_array_add(journal->writes, write);
+    g_queue_push_tail(&journal->next.writes, g_slice_dup(Statement, &write));
     journal_soon(journal);
 }
 
 void journal_read(Journal *journal, JournalRows done, void *data, const char *sql, const char *types, ...)
 {
-    Statement *read = g_new0(Statement, 1);
+    Statement read = {.sql = sql, .done = done, .data = data};
     va_list values;
     va_start(values, types);
-    row_fill(&read->values, types, values);
+    row_fill(&read.values, types, values);
     va_end(values);
-    read->sql = sql;
-    read->done = done;
-    read->data = data;
-    g_ptr_array_add(journal->reads, read);
+    g_queue_push_tail(&journal->next.reads, g_slice_dup(Statement, &read));
     journal_commit(journal);
 }
 
@@ -276,14 +235,9 @@ static void load_meta(Row *row, void *meta)
 
 Journal *journal_new(Database *database, void (*news)(void *data), void *data)
 {
-    Journal *journal = g_new0(Journal, 1);
-    journal->database = database;
-    journal->writes = statements_new();
-    journal->reads = statements_new();
+    Journal *journal = g_new(Journal, 1);
+    *journal = (Journal){.database = database, .next.commit_seq = 1, .news = news, .news_data = data};
     journal->meta = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-    journal->next_seq = 1;
-    journal->news = news;
-    journal->news_data = data;
     journal_read_now(journal, "SELECT name, value FROM meta", load_meta, journal->meta);
     return journal;
 }
@@ -300,8 +254,7 @@ void journal_free(Journal *journal)
 
     g_clear_handle_id(&journal->timer, g_source_remove);
     database_close(journal->database);
-    g_ptr_array_unref(journal->writes);
-    g_ptr_array_unref(journal->reads);
+    g_queue_clear_full(&journal->next.writes, statement_free);
     g_hash_table_unref(journal->meta);
     g_free(journal->message);
     g_free(journal);
