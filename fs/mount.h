@@ -4,6 +4,9 @@
 #include "fs/config/config.h"
 #include "remote/link/link.h"
 
+/* In the state folder: the messages that a mount has printed since it answered. */
+#define MOUNT_LOG_NAME "log"
+
 typedef struct {
     Server *server;
     char *mountpoint; /* absolute, without symlinks; an existing directory that is not mounted on */

@@ -1,14 +1,18 @@
 #include "fs/command/daemon.h"
 
 #include "fs/command/say.h"
+#include "remote/base/text.h"
+#include "remote/base/work.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stddef.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -16,12 +20,52 @@
 /* A signal, because a pipe would stay open in whatever the child forks. */
 #define READY_SIGNAL SIGUSR1
 
+enum {
+    LOG_SIZE = 64 << 10,
+    LOG_LINE_SIZE = 4096,
+};
+
+/* GLib passes no data to a print handler. */
+static const char *log_folder;
+
+/* The log's room is reserved ahead, since a full disk is what it most often has to report. */
+static void append_to_log(const char *message)
+{
+    g_autofree char *path = g_build_filename(log_folder, MOUNT_LOG_NAME, NULL);
+    g_autofree char *old_path = g_strconcat(path, ".old", NULL), *time = text_time(clock_epoch());
+    struct stat file;
+
+    if (stat(path, &file) == 0 && file.st_size > LOG_SIZE - 2 * LOG_LINE_SIZE)
+        rename(path, old_path);
+    g_mkdir_with_parents(log_folder, 0700);
+    int fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return;
+    fallocate(fd, FALLOC_FL_KEEP_SIZE, 0, LOG_SIZE);
+    dprintf(fd, "%s %.*s", time, LOG_LINE_SIZE, message);
+    close(fd);
+}
+
+/* Only this process's own messages are logged. What ssh or an on_change prints may hold secrets. */
+static void print_and_log(const char *message)
+{
+    fputs(message, stderr);
+    append_to_log(message);
+}
+
+static void start_log(void)
+{
+    append_to_log("slurmfs " SLURMFS_VERSION " has mounted\n");
+    g_set_printerr_handler(print_and_log);
+}
+
 static int run_from_root(const MountOptions *options, void (*ready)(void *data), void *data)
 {
     if (chdir("/") != 0) {
         complain("cannot enter /: %s", g_strerror(errno));
         return EXIT_FAILURE;
     }
+    log_folder = options->state_dir;
     g_unsetenv("OLDPWD");
     g_setenv("PWD", "/", TRUE);
     return mount_run(options, ready, data);
@@ -33,6 +77,7 @@ static void tell_systemd(void *data)
     const char *path = data;
     struct sockaddr_un address = {.sun_family = AF_UNIX};
 
+    start_log();
     if (!path || g_strlcpy(address.sun_path, path, sizeof address.sun_path) >= sizeof address.sun_path)
         return;
     if (path[0] == '@')
@@ -58,6 +103,7 @@ static void leave_terminal(void *data)
     const pid_t *parent = data;
     int null = open("/dev/null", O_RDWR | O_CLOEXEC);
 
+    start_log();
     prctl(PR_SET_PDEATHSIG, 0);
     setsid();
     if (null >= 0) {

@@ -133,6 +133,8 @@ static char *render_connection(const Item *item)
                            "\nbytes_sent: %" G_GUINT64_FORMAT "\nbytes_received: %" G_GUINT64_FORMAT "\n",
                            link->requests, poller.calls, link->bytes_sent, link->bytes_received);
     g_string_append_printf(text, "jobs_in_memory: %u\n", jobs_known(cache->jobs)->len);
+    g_autofree char *log = g_build_filename(item->tree->options->state_dir, MOUNT_LOG_NAME, NULL);
+    add_line(text, "log", log);
     return g_string_free(text, FALSE);
 }
 

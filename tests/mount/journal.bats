@@ -178,6 +178,84 @@ refused_mount() { # on another folder, with the same state
   assert_equal "$(checksum "$STATE/journal.db")" "$before"
 }
 
+@test "a mount whose state folder was deleted promises nothing, and its drafts can be copied out" {
+  allow_stderr 'the last changes are lost: .*deleted or replaced'
+  mount_cluster "state=$STATE"
+  within mkdir jobs/draft
+  seq 100000 | within tee jobs/draft/data >/dev/null
+  remount_cluster
+  rm -r "$STATE"
+  submit late <<<"$HELD" || :
+  assert_rejected late "$STATE.* deleted or replaced.*mount again"
+  refute within grep SUBMITTING events
+  assert_contains "$(connection_field journal_error)" 'deleted or replaced'
+  seq 100000 | within cmp - jobs/draft/data
+  unmount_cluster
+  grep 'the last changes are lost' "$STATE/log"
+}
+
+@test "a mount in the background has a bounded log without secrets, which takes a line even on a full disk" {
+  small_disk "$STATE" 2m
+  yes 'an old line' | head -c 60000 >"$STATE/log"
+  echo "{servers: {$HOST: {on_change: 'echo \$TOKEN >&2; touch ~/called'}}}" >~/.cluster.yaml
+  mount_arguments "state=$STATE"
+  TOKEN=very-secret within slurmfs "${ARGUMENTS[@]}" 3>&-
+  assert_equal "$(within tail -n 1 "$MNT/connection")" "log: $STATE/log"
+  submit secret <<<"$HELD"$'\nsecrets: [TOKEN]'
+  await test -e ~/called
+  fill "$STATE"
+  within mkdir "$MNT/jobs/large"
+  head -c 4M /dev/zero | within tee "$MNT/jobs/large/data" >/dev/null
+  within fusermount3 -u "$MNT"
+  await flock -n "$STATE/lock" true
+  assert_matches "$(<"$STATE/log")" $'^20[^ ]+ slurmfs .* has mounted\n20[^ ]+ slurmfs: the last changes are lost: .*full'
+  assert_equal "$(wc -c <"$STATE/log.old")" 60000
+  refute grep very-secret "$STATE"/log*
+}
+
+megabytes_held() {
+  awk '/^RssAnon:/ { print int($2 / 1024) }' "/proc/$DAEMON_PID/status"
+}
+
+holds_less_than() { # MEGABYTES
+  (($(megabytes_held) < $1))
+}
+
+# bats test_tags=link:libssh2
+@test "drafts and unsent submissions leave memory, and are read, changed and sent from the journal" {
+  ASAN_OPTIONS+=:quarantine_size_mb=1
+  relay_start
+  mount_cluster "state=$STATE"
+  idle=$(megabytes_held)
+  break_with cut
+  head -c 10M /dev/urandom >~/data
+  for name in d{1..8} unsent; do
+    within mkdir "jobs/$name"
+    within cp ~/data "jobs/$name/data"
+  done
+  within tee jobs/d4/job.sh <<<$'#!/bin/sh\ncksum <data'
+  submit unsent <<<'command: cksum <data'
+  exec 7>jobs/d4/spec.yaml
+  await holds_less_than $((idle + 30))
+  assert_equal "$(du -m --apparent-size "$STATE/journal.db" | cut -f 1)" 11
+
+  # The spec has been open all along, and its save needs the script.
+  echo 'script: job.sh' >&7
+  exec 7>&-
+  within cmp ~/data jobs/d1/data
+  within mv jobs/d2/data jobs/d2/moved
+  within chmod 700 jobs/d3/data
+  within tee -a jobs/d5/data <<<more
+  mend_now cut
+  for name in unsent d4; do
+    await_output "$(cksum <~/data)" within cat "jobs/$name/stdout"
+  done
+  remount_cluster
+  within cmp ~/data jobs/d2/moved
+  within cmp ~/data jobs/d3/data
+  cat ~/data - <<<more | within cmp - jobs/d5/data
+}
+
 # NFS shares no memory between its clients, and takes an exclusive lock only on a file that is open for writing.
 # bats test_tags=link:local
 @test "the journal asks nothing of its folder that NFS lacks, and is private" {
@@ -185,7 +263,7 @@ refused_mount() { # on another folder, with the same state
   submit live <<<"$HELD"
   assert_once live
   refute grep -F "$STATE" "/proc/$DAEMON_PID/maps"
-  assert_equal "$(find "$STATE" -mindepth 1 -printf '%P %y\n' | sort | xargs)" 'journal.db f journal.db-wal f lock f'
+  assert_equal "$(find "$STATE" -mindepth 1 -printf '%P %y\n' | sort | xargs)" 'journal.db f journal.db-wal f lock f log f'
   assert_no_output find "$STATE" -perm /077
   lock=$(find "/proc/$DAEMON_PID/fd" -lname "$STATE/lock" -printf %f)
   assert_matches "$(<"/proc/$DAEMON_PID/fdinfo/$lock")" $'flags:\t[0-7]*2\n.*FLOCK +ADVISORY +WRITE'
@@ -219,4 +297,21 @@ refused_mount() { # on another folder, with the same state
 
   mend_now cut
   assert_once submitting
+}
+
+# bats test_tags=link:libssh2
+@test "a journal of the first format keeps its folders, links, later edits and kept details" {
+  install -D -m 600 "$TOP/tests/mount/journals/format-1-files.db" "$STATE/journal.db"
+  allow_stderr 'warning: mounting offline'
+  relay_start
+  relay_cut
+  mount_cluster "state=$STATE"
+  for job in jobs/{draft,edited,waiting} history/2026-12-25/edited-1; do
+    seq 3000 | within cmp - "$job/link"
+    printf 'a\0\377' | within cmp - "$job/"$'caf\xe9'
+    assert_equal "$(within stat -c '%a %F' "$job"/{run.sh,void} | xargs)" '750 regular file 755 directory'
+  done
+  assert_equal "$(within cat jobs/{draft,edited}/empty history/2026-12-25/edited-1/empty)" third
+  assert_matches "$(within cat jobs/edited/diagnosis)" 'second.*broken'
+  assert_contains "$(within cat jobs/edited/usage)" '512 MiB'
 }
