@@ -156,7 +156,7 @@ echo 'sbatch: error: Batch job submission failed: Socket timed out on send/recv 
 exit 1
 END
   wrap squeue <<<"echo >>$GATES/polls; exec \"\$REAL\" \"\$@\""
-  mount_cluster
+  mount_cluster "$FAST_POLL"
   for name in a b c vanished; do submit "$name" <<<"$HELD"; done
   for name in a b c; do assert_once "$name"; done
   unwrap sbatch
@@ -350,7 +350,7 @@ END
   touch ~/{promised,removing,removed}
   FIRST_ID=$(next_id)
   relay_start 10
-  mount_impatient
+  mount_impatient "$FAST_POLL"
   for ((round = 0; round < rounds; round++)); do
     names=("fetch-$((++number))")
     while ((${#names[@]} < burst)); do names+=("${kinds[RANDOM % ${#kinds[@]}]}-$((++number))"); done

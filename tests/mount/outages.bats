@@ -200,7 +200,7 @@ END
 
 # bats test_tags=own_cluster,slow
 @test "a controller or database that is down or hangs ends no job, and what was saved meanwhile is sent once" {
-  mount_impatient
+  mount_impatient "$FAST_POLL"
   start_counter
   follow_counter
   submit held <<<"$HELD"
@@ -238,7 +238,7 @@ END
 @test "a clock that is moved by a year, either way, ends no job and doubles none" {
   use_faulty_machine
   add_gates sbatch
-  mount_cluster
+  mount_cluster "$FAST_POLL"
   start_counter
   follow_counter
   for years in 1 -1; do
@@ -277,7 +277,7 @@ END
 @test "marks that cannot be read do not settle the end of a forgotten job" {
   use_faulty_machine
   wrap stat <<<"echo >>$GATES/looks; [ ! -e $GATES/stalled ] && exec \"\$REAL\" \"\$@\""
-  mount_cluster
+  mount_cluster "$FAST_POLL"
   start_counter
   cat jobs/counter/wait >~/end 3>&- &
   await awk 'END { exit NR < 4 }' "$GATES/looks"

@@ -44,7 +44,7 @@ use_for_twenty_minutes() {
 }
 
 @test "jobs that come and go leave no descriptors or memory behind" {
-  mount_cluster cache_size=8M # the logs that it holds in memory are bounded, and this is soon reached
+  mount_cluster "$FAST_POLL" cache_size=8M # the logs that it holds in memory are bounded, and this is soon reached
   use_a_job 1
   use_a_job 2
   before=$(descriptors)
@@ -56,7 +56,7 @@ use_for_twenty_minutes() {
 # bats test_tags=slow
 @test "departed jobs leave memory though the kernel knows their names, but not one that a program is in" {
   use_faulty_machine
-  mount_cluster
+  mount_cluster "$FAST_POLL"
   for name in seen entered held; do
     submit "$name" <<<"command: echo $name"
     within cat "jobs/$name/wait"

@@ -61,7 +61,7 @@ wait_behind() { # NAME: ~/NAME.end gets what `wait` says
 }
 
 @test "an squeue that fails, says nothing or lists nothing ends no job and no wait" {
-  mount_cluster
+  mount_cluster "$FAST_POLL"
   submit job <<<"command: $(until_there go)"
   submit tasks <<<$'array: 0-2%1\n'"command: $(until_there go)"
   await_status job RUNNING
@@ -127,7 +127,7 @@ wait_behind() { # NAME: ~/NAME.end gets what `wait` says
 # Three jobs end while nothing is mounted, and slurmctld forgets them. Of a fourth, it forgets the first task.
 end_unseen() {
   cluster configure MinJobAge=2
-  mount_cluster
+  mount_cluster "$FAST_POLL"
   submit good <<<$'hold: true\ncommand: echo good'
   submit bad <<<$'hold: true\narray: 0-1\ncommand: exit $((SLURM_ARRAY_TASK_ID * 3))'
   theirs=$(sbatch_elsewhere -J theirs --hold --wrap 'echo theirs')
@@ -138,7 +138,7 @@ end_unseen() {
   unseen=$(sbatch_elsewhere -J unseen --wrap 'echo unseen')
   remote scontrol release "$held"
   await_output "${part}_1" slurm_jobs
-  mount_cluster
+  mount_cluster "$FAST_POLL"
 
   assert_ends jobs/good COMPLETED
   assert_ends jobs/bad FAILED
