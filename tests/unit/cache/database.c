@@ -12,7 +12,8 @@ static char *folder, *path, *warning, *error;
 
 static void shell(const char *command)
 {
-    const char *argv[] = {"/bin/sh", "-ec", command, TESTS_DIR "/mount/journals", NULL};
+    const char *journals = TESTS_DIR "/mount/journals";
+    const char *argv[] = {"/bin/sh", "-ec", command, journals, NULL};
     int status = -1;
     g_spawn_sync(folder, (char **)argv, NULL, 0, NULL, NULL, NULL, NULL, &status, NULL);
     cr_assert_eq(status, 0, "%s", command);
