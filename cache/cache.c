@@ -2,9 +2,12 @@
 
 #include "cache/events.h"
 #include "cache/history.h"
-#include "cache/outbox/parts.h"
-#include "cache/poller/parts.h"
-#include "remote/base/clock.h"
+#include "cache/outbox/outbox.h"
+#include "cache/outbox/send.h"
+#include "cache/poller/catch_up.h"
+#include "cache/poller/marks_watch.h"
+#include "cache/poller/poller.h"
+#include "cache/poller/tracking.h"
 
 #include <malloc.h>
 
@@ -13,21 +16,22 @@ enum {
     LAST_TURNS = 100,
 };
 
-static gboolean spread_news(void *data)
+static void pump(Cache *cache)
 {
-    Cache *cache = data;
-    cache->news_source = 0;
-    watch_pump(cache);
+    poller_pump(cache);
     outbox_pump(cache);
-    cache->hooks.news(cache->hooks.data);
-    return G_SOURCE_REMOVE;
 }
 
-void cache_news(Cache *cache)
+static void store_machines(const Job *job, json_t *document)
 {
-    cache->version++;
-    if (!cache->news_source && !cache->closing)
-        cache->news_source = g_idle_add_full(G_PRIORITY_DEFAULT, spread_news, cache, NULL);
+    submission_store(job, document);
+    tracking_store(job, document);
+}
+
+static void load_machines(Job *job, const json_t *document)
+{
+    submission_load(job, document);
+    tracking_load(job, document);
 }
 
 static void on_news(void *cache)
@@ -41,6 +45,7 @@ static void on_changed(Job *job, void *data)
     if (cache->closing)
         return;
     outbox_notice(cache, job);
+    poller_notice(cache, job);
     cache->hooks.changed(job, cache->hooks.data);
     cache_news(cache);
 }
@@ -65,7 +70,7 @@ static void on_log(Log *log, bool rewritten, void *data)
 {
     Cache *cache = data;
     if (!cache->closing)
-        watch_log_changed(cache, log);
+        marks_watch_log_changed(cache, log, rewritten);
 }
 
 static void on_link(void *data)
@@ -126,9 +131,12 @@ Cache *cache_new(const CacheOptions *options, CacheHooks hooks, char **warning, 
     Cache *cache = g_new0(Cache, 1);
     cache->options = *options;
     cache->hooks = hooks;
+    cache->pump = pump;
+    cache->found = send_found;
     cache->closing = true;
     cache->journal = journal_new(database, on_news, cache);
-    cache->jobs = jobs_new(cache->journal, (TableHooks){on_changed, on_status, on_moved, cache});
+    cache->jobs = jobs_new(
+        cache->journal, (TableHooks){on_changed, on_status, on_moved, store_machines, load_machines, cache});
     if (!cache->jobs) {
         *error = g_strconcat("cannot read the journal ", journal_error(cache->journal), NULL);
         journal_free(cache->journal);
@@ -152,8 +160,9 @@ Cache *cache_new(const CacheOptions *options, CacheHooks hooks, char **warning, 
     cache->details =
         details_new(cache->link, cache->jobs, MAX(options->poll_ms, options->poll_floor_ms), on_news, cache);
     cache->poller = poller_new(cache);
-    cache->history = history_new();
-    cache->watch = watch_new();
+    cache->catch_up = catch_up_new();
+    cache->marks_watch = marks_watch_new();
+    cache->lookups = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     cache->outbox = outbox_new(cache);
     if (*warning)
         events_add(cache, NULL, NULL, "%s", *warning);
@@ -174,13 +183,14 @@ void cache_free(Cache *cache)
         return;
     cache->closing = true;
     g_clear_handle_id(&cache->news_source, g_source_remove);
+    g_clear_handle_id(&cache->timer, g_source_remove);
     g_clear_handle_id(&cache->sweep_source, g_source_remove);
 
     /* Answers that are ready and requests in flight reach their askers here, and may still change jobs. */
     for (int turns = 0; turns < LAST_TURNS && g_main_context_iteration(NULL, FALSE);)
         turns++;
     outbox_stop(cache);
-    watch_free(cache->watch);
+    marks_watch_free(cache->marks_watch);
     link_free(cache->link);
     details_free(cache->details);
     browser_free(cache->browser);
@@ -188,7 +198,8 @@ void cache_free(Cache *cache)
     poller_free(cache->poller);
     outbox_free(cache->outbox);
     journal_free(cache->journal);
-    history_free(cache->history);
+    g_free(cache->catch_up);
+    g_hash_table_unref(cache->lookups);
     jobs_free(cache->jobs);
     g_string_free(cache->events, TRUE);
     g_free(cache->no_accounting);
@@ -210,19 +221,14 @@ const char *cache_slurm_version(Cache *cache)
     return journal_get(cache->journal, "slurm_version");
 }
 
-bool cache_is_connected(Cache *cache)
-{
-    return !cache->closing && link_info(cache->link)->state == LINK_UP;
-}
-
 const char *cache_journal_error(Cache *cache)
 {
     return journal_error(cache->journal);
 }
 
-int cache_flush(Cache *cache, guint64 *ticket)
+int cache_flush(Cache *cache, guint64 *commit_seq)
 {
-    if (!*ticket)
-        *ticket = journal_commit(cache->journal);
-    return journal_reached(cache->journal, *ticket);
+    if (!*commit_seq)
+        *commit_seq = journal_commit(cache->journal);
+    return journal_reached(cache->journal, *commit_seq);
 }

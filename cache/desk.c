@@ -54,21 +54,22 @@ static GPtrArray *files_new(void)
     return g_ptr_array_new_with_free_func((GDestroyNotify)staged_file_free);
 }
 
+static void files_free(void *data)
+{
+    JobFiles *files = data;
+    g_ptr_array_unref(files->layers[LAYER_SUBMITTED]);
+    g_ptr_array_unref(files->layers[LAYER_EDITED]);
+    g_free(files);
+}
+
 static JobFiles *files_of(Job *job)
 {
     if (!job->files) {
-        job->files = g_new0(JobFiles, 1);
+        job->files = job_attach(job, "files", sizeof(JobFiles), files_free);
         job->files->layers[LAYER_SUBMITTED] = files_new();
         job->files->layers[LAYER_EDITED] = files_new();
     }
     return job->files;
-}
-
-void desk_free(JobFiles *files)
-{
-    g_ptr_array_unref(files->layers[LAYER_SUBMITTED]);
-    g_ptr_array_unref(files->layers[LAYER_EDITED]);
-    g_free(files);
 }
 
 static GPtrArray *layer_files(const Job *job, Layer layer)
@@ -246,7 +247,7 @@ static void note_use(Jobs *jobs, Job *job)
     files_of(job)->used_at = clock_now();
     g_hash_table_add(jobs->holding_content, job_ref(job));
     if (!jobs->trim_source)
-        jobs->trim_source = g_timeout_add(TRIM_MS, trim, jobs);
+        jobs->trim_source = clock_timer(TRIM_MS, trim, jobs);
 }
 
 void desk_keep_loaded_if(Jobs *jobs, bool (*needs_content)(Job *job, void *data), void *data)
@@ -338,7 +339,7 @@ static void take_names(GArray *rows, void *data)
 
 int desk_load_names(Jobs *jobs, Job *job)
 {
-    job->ledger->used_at = clock_now();
+    job->used_at = clock_now();
     if (job->notes)
         return 0;
     int error = check_read(files_of(job));

@@ -14,12 +14,13 @@
 
 /* A draft with no files. */
 Job *desk_new_draft(Jobs *jobs, const char *dir);
-void desk_free(struct JobFiles *files);
 
-/* 0 once the names, modes and sizes of the job's files, its spec and its `notes` are read from the journal.
+/*
+ * 0 once the names, modes and sizes of the job's files, its spec and its `notes` are read from the journal.
  */
 int desk_load_names(Jobs *jobs, Job *job);
-/* A job's content is not unloaded while `needs_content` (or NULL) says that it will be used without a load.
+/*
+ * A job's content is not unloaded while `needs_content` (or NULL) says that it will be used without a load.
  */
 void desk_keep_loaded_if(Jobs *jobs, bool (*needs_content)(Job *job, void *data), void *data);
 guint64 desk_file_size(const StagedFile *file);

@@ -1,8 +1,5 @@
 #include "cache/events.h"
 
-#include "cache/table.h"
-#include "remote/base/work.h"
-
 #include <string.h>
 
 #define KEPT_LINES 2000

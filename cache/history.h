@@ -1,7 +1,7 @@
 /* Jobs that have left jobs/, from the journal and from sacct. See cache/ready.h. */
 #pragma once
 
-#include "cache/cache.h"
+#include "cache/context.h"
 
 /* The days that are known to hold a job, in order. The array is the caller's; it borrows. */
 GPtrArray *history_days(Cache *cache);
@@ -24,13 +24,5 @@ Job *history_peek_id(Cache *cache, const char *text, int *task);
 /* For `refresh`: what sacct has said holds no longer. */
 void history_expire(Cache *cache);
 
-/* The rest is for cache/ alone. */
-struct History *history_new(void);
-void history_free(struct History *history);
+/* Forgets old look-ups. */
 void history_sweep(Cache *cache);
-/* Whether a job from elsewhere has been over for longer than `keep`. */
-bool history_is_due(Cache *cache, const Job *job);
-/* `previous` is when squeue answered before this time, in seconds since 1970. */
-void history_after_poll(Cache *cache, gint64 previous);
-/* Whether jobs that ended while nobody looked are about to appear. */
-bool history_is_catching_up(Cache *cache);

@@ -1,11 +1,8 @@
 #include "cache/job.h"
 
-#include "cache/desk.h"
-#include "cache/ledger.h"
-
 #include <string.h>
 
-void attempt_free(Attempt *attempt)
+static void attempt_free(Attempt *attempt)
 {
     g_free(attempt->nodes);
     g_free(attempt->cause);
@@ -19,7 +16,6 @@ Job *job_new(void)
     job->warnings = g_ptr_array_new_with_free_func(g_free);
     job->attempts = g_ptr_array_new_with_free_func((GDestroyNotify)attempt_free);
     job->events = g_string_new(NULL);
-    job->ledger = g_new0(JobLedger, 1);
     return job;
 }
 
@@ -38,18 +34,18 @@ Job *job_ref(Job *job)
     return job;
 }
 
-static void ledger_free(JobLedger *ledger)
+void *job_attach(Job *job, const char *name, size_t size, GDestroyNotify release)
 {
-    g_clear_pointer(&ledger->dirty_tasks, g_hash_table_unref);
-    ranges_free(ledger->missing);
-    g_free(ledger->day);
-    g_free(ledger->after_ids);
-    g_free(ledger);
+    void *part = g_malloc0(size);
+    g_datalist_set_data_full(&job->attached, name, part, release);
+    return part;
 }
 
 static void job_free(Job *job)
 {
     g_free(job->dir);
+    g_free(job->day);
+    g_free(job->after_ids);
     g_free(job->error);
     g_free(job->notice);
     g_free(job->transfer);
@@ -62,9 +58,9 @@ static void job_free(Job *job)
     g_string_free(job->events, TRUE);
     g_clear_pointer(&job->tasks, g_hash_table_unref);
     g_clear_pointer(&job->groups, g_ptr_array_unref);
-    g_clear_pointer(&job->files, desk_free);
+    g_clear_pointer(&job->dirty_tasks, g_hash_table_unref);
     g_clear_pointer(&job->notes, g_hash_table_unref);
-    ledger_free(job->ledger);
+    g_datalist_clear(&job->attached);
     g_free(job);
 }
 
@@ -104,15 +100,19 @@ bool job_is_draft(const Job *job)
     return job->stage == STAGE_DRAFT || job->stage == STAGE_REJECTED;
 }
 
+bool job_is_submitting(const Job *job)
+{
+    return job->stage == STAGE_RECORDING || job->stage == STAGE_SUBMITTING;
+}
+
 const char *job_status(const Job *job, int task)
 {
-    if (job->stage == STAGE_DRAFT)
-        return "DRAFT";
-    if (job->stage == STAGE_REJECTED)
-        return "REJECTED";
-    /* SUBMITTING is a promise, so it shows only once it would survive a crash. */
-    if (job->stage == STAGE_SUBMITTING)
-        return job->ledger->intent ? "DRAFT" : "SUBMITTING";
+    static const char *const words[] = {[STAGE_DRAFT] = "DRAFT",
+                                        [STAGE_REJECTED] = "REJECTED",
+                                        [STAGE_RECORDING] = "DRAFT",
+                                        [STAGE_SUBMITTING] = "SUBMITTING"};
+    if (job->stage < STAGE_SUBMITTED)
+        return words[job->stage];
     const Record *record = job_record(job, task);
     return record && record->state ? record->state : "UNKNOWN";
 }
@@ -124,7 +124,7 @@ bool job_has_ended(const Job *job, int task)
     const char *state = job_status(job, task);
     if (task != NO_TASK && (g_str_equal(state, "COMPLETED") || g_str_equal(state, "FAILED")))
         return true;
-    return !job->ledger->unconfirmed && (state_is_final(state) || g_str_equal(state, "UNKNOWN"));
+    return !job->provisional && (state_is_final(state) || g_str_equal(state, "UNKNOWN"));
 }
 
 bool job_is_live(const Job *job)
@@ -236,8 +236,8 @@ char *job_path(const Job *job, int task)
 
 char *job_day(const Job *job)
 {
-    if (job->ledger->day)
-        return g_strdup(job->ledger->day);
+    if (job->day)
+        return g_strdup(job->day);
     char *day = text_time(job->first_submitted ? job->first_submitted : job->created);
     day[strlen("2026-12-25")] = '\0';
     return day;

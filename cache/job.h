@@ -7,7 +7,8 @@
 typedef enum {
     STAGE_DRAFT,
     STAGE_REJECTED,
-    STAGE_SUBMITTING, /* the intent is in the journal */
+    STAGE_RECORDING,  /* saved, but not on the disk yet: it still reads as a draft */
+    STAGE_SUBMITTING, /* on the disk, and so promised */
     STAGE_SUBMITTED,  /* Slurm has or had it: `record` is set */
     STAGE_LOST,       /* nobody can tell whether sbatch took it */
 } JobStage;
@@ -18,6 +19,16 @@ typedef enum {
     PLACE_NOWHERE, /* a draft that was removed */
 } JobPlace;
 
+/* What the outbox has yet to do for a job, besides submitting it. The journal holds these numbers. */
+typedef enum {
+    OWED_CANCEL = 1 << 0,        /* it was removed while its submission was open, so it must not run */
+    OWED_RETARGET = 1 << 1,      /* a job that it is `after` was replaced, and Slurm has not been told */
+    OWED_SECRETS = 1 << 2,       /* its file of secrets is to be removed once it has ended */
+    OWED_IMPORT_REPORT = 1 << 3, /* then, too, `events` is to say if the import of its image failed */
+    OWED_FETCH = 1 << 4,         /* and its results are to be fetched */
+    OWED_SEARCH = 1 << 5,        /* it is lost, and may yet turn up in Slurm's records */
+} Owed;
+
 /* An earlier attempt of a requeued job or task. */
 typedef struct {
     int task, restart;
@@ -27,39 +38,53 @@ typedef struct {
 
 typedef struct Job Job;
 
-/* Counted references. Only cache/ writes the fields. */
+/* Counted references. Anybody may read the fields; each group has one writer. */
 struct Job {
+    /* The table's. */
     int references;
     gint64 key; /* the journal's, never reused */
     char *dir;  /* the name in jobs/ */
     JobPlace place;
-    JobStage stage;
-    bool foreign; /* submitted some other way */
-    bool protected;
-    gint64 created, changed; /* seconds since 1970; `changed` is the last change of status */
-    gint64 first_submitted;  /* Slurm resets its own on a requeue */
+    char *day;               /* fixed when it enters history/ */
+    gint64 changed;          /* the last change of status, in seconds since 1970 */
+    const char *last_status; /* interned for good */
+    gint64 used_at;
+    Job *successor;          /* the job that took over its directory */
+    gint64 replaces;         /* the key of the job whose directory it took over, or 0 */
+    GHashTable *dirty_tasks; /* the numbers of the tasks to write at the next commit, or NULL */
+    GHashTable *notes;       /* name -> GBytes: what was fetched about it and is kept; NULL until loaded */
+    GString *events;         /* its lines of the mount's events */
 
+    /* The outbox's. The poller sets `stage` and `warnings` only in a job from elsewhere, as it makes it. */
+    JobStage stage;
+    unsigned owed; /* a set of Owed */
+    bool protected;
+    gint64 created; /* in seconds since 1970 */
     Plan *plan;     /* once saved; NULL for a foreign job. A draft has one after a dry run. */
-    char *error;    /* why it is STAGE_REJECTED */
+    char *error;    /* why it is STAGE_REJECTED, or is about to be */
     char *notice;   /* a dry run's estimate, or why a submission still waits */
     char *transfer; /* the progress of a sync or fetch, or how the last fetch ended */
     char *commit;   /* of the synced project */
     bool dirty_tree;
     GPtrArray *warnings; /* of char *, besides the plan's */
-    GString *events;     /* its lines of the mount's events */
+    char *after_ids;     /* each id that its `after` has ever stood for, as ":12:15:"; or NULL */
 
-    /* For an array or a heterogeneous job, a summary: its state, the first start and the last end. */
-    Record *record;
+    /* The poller's. */
+    bool foreign;           /* submitted some other way */
+    bool provisional;       /* its state may read as an end, yet Slurm may still say otherwise */
+    gint64 first_submitted; /* Slurm resets its own on a requeue */
+    gint64 earliest;        /* the earliest submission time that Slurm has told, on its clock; else 0 */
+    Record *record;         /* for an array or a heterogeneous job, its state, first start and last end */
     GHashTable *tasks;   /* task number -> Record, for tasks with a row of their own; NULL for a single job */
     GPtrArray *groups;   /* of Record, for the other tasks; disjoint from each other and from `tasks` */
     Ranges *all_tasks;   /* the union of both */
     GPtrArray *attempts; /* of Attempt, oldest first */
 
-    struct JobFiles *files; /* spec.yaml and what lies beside it: see cache/desk.h */
-    GHashTable *notes;      /* name -> GBytes: what was fetched about it and is kept; NULL until loaded */
-
-    Job *successor;           /* the job that took over its directory */
-    struct JobLedger *ledger; /* the cache's own bookkeeping */
+    /* Each is private to the module of its name, and NULL until that has called job_attach(). */
+    struct Submission *submission;
+    struct Tracking *tracking;
+    struct JobFiles *files;
+    GData *attached;
 };
 
 /* A draft that is in no table. */
@@ -67,6 +92,10 @@ Job *job_new(void);
 Job *job_ref(Job *job);
 void job_unref(Job *job);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Job, job_unref)
+/* Zeroed memory that lives as long as the job, or until other memory is attached under that name. */
+void *job_attach(Job *job, const char *name, size_t size, GDestroyNotify release);
+/* Gives a job the empty `tasks`, `groups` and `all_tasks` of an array. */
+void job_expect_tasks(Job *job);
 
 /* Each of these is about one task, or with NO_TASK about the whole job. */
 
@@ -95,6 +124,8 @@ const char *job_workdir(const Job *job);
 
 /* Whether it is a draft, rejected or not: nothing of it is on its way to Slurm. */
 bool job_is_draft(const Job *job);
+/* Whether it is on that way. */
+bool job_is_submitting(const Job *job);
 /* Whether it is neither a draft nor over. */
 bool job_is_live(const Job *job);
 /* Whether it has run at some time, so that a file at its log's path is its own. */

@@ -57,9 +57,9 @@ static void index_place(Jobs *jobs, Job *job)
     if (job->place == PLACE_JOBS)
         g_hash_table_insert(jobs->by_name, g_strdup(job->dir), job);
     if (job->place == PLACE_HISTORY) {
-        if (!job->ledger->day)
-            job->ledger->day = job_day(job);
-        g_hash_table_insert(table_day(jobs, job->ledger->day)->by_name, job_history_name(job), job);
+        if (!job->day)
+            job->day = job_day(job);
+        g_hash_table_insert(table_day(jobs, job->day)->by_name, job_history_name(job), job);
     }
     forget_lists(jobs);
 }
@@ -69,7 +69,7 @@ static void unindex_place(Jobs *jobs, Job *job)
     remove_if(jobs->by_name, job->dir, job);
     if (job->place == PLACE_HISTORY) {
         g_autofree char *name = job_history_name(job);
-        remove_if(table_day(jobs, job->ledger->day)->by_name, name, job);
+        remove_if(table_day(jobs, job->day)->by_name, name, job);
     }
     forget_lists(jobs);
 }
@@ -82,7 +82,7 @@ static void index_slurm(Jobs *jobs, Job *job)
             (holder->first_submitted == job->first_submitted && holder->key < job->key))
             g_hash_table_insert(jobs->by_id, GUINT_TO_POINTER(job->record->id), job);
     }
-    if (job->stage == STAGE_SUBMITTING || job->stage == STAGE_LOST)
+    if (!job->record && job_is_open(job))
         g_hash_table_insert(jobs->by_stage, g_path_get_basename(job->plan->stage), job_ref(job));
     else if (job->plan && job->plan->stage && g_hash_table_size(jobs->by_stage))
         g_hash_table_remove(jobs->by_stage, strrchr(job->plan->stage, '/') + 1);
@@ -90,8 +90,8 @@ static void index_slurm(Jobs *jobs, Job *job)
 
 void table_index(Jobs *jobs, Job *job)
 {
-    job->ledger->used_at = clock_now();
-    job->ledger->last_status = g_intern_string(job_status(job, NO_TASK));
+    job->used_at = clock_now();
+    job->last_status = g_intern_string(job_status(job, NO_TASK));
     g_tree_insert(jobs->by_key, &job->key, job);
     index_place(jobs, job);
     index_slurm(jobs, job);
@@ -116,11 +116,7 @@ void jobs_store(Jobs *jobs, Job *job)
 
 bool job_is_open(const Job *job)
 {
-    const JobLedger *ledger = job->ledger;
-    if (job->stage == STAGE_SUBMITTED)
-        return !job_has_ended(job, NO_TASK) || ledger->needs_fetch || ledger->holds_secrets ||
-               ledger->withdrawn;
-    return job->stage == STAGE_SUBMITTING || job->stage == STAGE_LOST;
+    return job_is_live(job) || job->owed;
 }
 
 static void enter(Jobs *jobs, Job *job)
@@ -142,14 +138,14 @@ void jobs_touch(Jobs *jobs, Job *job)
 {
     if (jobs_by_key(jobs, job->key) != job)
         return;
-    const char *previous = job->ledger->last_status;
-    /* While its intent is being committed it reads as a draft, which is no change to announce. */
-    if (!job->ledger->intent)
-        job->ledger->last_status = g_intern_string(job_status(job, NO_TASK));
-    job->ledger->used_at = clock_now();
+    const char *previous = job->last_status;
+    /* A save that is being recorded, and a submission that was withdrawn, only pass through DRAFT. */
+    bool passing = job->stage == STAGE_RECORDING || (job_is_draft(job) && job->place == PLACE_NOWHERE);
+    job->last_status = g_intern_string(job_status(job, NO_TASK));
+    job->used_at = clock_now();
     index_slurm(jobs, job);
     jobs_store(jobs, job);
-    if (previous != job->ledger->last_status) {
+    if (previous != job->last_status && !passing) {
         job->changed = clock_epoch();
         jobs->hooks.status(job, previous, jobs->hooks.data);
     }
@@ -159,13 +155,6 @@ void jobs_touch(Jobs *jobs, Job *job)
         table_erase_files(jobs, job);
         table_unindex(jobs, job);
     }
-}
-
-void jobs_touch_task(Job *job, int task)
-{
-    if (!job->ledger->dirty_tasks)
-        job->ledger->dirty_tasks = g_hash_table_new(NULL, NULL);
-    g_hash_table_add(job->ledger->dirty_tasks, GINT_TO_POINTER(task));
 }
 
 void jobs_move(Jobs *jobs, Job *job, JobPlace place, const char *dir)
@@ -181,12 +170,37 @@ void jobs_move(Jobs *jobs, Job *job, JobPlace place, const char *dir)
     jobs_touch(jobs, job);
 }
 
+char *jobs_free_name(Jobs *jobs, const char *name, guint32 id)
+{
+    g_autofree char *component = text_component(name, 200);
+    char *dir = g_strdup_printf("%s-%u", component, id);
+
+    for (int copy = 2; jobs_by_name(jobs, dir); copy++) {
+        g_free(dir);
+        dir = g_strdup_printf("%s.%d-%u", component, copy, id);
+    }
+    return dir;
+}
+
+void jobs_relist(Jobs *jobs, Job *job)
+{
+    g_autofree char *dir =
+        jobs_free_name(jobs, job->record->name ? job->record->name : job->dir, job->record->id);
+    g_clear_pointer(&job->successor, job_unref);
+    jobs_move(jobs, job, PLACE_JOBS, dir);
+}
+
+gint64 jobs_archived_at(Jobs *jobs, guint32 id)
+{
+    return (gint64)GPOINTER_TO_SIZE(g_hash_table_lookup(jobs->archived, GUINT_TO_POINTER(id)));
+}
+
 Job *jobs_succeed(Jobs *jobs, Job *job)
 {
     Job *next = job_new();
     next->dir = g_strdup(job->dir);
     next->protected = job->protected;
-    next->ledger->replaces = job->key;
+    next->replaces = job->key;
     g_string_assign(next->events, job->events->str);
 
     unindex_place(jobs, job);
@@ -194,7 +208,7 @@ Job *jobs_succeed(Jobs *jobs, Job *job)
     job->successor = job_ref(next);
     index_place(jobs, job);
     enter(jobs, next);
-    next->ledger->last_status = job->ledger->last_status;
+    next->last_status = job->last_status;
     table_pass_files(jobs, job, next);
     jobs->hooks.moved(job, PLACE_JOBS, jobs->hooks.data);
     jobs_touch(jobs, job);
@@ -253,10 +267,10 @@ void jobs_evict(Jobs *jobs, void (*leaving)(Job *job, void *data), void *data)
     for (guint i = 0; i < known->len; i++) {
         Job *job = known->pdata[i];
         if (job->place != PLACE_HISTORY || job->references > 1 || job_is_open(job) ||
-            now - job->ledger->used_at < JOB_UNUSED_AFTER)
+            now - job->used_at < JOB_UNUSED_AFTER)
             continue;
         leaving(job, data);
-        table_day(jobs, job->ledger->day)->whole = false;
+        table_day(jobs, job->day)->evicted_at = now;
         table_unindex(jobs, job);
     }
 }

@@ -1,8 +1,5 @@
-subdir('outbox')
-subdir('logs')
-subdir('details')
-sources += files('job.c')
-sources += files('marks.c')
-sources += files('cache.c', 'desk.c', 'events.c', 'history.c', 'jobs.c', 'store.c')
-subdir('journal')
-subdir('poller')
+foreach folder : ['outbox', 'poller', 'details', 'logs', 'jobs', 'journal']
+  subdir(folder)
+endforeach
+sources += files('cache.c', 'context.c', 'events.c', 'history.c', 'question.c')
+sources += files('job.c', 'marks.c', 'desk.c', 'jobs.c', 'store.c')

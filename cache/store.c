@@ -13,14 +13,13 @@
 
 static void note_archived(Jobs *jobs, gint64 id, gint64 submitted)
 {
-    void *key = GUINT_TO_POINTER(id);
-    gsize known = GPOINTER_TO_SIZE(g_hash_table_lookup(jobs->archived, key));
-    g_hash_table_insert(jobs->archived, key, GSIZE_TO_POINTER(MAX(known, (gsize)submitted)));
+    gint64 latest = MAX(jobs_archived_at(jobs, id), submitted);
+    g_hash_table_insert(jobs->archived, GUINT_TO_POINTER(id), GSIZE_TO_POINTER(latest));
 }
 
 static void store_tasks(Jobs *jobs, Job *job)
 {
-    g_autoptr(GHashTable) dirty = g_steal_pointer(&job->ledger->dirty_tasks);
+    g_autoptr(GHashTable) dirty = g_steal_pointer(&job->dirty_tasks);
     GHashTableIter iter;
     void *task;
 
@@ -45,8 +44,8 @@ static void store_job(Jobs *jobs, Job *job)
     }
     gint64 active = job->place == PLACE_JOBS || job_is_open(job);
     gint64 id = job->record ? job->record->id : 0, submitted = job->record ? job->record->submitted : 0;
-    const char *day = job->place == PLACE_HISTORY ? job->ledger->day : NULL;
-    char *text = document_write(job);
+    const char *day = job->place == PLACE_HISTORY ? job->day : NULL;
+    char *text = document_write(job, jobs->hooks.store);
 
     journal_write(jobs->journal, slot, "REPLACE INTO jobs VALUES(?, ?, ?, ?, ?, ?)", "iitiit", job->key,
                   active, day, id, submitted, text);
@@ -71,9 +70,7 @@ void table_store(void *data)
 typedef struct {
     Jobs *jobs;
     GHashTable *loaded; /* the keys that this reading brought in */
-    Day *day;
-    void (*done)(void *data);
-    void *data;
+    Question *question;
 } Reading;
 
 static void load_row(Row *row, void *data)
@@ -82,9 +79,8 @@ static void load_row(Row *row, void *data)
     gint64 key = row->cells[0].number, task = row->cells[1].number;
     Job *job = jobs_by_key(reading->jobs, key);
 
-    if (task < 0 && !job && (job = document_read(row->cells[2].bytes))) {
+    if (task < 0 && !job && (job = document_read(row->cells[2].bytes, reading->jobs->hooks.load))) {
         job->key = key;
-        job->ledger->recovered = true;
         table_index(reading->jobs, job);
         g_hash_table_add(reading->loaded, job);
     } else if (task >= 0 && job && job->tasks && g_hash_table_contains(reading->loaded, job)) {
@@ -126,38 +122,36 @@ static void recalled(GArray *rows, void *data)
     reading->loaded = loaded;
     for (guint i = 0; rows && i < rows->len; i++)
         load_row(&g_array_index(rows, Row, i), reading);
-    if (reading->day) {
-        reading->day->loading = false;
-        reading->day->whole = true;
-    }
-    if (reading->done)
-        reading->done(reading->data);
+    question_answer(reading->question, rows ? 0 : -EIO);
 }
 
-int jobs_recall_day(Jobs *jobs, const char *name)
+static Reading *reading_new(Jobs *jobs, Question *question)
+{
+    Reading *reading = g_new(Reading, 1);
+    *reading = (Reading){.jobs = jobs, .question = question};
+    return reading;
+}
+
+int jobs_recall_day(Jobs *jobs, const char *name, gint64 since)
 {
     Day *day = g_hash_table_lookup(jobs->days, name);
-    if (!day || day->whole)
-        return 0;
-    if (!day->loading) {
-        Reading reading = {.jobs = jobs, .day = day};
-        day->loading = true;
-        journal_read(jobs->journal, recalled, g_memdup2(&reading, sizeof reading), JOBS_WHERE("day = ?1"),
-                     "t", name);
+    if (!day || question_serves(&day->read, since, G_MAXINT64, day->evicted_at))
+        return day ? day->read.error : 0;
+    if (!day->read.running) {
+        question_ask(&day->read);
+        journal_read(jobs->journal, recalled, reading_new(jobs, &day->read), JOBS_WHERE("day = ?1"), "t",
+                     name);
     }
     return NOT_YET;
 }
 
-void jobs_recall_id(Jobs *jobs, guint32 id, void (*done)(void *data), void *data)
+void jobs_recall_id(Jobs *jobs, guint32 id, Question *question)
 {
-    Reading reading = {.jobs = jobs, .done = done, .data = data};
-    journal_read(jobs->journal, recalled, g_memdup2(&reading, sizeof reading), JOBS_WHERE("id = ?1"), "i",
+    journal_read(jobs->journal, recalled, reading_new(jobs, question), JOBS_WHERE("id = ?1"), "i",
                  (gint64)id);
 }
 
-void jobs_recall_key(Jobs *jobs, gint64 key, void (*done)(void *data), void *data)
+void jobs_recall_key(Jobs *jobs, gint64 key, Question *question)
 {
-    Reading reading = {.jobs = jobs, .done = done, .data = data};
-    journal_read(jobs->journal, recalled, g_memdup2(&reading, sizeof reading), JOBS_WHERE("key = ?1"), "i",
-                 key);
+    journal_read(jobs->journal, recalled, reading_new(jobs, question), JOBS_WHERE("key = ?1"), "i", key);
 }

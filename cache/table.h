@@ -3,12 +3,15 @@
 
 #include "cache/jobs.h"
 #include "cache/journal/journal.h"
-#include "cache/ledger.h"
+#include "cache/question.h"
 
 typedef struct {
     void (*changed)(Job *job, void *data);
     void (*status)(Job *job, const char *previous, void *data);
     void (*moved)(Job *job, JobPlace from, void *data);
+    /* For what the modules above the table keep in a job's document. */
+    void (*store)(const Job *job, json_t *document);
+    void (*load)(Job *job, const json_t *document);
     void *data;
 } TableHooks;
 
@@ -34,7 +37,8 @@ struct Jobs {
 
 typedef struct {
     GHashTable *by_name; /* its jobs that are in memory */
-    bool whole, loading;
+    Question read;       /* of the others, from the journal */
+    gint64 evicted_at;   /* when one last left memory */
 } Day;
 
 /* Reads the jobs that are listed or still owed something. NULL if the journal cannot be read. */
@@ -48,19 +52,26 @@ void jobs_add(Jobs *jobs, Job *job);
 void jobs_touch(Jobs *jobs, Job *job);
 /* Only stores it. */
 void jobs_store(Jobs *jobs, Job *job);
-void jobs_touch_task(Job *job, int task);
 /* `dir` is NULL to keep the name. A job that is nowhere and owed nothing leaves the journal. */
 void jobs_move(Jobs *jobs, Job *job, JobPlace place, const char *dir);
 /* Gives an ended job's directory to a new draft with the same files, and moves the job to history/. */
 Job *jobs_succeed(Jobs *jobs, Job *job);
 
+/* Brings a job that turns out to be live back into jobs/, as NAME-ID. */
+void jobs_relist(Jobs *jobs, Job *job);
+/* NAME-ID, or a variant of it that no directory in jobs/ has. */
+char *jobs_free_name(Jobs *jobs, const char *name, guint32 id);
+/* The latest submission time of a job with that id in the journal's history; 0 if it has none. */
+gint64 jobs_archived_at(Jobs *jobs, guint32 id);
+
 /* Whether the mount must go on polling it or acting for it. */
 bool job_is_open(const Job *job);
 
-/* Brings jobs of history/ back into memory: 0 once they are. */
-int jobs_recall_day(Jobs *jobs, const char *name);
-void jobs_recall_id(Jobs *jobs, guint32 id, void (*done)(void *data), void *data);
-void jobs_recall_key(Jobs *jobs, gint64 key, void (*done)(void *data), void *data);
+/* Brings jobs of history/ back into memory: 0 once they are, or -EIO. */
+int jobs_recall_day(Jobs *jobs, const char *name, gint64 since);
+/* The same, answering `question`. */
+void jobs_recall_id(Jobs *jobs, guint32 id, Question *question);
+void jobs_recall_key(Jobs *jobs, gint64 key, Question *question);
 /* Drops from memory what history/ holds and nobody has used for a while. */
 void jobs_evict(Jobs *jobs, void (*leaving)(Job *job, void *data), void *data);
 

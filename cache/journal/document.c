@@ -1,7 +1,5 @@
 #include "cache/journal/document.h"
 
-#include "cache/ledger.h"
-
 #include <stddef.h>
 
 /* Names are the stored format: a later release may add to them, and must go on reading these. */
@@ -23,22 +21,11 @@ static const Field job_fields[] = {
     {"transfer", 't', offsetof(Job, transfer)},
     {"commit", 't', offsetof(Job, commit)},
     {"dirty_tree", 'f', offsetof(Job, dirty_tree)},
-    {NULL},
-};
-
-static const Field ledger_fields[] = {
-    {"unconfirmed", 'f', offsetof(JobLedger, unconfirmed)},
-    {"wants_account", 'f', offsetof(JobLedger, wants_account)},
-    {"withdrawn", 'f', offsetof(JobLedger, withdrawn)},
-    {"needs_sync", 'f', offsetof(JobLedger, needs_sync)},
-    {"needs_fetch", 'f', offsetof(JobLedger, needs_fetch)},
-    {"holds_secrets", 'f', offsetof(JobLedger, holds_secrets)},
-    {"unsent", 'f', offsetof(JobLedger, unsent)},
-    {"needs_retarget", 'f', offsetof(JobLedger, needs_retarget)},
-    {"replaces", 'n', offsetof(JobLedger, replaces)},
-    {"after_ids", 't', offsetof(JobLedger, after_ids)},
-    {"earliest", 'n', offsetof(JobLedger, earliest)},
-    {"day", 't', offsetof(JobLedger, day)},
+    {"unconfirmed", 'f', offsetof(Job, provisional)},
+    {"replaces", 'n', offsetof(Job, replaces)},
+    {"after_ids", 't', offsetof(Job, after_ids)},
+    {"earliest", 'n', offsetof(Job, earliest)},
+    {"day", 't', offsetof(Job, day)},
     {NULL},
 };
 
@@ -50,7 +37,8 @@ static const Field attempt_fields[] = {
     {NULL},
 };
 
-static const char *const stages[] = {"draft", "rejected", "submitting", "submitted", "lost", NULL};
+static const char *const stages[] = {"draft",     "rejected", "submitting", "submitting",
+                                     "submitted", "lost",     NULL};
 static const char *const places[] = {"jobs", "history", "nowhere", NULL};
 
 static void write_fields(json_t *json, const Field *fields, const void *object)
@@ -150,12 +138,13 @@ static json_t *parse(GBytes *text)
     return data ? json_loadb(data, size, 0, NULL) : NULL;
 }
 
-char *document_write(const Job *job)
+char *document_write(const Job *job, void (*more)(const Job *job, json_t *document))
 {
     json_t *json = json_pack("{ssss}", "stage", stages[job->stage], "place", places[job->place]);
 
     write_fields(json, job_fields, job);
-    write_fields(json, ledger_fields, job->ledger);
+    json_object_set_new(json, "owed", json_integer(job->owed));
+    more(job, json);
     write_list(json, "warnings", job->warnings, write_text);
     write_list(json, "attempts", job->attempts, write_attempt);
     write_list(json, "groups", job->groups, write_record);
@@ -191,7 +180,22 @@ static void read_tasks(const json_t *json, Job *job)
     read_list(json, "groups", job->groups, read_record);
 }
 
-Job *document_read(GBytes *text)
+/* Format 1 had a flag for some of what is owed, and left the rest to be worked out. */
+static unsigned read_owed(const json_t *json, const Job *job)
+{
+    static const char *const flags[] = {"withdrawn", "needs_retarget", "holds_secrets", "", "needs_fetch"};
+    unsigned owed = (unsigned)json_integer_value(json_object_get(json, "owed"));
+
+    if (json_object_get(json, "owed") || job_is_draft(job) || !job->plan)
+        return owed;
+    for (size_t bit = 0; bit < G_N_ELEMENTS(flags); bit++)
+        owed |= json_is_true(json_object_get(json, flags[bit])) << bit;
+    if (job->stage == STAGE_LOST)
+        owed |= OWED_SEARCH | OWED_SECRETS;
+    return owed | (job->record && job->plan->image && job->place == PLACE_JOBS ? OWED_IMPORT_REPORT : 0);
+}
+
+Job *document_read(GBytes *text, void (*more)(Job *job, const json_t *document))
 {
     g_autoptr(json_t) json = parse(text);
     int stage = word_index(json, "stage", stages), place = word_index(json, "place", places);
@@ -199,10 +203,9 @@ Job *document_read(GBytes *text)
         return NULL;
 
     g_autoptr(Job) job = job_new();
-    job->stage = stage;
+    job->stage = stage == STAGE_RECORDING ? STAGE_SUBMITTING : stage;
     job->place = place;
     read_fields(json, job_fields, job);
-    read_fields(json, ledger_fields, job->ledger);
     read_list(json, "warnings", job->warnings, read_text);
     read_list(json, "attempts", job->attempts, read_attempt);
     read_tasks(json, job);
@@ -213,9 +216,11 @@ Job *document_read(GBytes *text)
     if (json_object_get(json, "record"))
         job->record = record_from_json(json_object_get(json, "record"));
 
-    bool whole = job->dir && (job->stage != STAGE_SUBMITTED || job->record) &&
-                 ((job->stage != STAGE_SUBMITTING && job->stage != STAGE_LOST) || job->plan);
-    return whole ? g_steal_pointer(&job) : NULL;
+    if (!job->dir || (job->stage == STAGE_SUBMITTED ? !job->record : !job_is_draft(job) && !job->plan))
+        return NULL;
+    job->owed = read_owed(json, job);
+    more(job, json);
+    return g_steal_pointer(&job);
 }
 
 char *document_write_task(const Record *record)

@@ -1,9 +1,10 @@
-#include "cache/outbox/parts.h"
+#include "cache/outbox/after.h"
 
 #include "cache/events.h"
 #include "cache/history.h"
-#include "cache/poller/parts.h"
-#include "remote/base/work.h"
+#include "cache/outbox/submission.h"
+#include "cache/poller/poller.h"
+#include "cache/poller/tracking.h"
 
 #include <string.h>
 
@@ -56,15 +57,18 @@ static void add_term(GString *terms, const char *kind, const char *id)
     g_string_append_printf(terms, "%s%s%s%s", terms->len ? "," : "", kind, *id ? ":" : "", id);
 }
 
-/* Slurm refuses or ignores a dependency on a job that it has forgotten, so only one seen just now is passed
- * on. */
+/*
+ * Slurm refuses or ignores a dependency on a job that it has forgotten, so only one seen just now is passed
+ * on.
+ */
 static int await_fresh(Cache *cache, Job *earlier)
 {
     if (!poller_is_fresh(cache, earlier)) {
         poller_hurry(cache);
         return NOT_YET;
     }
-    return earlier->ledger->missing_since && earlier->ledger->absent ? NOT_YET : 0;
+    return tracking_facts(earlier)->state != TRACKING_LISTED && tracking_lacks(earlier, NO_TASK) ? NOT_YET
+                                                                                                 : 0;
 }
 
 static int find_earlier(Cache *cache, const After *after, gint64 since, Job **earlier, int *task)
@@ -79,15 +83,15 @@ static int find_earlier(Cache *cache, const After *after, gint64 since, Job **ea
 static bool stands_for_after(const Job *job, guint32 id)
 {
     g_autofree char *entry = g_strdup_printf(":%u:", id);
-    return job->ledger->after_ids && strstr(job->ledger->after_ids, entry);
+    return job->after_ids && strstr(job->after_ids, entry);
 }
 
 static void note_after_id(Cache *cache, Job *job, guint32 id)
 {
     if (stands_for_after(job, id))
         return;
-    g_autofree char *known = job->ledger->after_ids;
-    job->ledger->after_ids = g_strdup_printf("%s%u:", known ? known : ":", id);
+    g_autofree char *known = job->after_ids;
+    job->after_ids = g_strdup_printf("%s%u:", known ? known : ":", id);
     jobs_store(cache->jobs, job);
 }
 
@@ -101,7 +105,7 @@ static bool waits_for(Cache *cache, Job *start, const Job *job)
         const Job *next = reached->pdata[i];
         if (next == job)
             return true;
-        for (guint a = 0; next->stage == STAGE_SUBMITTING && a < next->plan->after->len; a++) {
+        for (guint a = 0; job_is_submitting(next) && a < next->plan->after->len; a++) {
             Job *earlier = jobs_by_key(cache->jobs, ((After *)next->plan->after->pdata[a])->job_key);
             if (earlier && g_hash_table_add(seen, job_latest(earlier)))
                 g_ptr_array_add(reached, job_latest(earlier));
@@ -112,8 +116,8 @@ static bool waits_for(Cache *cache, Job *start, const Job *job)
 
 void outbox_note_save_ended(Cache *cache, Job *saved)
 {
-    for (guint i = 0; i < cache->outbox->owed->len; i++) {
-        Job *job = cache->outbox->owed->pdata[i];
+    for (GList *link = cache->outbox->entries.head; link; link = link->next) {
+        Job *job = ((OutboxEntry *)link->data)->job;
         for (guint a = 0; job->plan && a < job->plan->after->len; a++) {
             After *after = job->plan->after->pdata[a];
             if (after->job_key != AFTER_UNBOUND || !g_str_equal(after->name, saved->dir) ||
@@ -130,14 +134,15 @@ void outbox_note_save_ended(Cache *cache, Job *saved)
 static Job *coming_run(Cache *cache, const Job *job, Job *earlier)
 {
     Job *next = earlier->successor;
-    return next && next->stage == STAGE_SUBMITTING && !next->ledger->withdrawn && !waits_for(cache, next, job)
+    return next && job_is_submitting(next) && !(next->owed & OWED_CANCEL) && !waits_for(cache, next, job)
                ? next
                : earlier;
 }
 
-static int resolve(Cache *cache, Job *job, const After *after, GString *terms, char **error)
+static int resolve(OutboxEntry *entry, const After *after, GString *terms, char **error)
 {
-    gint64 since = job->ledger->asked_after_at;
+    Cache *cache = entry->cache;
+    Job *job = entry->job;
     Job *earlier = NULL;
     int task = NO_TASK;
 
@@ -149,15 +154,19 @@ static int resolve(Cache *cache, Job *job, const After *after, GString *terms, c
                                  "first, then save this again");
         return -EINVAL;
     }
-    int found = find_earlier(cache, after, since, &earlier, &task);
-    if (found == -EHOSTUNREACH)
-        job->ledger->retry_at = job->ledger->asked_after_at = clock_now() + poller_max_age(cache);
+    int found = find_earlier(cache, after, entry->resolving_since, &earlier, &task);
+    if (found && found != -ENOENT && found != NOT_YET) {
+        entry->retry_at = entry->resolving_since = clock_now() + cache_max_age(cache);
+        cache_news(cache);
+    }
     if (found && found != -ENOENT)
         return NOT_YET;
     if (earlier && after->job_key)
         earlier = coming_run(cache, job, earlier);
-    if (earlier && earlier->stage == STAGE_SUBMITTING) {
-        job->ledger->behind_sync = earlier->ledger->needs_sync || earlier->ledger->behind_sync;
+    if (earlier && job_is_submitting(earlier)) {
+        const OutboxEntry *other = queue_find(cache, earlier);
+        entry->behind_sync = (earlier->plan->sync && submission_state(earlier) < SUBMISSION_QUEUED) ||
+                             (other && other->behind_sync);
         return NOT_YET;
     }
 
@@ -179,40 +188,41 @@ static int resolve(Cache *cache, Job *job, const After *after, GString *terms, c
     return *error ? -EINVAL : 0;
 }
 
-int after_resolve(Cache *cache, Job *job, GString *terms, char **error)
+int after_resolve(OutboxEntry *entry, GString *terms, char **error)
 {
+    const GPtrArray *after = entry->job->plan->after;
     int result = 0;
-    job->ledger->behind_sync = false;
-    if (!job->ledger->asked_after_at)
-        job->ledger->asked_after_at = clock_now();
-    for (guint i = 0; !result && i < job->plan->after->len; i++)
-        result = resolve(cache, job, job->plan->after->pdata[i], terms, error);
+
+    entry->behind_sync = false;
+    if (!entry->resolving_since)
+        entry->resolving_since = clock_now();
+    for (guint i = 0; !result && i < after->len; i++)
+        result = resolve(entry, after->pdata[i], terms, error);
     if (result != NOT_YET)
-        job->ledger->asked_after_at = 0;
+        entry->resolving_since = 0;
     return result;
 }
 
 static bool is_waiting(const Job *job)
 {
     if (job->stage != STAGE_SUBMITTED)
-        return job->stage == STAGE_SUBMITTING;
+        return job_is_submitting(job);
     return g_str_equal(state_phase(job_status(job, NO_TASK)), "pending");
 }
 
 void after_inherit(Cache *cache, Job *job)
 {
-    if (!job->ledger->replaces)
+    if (!job->replaces)
         return;
     GPtrArray *known = jobs_known(cache->jobs);
     for (guint i = 0; i < known->len; i++) {
         Job *dependent = known->pdata[i];
         for (guint a = 0; dependent != job && dependent->plan && a < dependent->plan->after->len; a++) {
             After *after = dependent->plan->after->pdata[a];
-            if (after->job_key != job->ledger->replaces || !is_waiting(dependent))
+            if (after->job_key != job->replaces || !is_waiting(dependent))
                 continue;
             after->job_key = job->key;
-            dependent->ledger->retargeted_since = true;
-            dependent->ledger->needs_retarget = dependent->record || submit_may_have_left(dependent);
+            queue_owe(cache, dependent, submission_may_have_left(dependent) ? OWED_RETARGET : 0);
             jobs_touch(cache->jobs, dependent);
         }
     }
@@ -252,58 +262,54 @@ static bool add_other_terms(Cache *cache, const Job *job, GString *terms)
     return true;
 }
 
-static void end_retarget(const SlurmReply *reply, Errand *errand, const char *success)
+static void end_retarget(const SlurmReply *reply, OutboxEntry *entry, const char *success)
 {
-    Job *job = errand->job;
-    bool again = reply->error && reply->error != -EPERM;
-
-    job->ledger->needs_retarget = again || job->ledger->retargeted_since;
     if (reply->error == -EPERM)
-        events_add(errand->cache, job, NULL, "it could not be made to wait for the new run: %s",
+        events_add(entry->cache, entry->job, NULL, "it could not be made to wait for the new run: %s",
                    reply->message);
     else if (!reply->error)
-        events_add(errand->cache, job, NULL, "%s", success);
-    job->ledger->acted_at = clock_now();
-    job->ledger->seen_at = 0;
-    errand_end(errand, again);
+        events_add(entry->cache, entry->job, NULL, "%s", success);
+    tracking_acted(entry->job, NO_TASK, ACTION_UPDATE);
+    entry_end(entry, reply->error && reply->error != -EPERM, OWED_RETARGET);
 }
 
-static void retargeted(const SlurmReply *reply, void *errand)
+static void retargeted(const SlurmReply *reply, void *entry)
 {
-    end_retarget(reply, errand, "now waits for the new run of the job that it is `after`");
+    end_retarget(reply, entry, "now waits for the new run of the job that it is `after`");
 }
 
-static void held(const SlurmReply *reply, void *errand)
+static void held(const SlurmReply *reply, void *entry)
 {
-    end_retarget(reply, errand,
+    end_retarget(reply, entry,
                  "held, since it cannot be made to wait for the new run of the job that it is `after`; "
                  "`echo release > ctl` lets it run");
 }
 
-void after_retarget(Cache *cache, Job *job)
+void after_retarget(OutboxEntry *entry)
 {
+    Cache *cache = entry->cache;
+    Job *job = entry->job;
     g_autoptr(GString) terms = g_string_new(NULL);
     g_autofree char *error = NULL;
 
     /* Its other dependencies are read from squeue's row. */
-    if (is_waiting(job) && (!job->ledger->seen_at || !job->ledger->earliest)) {
-        if (!job->ledger->missing_since)
+    if (is_waiting(job) && (!tracking_facts(job)->seen_at || !job->earliest)) {
+        if (tracking_facts(job)->state == TRACKING_LISTED)
             poller_hurry(cache);
         return;
     }
-    int result = is_waiting(job) ? after_resolve(cache, job, terms, &error) : -EINVAL;
+    int result = is_waiting(job) ? after_resolve(entry, terms, &error) : -EINVAL;
     if (result == NOT_YET)
         return;
     bool possible = !result && add_other_terms(cache, job, terms);
     g_autofree char *id = job_id(job, NO_TASK), *update = g_strconcat("Dependency=", terms->str, NULL);
-    job->ledger->retargeted_since = false;
+    entry_begin(entry, ENTRY_REQUESTING);
     if (possible) {
-        slurm_act(cache->link, ACTION_UPDATE, id, update, retargeted, errand_begin(cache, job, true));
+        slurm_act(cache->link, ACTION_UPDATE, id, update, retargeted, entry);
     } else if (is_waiting(job) && !(job->record->dependency && strstr(job->record->dependency, "(failed)"))) {
         /* Slurm would start it on the strength of the earlier run. */
-        slurm_act(cache->link, ACTION_HOLD, id, NULL, held, errand_begin(cache, job, true));
+        slurm_act(cache->link, ACTION_HOLD, id, NULL, held, entry);
     } else {
-        job->ledger->needs_retarget = false;
-        jobs_touch(cache->jobs, job);
+        entry_end(entry, false, OWED_RETARGET);
     }
 }

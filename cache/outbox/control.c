@@ -1,8 +1,9 @@
-#include "cache/outbox/parts.h"
+#include "cache/outbox/control.h"
 
 #include "cache/events.h"
-#include "cache/poller/parts.h"
-#include "remote/base/work.h"
+#include "cache/outbox/submission.h"
+#include "cache/poller/poller.h"
+#include "cache/poller/tracking.h"
 
 #include <string.h>
 
@@ -26,32 +27,12 @@ typedef struct {
     Ticket *ticket;
 } Act;
 
-/* Shows the change at once, and has the next reader ask Slurm. */
 static void assume_done(Cache *cache, Job *job, int task, Action action)
 {
-    JobLedger *ledger = job->ledger;
-    g_autoptr(Ranges) tasks = task == NO_TASK ? NULL : ranges_new();
-    if (tasks)
-        ranges_add(tasks, task);
-
-    if (action == ACTION_CANCEL) {
-        tracker_assume(job, tasks, "CANCELLED");
-        ledger->wants_account |= job->tasks && !tasks && g_hash_table_size(job->tasks);
-    } else if (action == ACTION_REQUEUE) {
-        tracker_assume_requeued(job, task);
-        ledger->needs_fetch = job->plan && job->plan->fetch;
-        if (job->place == PLACE_HISTORY)
-            tracker_relist(cache, job);
-    } else if ((action == ACTION_HOLD || action == ACTION_RELEASE) && !job->tasks &&
-               g_str_equal(job->record->state, "PENDING")) {
-        record_set(&job->record->reason, action == ACTION_HOLD ? "JobHeldUser" : NULL);
-    }
-    ledger->shaky |= action == ACTION_REQUEUE || action == ACTION_CANCEL;
-    ledger->acted_at = clock_now();
-    ledger->seen_at = 0;
-    tracker_settle(cache, job);
-    if (!cache->closing)
-        poller_note_live(cache, job);
+    tracking_acted(job, task, action);
+    tracking_settle(cache, job);
+    if (action == ACTION_REQUEUE && job->place == PLACE_HISTORY)
+        jobs_relist(cache->jobs, job);
 }
 
 static void leave_jobs(Cache *cache, Job *job, const char *who)
@@ -86,7 +67,7 @@ static void acted(const SlurmReply *reply, void *data)
             leave_jobs(cache, job, act->who);
     } else if (reply->error == -ETIMEDOUT) {
         events_add(cache, job, act->who, "%s: no answer came, so the outcome is unknown", act->what);
-        job->ledger->seen_at = 0;
+        tracking_distrust(job);
     } else {
         const char *outcome = reply->partial           ? "was done in part"
                               : reply->error == -EPERM ? "was refused"
@@ -95,7 +76,7 @@ static void acted(const SlurmReply *reply, void *data)
                    remark(act, reply));
         /* Slurm may have done it for some of the tasks. */
         if (job->tasks)
-            job->ledger->seen_at = 0;
+            tracking_distrust(job);
     }
     ticket_close(cache, act->ticket, !reply->error || reply->error == -EPERM ? reply->error : -EHOSTUNREACH);
     job_unref(job);
@@ -106,16 +87,16 @@ static void acted(const SlurmReply *reply, void *data)
 
 static int check_identity(Cache *cache, Job *job, gint64 since)
 {
-    gint64 known_at = MAX(job->ledger->seen_at, job->ledger->acted_at);
+    gint64 known_at = MAX(tracking_facts(job)->seen_at, tracking_facts(job)->acted_at);
     if (job_has_ended(job, NO_TASK) ||
-        (known_at && since - known_at < MAX(trusted_for, poller_max_age(cache))))
+        (known_at && since - known_at < MAX(trusted_for, cache_max_age(cache))))
         return 0;
     return poller_need_job(cache, job, since);
 }
 
 static bool holds_its_id(Cache *cache, Job *job)
 {
-    return jobs_by_id(cache->jobs, job->record->id) == job && !job->ledger->displaced;
+    return jobs_by_id(cache->jobs, job->record->id) == job && !tracking_facts(job)->displaced;
 }
 
 static int start(Act act, const char *argument, Asker asker)
@@ -147,21 +128,24 @@ static int refuse_protected(Cache *cache, Job *job, const char *who)
 /* 0 once the job has an id, or may as well be treated as having none. */
 static int await_answer(Cache *cache, Job *job, gint64 since)
 {
-    bool expected = job->stage == STAGE_SUBMITTING && outbox_state(cache, job) == OUTBOX_SENDING;
-    return expected && clock_now() - since < answer_patience ? NOT_YET : 0;
+    const OutboxEntry *entry = queue_find(cache, job);
+    SubmissionState state = submission_state(job);
+    bool expected = job_is_submitting(job) && entry && !entry->failures && !entry->behind_sync &&
+                    cache_is_connected(cache) && (state >= SUBMISSION_QUEUED || !job->plan->sync);
+    return expected && !cache_has_reached(cache, since + answer_patience) ? NOT_YET : 0;
 }
 
 int control_act(Cache *cache, Job *job, int task, Action action, const char *argument, Asker asker)
 {
     if (*asker.ticket)
-        return (*asker.ticket)->result;
+        return ticket_result(cache, *asker.ticket);
     int error = await_answer(cache, job, asker.since);
     if (error)
         return error;
     if (job->stage != STAGE_SUBMITTED) {
         events_add(cache, job, asker.who, "%s was refused: Slurm does not have the job, which is %s%s",
                    action_names[action], job_status(job, NO_TASK),
-                   job->stage == STAGE_SUBMITTING ? "; removing its directory withdraws it" : "");
+                   job_is_submitting(job) ? "; removing its directory withdraws it" : "");
         return -EPERM;
     }
     if ((error = check_identity(cache, job, asker.since)))
@@ -183,22 +167,16 @@ int control_remove_task(Cache *cache, Job *job, int task, Asker asker)
 
 static int withdraw(Cache *cache, Job *job, Asker asker)
 {
-    bool was_owed = job->stage == STAGE_SUBMITTING || job->stage == STAGE_LOST;
-    bool may_exist =
-        job->stage == STAGE_LOST || (job->stage == STAGE_SUBMITTING && submit_may_have_left(job));
+    g_autoptr(Job) held = job_ref(job);
+    bool was_draft = job_is_draft(job);
 
-    job->ledger->withdrawn = may_exist;
-    job->ledger->testing = job->ledger->needs_sync = false;
-    job->ledger->retry_at = 0;
-    if (job->stage == STAGE_SUBMITTING)
+    if (job_is_submitting(job))
         events_add(cache, job, asker.who,
-                   may_exist ? "withdrawn; if Slurm has it, it will be cancelled" : "withdrawn");
-    if (job->stage == STAGE_SUBMITTING && !may_exist) {
-        job->stage = STAGE_DRAFT;
-        job->ledger->last_status = g_intern_string("DRAFT");
-    }
+                   submission_may_have_left(job) ? "withdrawn; if Slurm has it, it will be cancelled"
+                                                 : "withdrawn");
     leave_jobs(cache, job, asker.who);
-    if (!was_owed)
+    submission_withdraw(cache, job);
+    if (was_draft)
         return 0;
     /* Until the journal knows, a crash would bring the job back and send it. */
     ticket_close_durably(cache, ticket_issue(asker));
@@ -208,7 +186,7 @@ static int withdraw(Cache *cache, Job *job, Asker asker)
 int control_remove(Cache *cache, Job *job, Asker asker)
 {
     if (*asker.ticket)
-        return (*asker.ticket)->result;
+        return ticket_result(cache, *asker.ticket);
     if (job->protected)
         return refuse_protected(cache, job, asker.who);
     int error = await_answer(cache, job, asker.since);
@@ -230,32 +208,32 @@ int control_remove(Cache *cache, Job *job, Asker asker)
 
 static void withdrawn_cancelled(const SlurmReply *reply, void *data)
 {
-    Errand *errand = data;
-    Job *job = errand->job;
+    OutboxEntry *entry = data;
+    Job *job = entry->job;
 
-    job->ledger->withdrawn = reply->error && reply->error != -EPERM;
     if (!reply->error) {
-        events_add(errand->cache, job, NULL, "cancelled, since it turned up after its removal");
-        assume_done(errand->cache, job, NO_TASK, ACTION_CANCEL);
+        events_add(entry->cache, job, NULL, "cancelled, since it turned up after its removal");
+        assume_done(entry->cache, job, NO_TASK, ACTION_CANCEL);
     } else if (reply->error == -EPERM) {
-        events_add(errand->cache, job, NULL,
+        events_add(entry->cache, job, NULL,
                    "it turned up after its removal, and Slurm refused to cancel it: %s", reply->message);
-        tracker_relist(errand->cache, job);
+        jobs_relist(entry->cache->jobs, job);
     }
-    errand_end(errand, job->ledger->withdrawn);
+    entry_end(entry, reply->error && reply->error != -EPERM, OWED_CANCEL);
 }
 
-void control_cancel_withdrawn(Cache *cache, Job *job)
+void control_cancel_withdrawn(OutboxEntry *entry)
 {
+    Job *job = entry->job;
     g_autofree char *id = job_id(job, NO_TASK);
-    if (check_identity(cache, job, clock_now()) == NOT_YET)
+
+    if (check_identity(entry->cache, job, clock_now()) == NOT_YET)
         return;
-    if (job_has_ended(job, NO_TASK) || !holds_its_id(cache, job)) {
-        job->ledger->withdrawn = false;
-        jobs_touch(cache->jobs, job);
-        return;
-    }
-    slurm_act(cache->link, ACTION_CANCEL, id, NULL, withdrawn_cancelled, errand_begin(cache, job, true));
+    entry_begin(entry, ENTRY_REQUESTING);
+    if (job_has_ended(job, NO_TASK) || !holds_its_id(entry->cache, job))
+        entry_end(entry, false, OWED_CANCEL);
+    else
+        slurm_act(entry->cache->link, ACTION_CANCEL, id, NULL, withdrawn_cancelled, entry);
 }
 
 void control_protect(Cache *cache, Job *job, bool protect, const char *who)
@@ -277,8 +255,7 @@ void control_clean(Cache *cache, const char *who)
 
     for (guint i = 0; i < listed->len; i++) {
         Job *job = listed->pdata[i];
-        if (job->stage != STAGE_SUBMITTED || !job_has_ended(job, NO_TASK) || job->protected ||
-            cache->hooks.is_saving(job, cache->hooks.data))
+        if (!job_has_ended(job, NO_TASK) || job->protected || cache->hooks.is_saving(job, cache->hooks.data))
             continue;
         jobs_move(cache->jobs, job, PLACE_HISTORY, NULL);
         moved++;

@@ -1,3 +1,13 @@
-sources += files('plan.c')
-sources += files('after.c', 'chores.c', 'control.c', 'outbox.c', 'submit.c')
+sources += files(
+  'after.c',
+  'cleanup.c',
+  'control.c',
+  'fetch.c',
+  'outbox.c',
+  'outcome.c',
+  'plan.c',
+  'queue.c',
+  'send.c',
+  'submission.c',
+)
 sources += embed.process('import-failure.sh')

@@ -57,7 +57,7 @@ typedef struct {
     GStrv fetch_paths; /* relative to `workdir` */
     char *fetch_to;    /* on this machine, or NULL; "{job}" in it stands for NAME-ID */
     bool fetch;        /* fetch when the job ends */
-    char *image; /* the file that a CPU job imports first, until the outbox has seen what came of that */
+    char *image;       /* the file that a CPU job imports first */
 } Plan;
 
 /* $SLURMFS_OUT is this folder of the staging directory; a task has the subfolder of its number. */

@@ -1,1 +1,1 @@
-sources += files('account.c', 'attempts.c', 'missing.c', 'poller.c', 'tasks.c', 'tracker.c', 'watch.c')
+sources += files('catch_up.c', 'marks_watch.c', 'missing.c', 'poller.c', 'sacct.c', 'tracker.c', 'tracking.c')

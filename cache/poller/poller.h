@@ -1,7 +1,7 @@
 /* Keeps the job table fresh with one squeue for all, asked for by readers. See cache/ready.h. */
 #pragma once
 
-#include "cache/cache.h"
+#include "cache/context.h"
 
 /*
  * 0 once the job, or the whole table, is no older than `poll`, or cannot be made so: while the cluster does
@@ -11,7 +11,8 @@ int poller_need_job(Cache *cache, Job *job, gint64 since);
 int poller_need_all(Cache *cache, gint64 since);
 /* For a number that may be no id at all: it waits only if that is above every id that squeue has listed. */
 int poller_need_id(Cache *cache, guint32 id, gint64 since);
-/* For an id that is not known: the same, from an squeue begun after `since` if `poll_floor` allows one soon.
+/*
+ * For an id that is not known: the same, from an squeue begun after `since` if `poll_floor` allows one soon.
  */
 int poller_need_newest(Cache *cache, gint64 since);
 /* For `refresh`: 0 once an squeue begun after `since` has answered, or -EHOSTUNREACH. */
@@ -31,3 +32,17 @@ typedef struct {
 } PollerInfo;
 
 PollerInfo poller_info(Cache *cache);
+
+/* For the outbox. Asks as soon as `poll_floor` allows. */
+void poller_hurry(Cache *cache);
+/* Whether Slurm has told of the job as lately as can be had. */
+bool poller_is_fresh(Cache *cache, const Job *job);
+
+/* The rest is for cache.c. */
+struct Poller *poller_new(Cache *cache);
+void poller_free(struct Poller *poller);
+void poller_start(Cache *cache);
+void poller_link_up(Cache *cache);
+/* The job changed, and may now be a reason to poll more often. */
+void poller_notice(Cache *cache, Job *job);
+void poller_pump(Cache *cache);

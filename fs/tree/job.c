@@ -64,7 +64,7 @@ static int prepare_id(Request *request, Item *item)
     Job *job = item_of(item->node.parent)->job;
     if (error)
         return error;
-    return job->record ? 0 : job->stage == STAGE_SUBMITTING ? -EHOSTUNREACH : -ENODATA;
+    return job->record ? 0 : job_is_submitting(job) ? -EHOSTUNREACH : -ENODATA;
 }
 
 static int prepare_script(Request *request, Item *item)

@@ -282,7 +282,7 @@ static void errand_answered(const LinkReply *reply, void *data)
                    errand->message->len ? errand->message->str : verdict->message);
 }
 
-static Errand *errand_new(Link *link, const char *verb, const Submission *submission, SubmitDone done,
+static Errand *errand_new(Link *link, const char *verb, const SubmitOrder *submission, SubmitDone done,
                           void *data)
 {
     Errand *errand = g_new(Errand, 1);
@@ -308,7 +308,7 @@ static Errand *errand_new(Link *link, const char *verb, const Submission *submis
 }
 
 /* What can never be sent would otherwise be tried for ever. */
-static char *find_fault(const Submission *submission)
+static char *find_fault(const SubmitOrder *submission)
 {
     enum {
         MAX_ARGUMENT = 100 * 1024,
@@ -335,7 +335,7 @@ static gboolean errand_refuse(void *data)
     return G_SOURCE_REMOVE;
 }
 
-void slurm_submit(Link *link, const Submission *submission, SubmitDone done, void *data)
+void slurm_submit(Link *link, const SubmitOrder *submission, SubmitDone done, void *data)
 {
     Errand *errand = errand_new(link, submission->test_only ? "test" : "submit", submission, done, data);
     const char *prepare = submission->prepare ? submission->prepare : "";
@@ -354,7 +354,7 @@ void slurm_submit(Link *link, const Submission *submission, SubmitDone done, voi
     errand_send(errand, submission->first_sent ? "look" : errand->verb, errand->token, errand_answered);
 }
 
-void slurm_withdraw(Link *link, const Submission *submission, SubmitDone done, void *data)
+void slurm_withdraw(Link *link, const SubmitOrder *submission, SubmitDone done, void *data)
 {
     Errand *errand = errand_new(link, "withdraw", submission, done, data);
     errand_send(errand, errand->verb, errand->token, errand_answered);

@@ -57,7 +57,7 @@ typedef struct {
      * began later has ended. `data` is the caller's.
      */
     void (*await_queue)(QueueSeen seen, void *search, void *data);
-} Submission;
+} SubmitOrder;
 
 typedef enum {
     SUBMIT_ACCEPTED,  /* `id` is the job (0 for test_only), from sbatch, the receipt or Slurm's records */
@@ -78,10 +78,10 @@ typedef struct {
 
 typedef void (*SubmitDone)(const SubmitReply *reply, void *data);
 
-void slurm_submit(Link *link, const Submission *submission, SubmitDone done, void *data);
+void slurm_submit(Link *link, const SubmitOrder *submission, SubmitDone done, void *data);
 
 /* Takes the claim, so that sbatch can never run; or, if it is taken, finds what came of it. */
-void slurm_withdraw(Link *link, const Submission *submission, SubmitDone done, void *data);
+void slurm_withdraw(Link *link, const SubmitOrder *submission, SubmitDone done, void *data);
 
 /* The staging directory that a row's `command` or `submit_line` (either may be NULL) names, or NULL. */
 char *submit_stage_of(const char *command, const char *submit_line);

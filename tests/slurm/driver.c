@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 
 static GMainLoop *loop;
-static Submission submission;
+static SubmitOrder submission;
 static GStrv words;
 static char *ssh_config, *host;
 static int timeout_ms = 15000;
@@ -147,7 +147,7 @@ static bool run(Link *link, const char *verb, char **args)
     else if (strcmp(verb, "live") == 0 && count == 1)
         slurm_live_script(link, (guint32)number(args[0]), scripts_came, NULL);
     else if (strcmp(verb, "withdraw") == 0 && count == 1)
-        slurm_withdraw(link, &(Submission){.stage = args[0]}, submitted, NULL);
+        slurm_withdraw(link, &(SubmitOrder){.stage = args[0]}, submitted, NULL);
     else if ((strcmp(verb, "submit") == 0 || strcmp(verb, "test") == 0) && count >= 2)
         run_submit(link, args);
     else

@@ -76,7 +76,7 @@ static void submit_plan(const Plan *plan, GPtrArray *files, json_t *out)
                                ((After *)plan->after->pdata[i])->name);
 
     Link *link = link_new(&(LinkOptions){.kind = LINK_LOCAL, .timeout_ms = 60000}, ignore_change, NULL);
-    Submission submission = {
+    SubmitOrder submission = {
         .stage = plan->stage,
         .files = files,
         .prepare = plan->prepare,

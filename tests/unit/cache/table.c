@@ -1,5 +1,6 @@
+#include "cache/table.h"
 #include "cache/desk.h"
-#include "cache/poller/parts.h"
+#include "cache/jobs/tasks.h"
 
 #include <criterion/criterion.h>
 #include <glib/gstdio.h>
@@ -25,6 +26,14 @@ static void ignore_move(Job *job, JobPlace from, void *data)
 {
 }
 
+static void store_nothing(const Job *job, json_t *document)
+{
+}
+
+static void load_nothing(Job *job, const json_t *document)
+{
+}
+
 static void open_table(void)
 {
     char *warning = NULL, *error = NULL;
@@ -33,7 +42,8 @@ static void open_table(void)
     Database *database = database_open(folder, &warning, &error);
     cr_assert(database && !warning, "%s", error ? error : warning);
     journal = journal_new(database, ignore, NULL);
-    jobs = jobs_new(journal, (TableHooks){ignore_change, ignore_status, ignore_move, NULL});
+    jobs = jobs_new(journal,
+                    (TableHooks){ignore_change, ignore_status, ignore_move, store_nothing, load_nothing});
     cr_assert(jobs);
 }
 
@@ -135,7 +145,7 @@ Test(table, an_edit_after_the_end_goes_to_the_next_run_and_history_keeps_what_ra
 
     cr_assert(job_is_draft(reopened("a")));
     cr_assert_null(jobs_by_id(jobs, 7), "history is not read at mount time");
-    while (jobs_recall_day(jobs, day) == NOT_YET)
+    while (jobs_recall_day(jobs, day, 0) == NOT_YET)
         g_main_context_iteration(NULL, TRUE);
     cr_assert_eq(jobs_by_id(jobs, 7)->place, PLACE_HISTORY);
 }
@@ -244,7 +254,7 @@ Test(table, equal_content_is_stored_once_and_its_space_comes_back_with_the_last_
     cr_assert_eq(mib_on_disk(), 2);
     g_autofree char *day = job_day(jobs_by_id(jobs, 1));
     cr_assert_null(reopened("a"));
-    while (jobs_recall_day(jobs, day) == NOT_YET)
+    while (jobs_recall_day(jobs, day, 0) == NOT_YET)
         g_main_context_iteration(NULL, TRUE);
     for (guint32 id = 1; id <= 10; id++)
         assert_holds(jobs_by_id(jobs, id), "data", 1, 2);
@@ -350,7 +360,7 @@ Test(table, an_array_is_summed_up_from_its_tasks_and_keeps_waiting_ones_as_range
     cr_assert_null(job_record(job, 100000));
     cr_assert_eq(g_hash_table_size(job->tasks), 2);
 
-    tracker_assume(job, NULL, "CANCELLED");
+    tasks_assume(job, job->all_tasks, "CANCELLED");
     tasks_summarise(job);
     cr_assert_str_eq(job_status(job, 0), "TIMEOUT");
     cr_assert_str_eq(job_status(job, 5), "CANCELLED");

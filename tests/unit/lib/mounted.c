@@ -120,6 +120,7 @@ Plan *plan_for(const char *dir)
     plan->script = g_strdup("#!/bin/sh\n");
     plan->workdir = g_strdup("/home/u");
     plan->output = g_strdup("/home/u/%j.out");
+    plan->error = g_strdup("/home/u/%j.err");
     plan->marks = true;
     return plan;
 }

@@ -1,6 +1,7 @@
 /* A whole cache/ with a real journal, over the scripted link: a mount without the kernel and the cluster. */
 #pragma once
 
+#include "cache/cache.h"
 #include "cache/outbox/outbox.h"
 #include "cache/poller/poller.h"
 #include "tests/unit/lib/clock.h"
@@ -10,7 +11,8 @@
 
 extern Cache *cache;
 
-/* A suite's `init` and `fini`: a new cluster, and a mount of it with the shipped options and a new journal.
+/*
+ * A suite's `init` and `fini`: a new cluster, and a mount of it with the shipped options and a new journal.
  */
 void mounted_begin(void);
 void mounted_end(void);

@@ -102,7 +102,7 @@ static void check_at_the_end(History *history)
     CHECK(history, !g_str_equal(status, "SUBMITTING"));
     CHECK(history, !g_str_equal(status, "UNKNOWN") || folder->sbatch == SBATCH_DIES_BEFORE);
     if (!folder->job) {
-        CHECK(history, !folder->holds_secrets || folder->sbatch == SBATCH_DIES_BEFORE);
+        CHECK(history, !folder->holds_secrets);
         return;
     }
     const Job *known = jobs_by_id(cache->jobs, folder->job->id);

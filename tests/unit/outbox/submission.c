@@ -101,6 +101,48 @@ Test(submission, one_without_any_trace_is_unknown_and_not_sent_again)
     cr_assert_eq(script.calls[CALL_CLAIM], sent);
 }
 
+Test(submission, a_lost_one_leaves_no_secrets_on_the_cluster)
+{
+    ModelFolder *folder = submit(dying_plan("a"));
+    cr_assert(folder->holds_secrets);
+    pass_seconds(170);
+    cr_assert_str_eq(read_status("a"), "UNKNOWN");
+    cr_assert_not(folder->holds_secrets);
+}
+
+Test(submission, a_lost_one_can_be_cleaned_or_removed_and_is_forgotten_after_a_day)
+{
+    submit(dying_plan("a"));
+    submit(dying_plan("b"));
+    pass_seconds(170);
+    cr_assert_eq(remove_job("a"), 0);
+    control_clean(cache, NULL);
+    cr_assert_eq(jobs_listed(cache->jobs)->len, 0);
+    pass_seconds(3600);
+    cr_assert_eq(jobs_known(cache->jobs)->len, 2);
+
+    mounted_crash();
+    pass_seconds(24 * 3600);
+    mounted_again(true);
+    pass_seconds(1);
+    mounted_crash();
+    mounted_again(true);
+    cr_assert_eq(jobs_known(cache->jobs)->len, 0);
+}
+
+Test(submission, an_after_that_could_not_be_looked_up_is_tried_again_without_other_news)
+{
+    Plan *plan = plan_for("a");
+    plan_add_after(plan, "100");
+    model_set(model_submit("other", 0), NO_TASK, "COMPLETED");
+    script.fate[CALL_SQUEUE] = FATE_NOT_SENT;
+    ModelFolder *folder = submit(plan);
+    pass_seconds(1);
+    script.fate[CALL_SQUEUE] = FATE_ANSWERED;
+    pass_seconds(8);
+    cr_assert(folder->job);
+}
+
 Test(submission, one_that_was_saved_offline_goes_when_the_link_returns)
 {
     link_set_up(false);

@@ -1,7 +1,5 @@
 #include "fs/views/views.h"
 
-#include "cache/ledger.h"
-
 #include <criterion/criterion.h>
 #include <string.h>
 

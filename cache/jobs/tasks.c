@@ -1,4 +1,4 @@
-#include "cache/poller/parts.h"
+#include "cache/jobs/tasks.h"
 
 static Ranges *intersection(const Ranges *a, const Ranges *b)
 {
@@ -7,6 +7,13 @@ static Ranges *intersection(const Ranges *a, const Ranges *b)
     ranges_subtract(only_a, b);
     ranges_subtract(both, only_a);
     return both;
+}
+
+void tasks_note_changed(Job *job, int task)
+{
+    if (!job->dirty_tasks)
+        job->dirty_tasks = g_hash_table_new(NULL, NULL);
+    g_hash_table_add(job->dirty_tasks, GINT_TO_POINTER(task));
 }
 
 static int compare_ints(const void *a, const void *b)
@@ -40,6 +47,20 @@ Ranges *tasks_unfinished(const Job *job)
             ranges_unite(ranges, group->group);
     }
     return ranges;
+}
+
+bool tasks_have_ended(const Job *job, const Ranges *which)
+{
+    g_autoptr(Ranges) unfinished = tasks_unfinished(job), both = intersection(which, unfinished);
+    return ranges_count(both) == 0;
+}
+
+Ranges *tasks_never_started(const Job *job, const Ranges *which)
+{
+    g_autoptr(Ranges) own = own_tasks(job, false);
+    Ranges *others = ranges_copy(which);
+    ranges_subtract(others, own);
+    return others;
 }
 
 Ranges *tasks_of_rows(Record *const *rows, guint count)
@@ -108,11 +129,23 @@ static bool put_group(Job *job, const Record *row)
     return true;
 }
 
+static bool put_single(Job *job, const Record *row)
+{
+    if (job->tasks || record_equal(job->record, row))
+        return false;
+    record_free(job->record);
+    job->record = record_copy(row);
+    return true;
+}
+
 bool tasks_put(Job *job, Record *const *rows, guint count)
 {
+    if (rows[0]->shape == SHAPE_SINGLE)
+        return put_single(job, rows[count - 1]);
     g_autoptr(Ranges) added = ranges_new();
     bool changed = false;
 
+    job_expect_tasks(job);
     for (guint i = 0; i < count; i++) {
         int task = rows[i]->task;
         const Record *old = g_hash_table_lookup(job->tasks, GINT_TO_POINTER(task));
@@ -121,7 +154,7 @@ bool tasks_put(Job *job, Record *const *rows, guint count)
         if (!old)
             ranges_add(added, task);
         g_hash_table_insert(job->tasks, GINT_TO_POINTER(task), record_copy(rows[i]));
-        jobs_touch_task(job, task);
+        tasks_note_changed(job, task);
         changed = true;
     }
     if (ranges_count(added)) {
@@ -134,19 +167,28 @@ bool tasks_put(Job *job, Record *const *rows, guint count)
     return changed;
 }
 
+static bool assume(Record *row, const char *state)
+{
+    if (state_is_final(row->state))
+        return false;
+    record_set(&row->state, state);
+    record_set(&row->reason, NULL);
+    return true;
+}
+
 void tasks_assume(Job *job, const Ranges *which, const char *state)
 {
     g_autoptr(GPtrArray) parts = g_ptr_array_new();
     GHashTableIter iter;
     Record *row;
 
-    for (g_hash_table_iter_init(&iter, job->tasks); g_hash_table_iter_next(&iter, NULL, (void **)&row);) {
-        if (state_is_final(row->state) || !ranges_has(which, row->task))
-            continue;
-        record_set(&row->state, state);
-        record_set(&row->reason, NULL);
-        jobs_touch_task(job, row->task);
+    if (!job->tasks) {
+        assume(job->record, state);
+        return;
     }
+    for (g_hash_table_iter_init(&iter, job->tasks); g_hash_table_iter_next(&iter, NULL, (void **)&row);)
+        if (ranges_has(which, row->task) && assume(row, state))
+            tasks_note_changed(job, row->task);
     for (guint i = 0; i < job->groups->len; i++) {
         Record part = *(Record *)job->groups->pdata[i];
         g_autoptr(Ranges) both = intersection(part.group, which);
@@ -156,8 +198,7 @@ void tasks_assume(Job *job, const Ranges *which, const char *state)
     }
     for (guint i = 0; i < parts->len; i++) {
         Record *part = parts->pdata[i];
-        record_set(&part->state, state);
-        record_set(&part->reason, NULL);
+        assume(part, state);
         leave_groups(job, part->group);
         add_group(job, part);
     }

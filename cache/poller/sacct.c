@@ -1,7 +1,7 @@
-/* A question to sacct ends in the table. Where sacct has no log paths, a second call brings the scripts. */
-#include "cache/poller/parts.h"
+/* Where sacct has no log paths, a second call brings the scripts, from which they are worked out. */
+#include "cache/poller/sacct.h"
 
-#include "remote/base/work.h"
+#include "cache/poller/tracker.h"
 #include "remote/slurm/slurm.h"
 
 typedef struct {
@@ -10,12 +10,13 @@ typedef struct {
     GPtrArray *records;
     GHashTable *ids; /* those whose log paths must be worked out */
     GArray *asked;   /* the ids that it is about, until its rows are known to be whole; else NULL */
-    AccountDone done;
+    SacctDone done;
     void *data;
 } Query;
 
 enum {
-    NARROWEST_WINDOW = 30 * 60
+    NARROWEST_WINDOW = 30 * 60,
+    AHEAD_SECONDS = 10 * 60,
 };
 
 static const gint64 refusal_after = 2 * G_TIME_SPAN_MINUTE;
@@ -26,17 +27,11 @@ static const char assumed_log[] =
 
 static void finish(Query *query, int error)
 {
-    query->done(error, error ? NULL : query->records, query->data);
+    query->done(query->cache, error, error ? NULL : query->records, query->data);
     g_ptr_array_unref(query->records);
     g_hash_table_unref(query->ids);
     g_clear_pointer(&query->asked, g_array_unref);
     g_free(query);
-}
-
-static Job *known_job(Query *query, const Record *row)
-{
-    Job *job = jobs_by_id(query->cache->jobs, row->id);
-    return job && tracker_is_same_job(job, row) ? job : NULL;
 }
 
 /* Sets `ids` to the ended jobs without a log path that the table has yet to adopt. */
@@ -46,9 +41,9 @@ static GArray *select_pathless(Query *query)
     for (guint i = 0; i < query->records->len; i++) {
         const Record *row = query->records->pdata[i];
         void *key = GUINT_TO_POINTER(row->id);
-        gsize archived = GPOINTER_TO_SIZE(g_hash_table_lookup(query->cache->jobs->archived, key));
-        if (row->batch && !row->output && state_is_final(row->state) && (gsize)row->submitted > archived &&
-            !known_job(query, row) && g_hash_table_add(query->ids, key))
+        if (row->batch && !row->output && state_is_final(row->state) &&
+            row->submitted > jobs_archived_at(query->cache->jobs, row->id) &&
+            !tracker_job_of(query->cache, row) && g_hash_table_add(query->ids, key))
             g_array_append_val(ids, row->id);
     }
     return ids;
@@ -65,9 +60,9 @@ static void deliver(Query *query, GHashTable *scripts)
             !log_path_infer(row, scripts ? g_hash_table_lookup(scripts, key) : NULL))
             g_ptr_array_add(assumed, row);
     }
-    tracker_take(query->cache, query->records, SOURCE_ACCOUNT, query->asked_at);
+    tracker_take(query->cache, query->records, SOURCE_SACCT, query->asked_at);
     for (guint i = 0; i < assumed->len; i++) {
-        Job *job = known_job(query, assumed->pdata[i]);
+        Job *job = tracker_job_of(query->cache, assumed->pdata[i]);
         if (job && job->foreign && !job->warnings->len)
             g_ptr_array_add(job->warnings, g_strdup(assumed_log));
     }
@@ -105,11 +100,11 @@ static int note_refusal(Cache *cache, const SlurmReply *reply)
 {
     bool unexplained = reply->error == -EIO && !reply->outage;
     if (!unexplained)
-        cache->account_failing_since = 0;
-    else if (!cache->account_failing_since)
-        cache->account_failing_since = clock_now();
+        cache->sacct.failing_since = 0;
+    else if (!cache->sacct.failing_since)
+        cache->sacct.failing_since = clock_now();
     if (reply->error != -EOPNOTSUPP &&
-        !(unexplained && clock_now() - cache->account_failing_since > refusal_after))
+        !(unexplained && clock_now() - cache->sacct.failing_since > refusal_after))
         return reply->error;
     text_set(&cache->no_accounting, reply->message);
     return -EOPNOTSUPP;
@@ -143,10 +138,10 @@ static void got_jobs(const SlurmReply *reply, void *data)
 }
 
 /* NULL if there is no sacct to ask, and `done` has been told. */
-static Query *query_new(Cache *cache, AccountDone done, void *data)
+static Query *query_new(Cache *cache, SacctDone done, void *data)
 {
     if (cache->no_accounting) {
-        done(-EOPNOTSUPP, NULL, data);
+        done(cache, -EOPNOTSUPP, NULL, data);
         return NULL;
     }
     Query *query = g_new(Query, 1);
@@ -160,7 +155,7 @@ static Query *query_new(Cache *cache, AccountDone done, void *data)
     return query;
 }
 
-void account_ids(Cache *cache, GArray *ids, AccountDone done, void *data)
+void sacct_ids(Cache *cache, GArray *ids, SacctDone done, void *data)
 {
     Query *query = query_new(cache, done, data);
     if (!query)
@@ -170,32 +165,42 @@ void account_ids(Cache *cache, GArray *ids, AccountDone done, void *data)
 }
 
 typedef struct {
-    Cache *cache;
     gint64 from, until, to; /* the piece that is being asked for ends at `until` */
-    AccountDone done;
+    SacctDone done;
     void *data;
 } Span;
 
-static void piece_answered(int error, GPtrArray *records, void *data)
+static void ask_piece(Cache *cache, Span *span);
+
+static void piece_answered(Cache *cache, int error, GPtrArray *records, void *data)
 {
-    g_autofree Span *span = data;
+    Span *span = data;
     gint64 width = span->until - span->from;
 
     if (error == -ERANGE && width > NARROWEST_WINDOW) {
-        span->cache->widest_window = (width + 1) / 2;
-        account_window(span->cache, span->from, span->to, span->done, span->data);
+        cache->sacct.widest_window = (width + 1) / 2;
+        ask_piece(cache, span);
     } else if (!error && span->until < span->to) {
-        account_window(span->cache, span->until, span->to, span->done, span->data);
+        span->from = span->until;
+        ask_piece(cache, span);
     } else {
-        span->done(error, records, span->data);
+        span->done(cache, error, records, span->data);
+        g_free(span);
     }
 }
 
-void account_window(Cache *cache, gint64 from, gint64 to, AccountDone done, void *data)
+static void ask_piece(Cache *cache, Span *span)
 {
-    Span span = {cache, from, cache->widest_window ? MIN(from + cache->widest_window, to) : to,
-                 to,    done, data};
-    Query *query = query_new(cache, piece_answered, g_memdup2(&span, sizeof span));
+    gint64 widest = cache->sacct.widest_window;
+    span->until = widest ? MIN(span->from + widest, span->to) : span->to;
+    Query *query = query_new(cache, piece_answered, span);
     if (query)
-        slurm_account_window(cache->link, from, span.until, got_jobs, query);
+        slurm_account_window(cache->link, span->from, span->until, got_jobs, query);
+}
+
+void sacct_window(Cache *cache, gint64 from, gint64 to, SacctDone done, void *data)
+{
+    Span *span = g_new(Span, 1);
+    *span = (Span){from, 0, to >= clock_epoch() - 1 ? clock_epoch() + AHEAD_SECONDS : to, done, data};
+    ask_piece(cache, span);
 }

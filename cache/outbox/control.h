@@ -1,0 +1,19 @@
+/* What users ask of a job: scancel and scontrol, and taking it out of jobs/. See outcome.h. */
+#pragma once
+
+#include "cache/outbox/outcome.h"
+#include "cache/outbox/queue.h"
+#include "remote/slurm/slurm.h"
+
+int control_act(Cache *cache, Job *job, int task, Action action, const char *argument, Asker asker);
+/* Cancels the job if it is live, and takes it out of jobs/. */
+int control_remove(Cache *cache, Job *job, Asker asker);
+int control_remove_task(Cache *cache, Job *job, int task, Asker asker);
+
+void control_protect(Cache *cache, Job *job, bool protect, const char *who);
+void control_rename_draft(Cache *cache, Job *job, const char *dir);
+/* Moves ended jobs to history/, but for those that are protected or being saved. */
+void control_clean(Cache *cache, const char *who);
+
+/* For the outbox: cancels a job that turned up in Slurm after its directory was removed. */
+void control_cancel_withdrawn(OutboxEntry *entry);

@@ -1,0 +1,179 @@
+#include "cache/outbox/fetch.h"
+
+#include "cache/events.h"
+#include "remote/files/registry.h"
+
+enum {
+    /* On NFS the login node may see a job's last files only after a minute. */
+    SECOND_LOOK_MS = 90000,
+    JUST_ENDED_SECONDS = 600,
+};
+
+/* A user waits for its `ticket`, or the outbox for its `entry`. With neither, it is a fetch's second look. */
+typedef struct {
+    Cache *cache;
+    Job *job;
+    char *what, *who;
+    Ticket *ticket;
+    OutboxEntry *entry;
+} Report;
+
+static Report *report_new(Cache *cache, Job *job, char *what, const Asker *asker)
+{
+    Report *report = g_new0(Report, 1);
+    report->cache = cache;
+    report->job = job ? job_ref(job) : NULL;
+    report->what = what;
+    report->who = asker ? g_strdup(asker->who) : NULL;
+    report->ticket = asker ? ticket_issue(*asker) : NULL;
+    return report;
+}
+
+static void report_free(Report *report)
+{
+    job_unref(report->job);
+    g_free(report->what);
+    g_free(report->who);
+    g_free(report);
+}
+
+static void fetch(Cache *cache, Job *job, const char *to, const Asker *asker, OutboxEntry *entry);
+
+static void report_end(int error, const char *message, void *data)
+{
+    Report *report = data;
+    Job *job = report->job;
+    g_autofree char *outcome = g_strdup_printf("%s%s: %s", report->what, error ? " failed" : "", message);
+
+    if (!job || g_strcmp0(job->transfer, outcome) != 0 || report->ticket)
+        events_add(report->cache, job, report->who, "%s", outcome);
+    if (job) {
+        text_set(&job->transfer, outcome);
+        jobs_touch(report->cache->jobs, job);
+    }
+    if (report->entry && job) {
+        entry_end(report->entry, error == -EHOSTUNREACH, OWED_FETCH);
+        if (!error && !(job->owed & OWED_FETCH) && clock_epoch() - job->record->ended < JUST_ENDED_SECONDS)
+            fetch(report->cache, job, NULL, NULL, NULL);
+    }
+    if (report->ticket)
+        ticket_close(report->cache, report->ticket, error);
+    report_free(report);
+}
+
+static void looked_again(const TransferReply *reply, void *report)
+{
+    if (reply->brought || reply->error == -EIO)
+        report_end(reply->error, reply->message, report);
+    else
+        report_free(report);
+}
+
+static void transferred(const TransferReply *reply, void *report)
+{
+    report_end(reply->error, reply->message, report);
+}
+
+static void fetch_progressed(const char *text, void *data)
+{
+    Report *report = data;
+    g_free(report->job->transfer);
+    report->job->transfer = g_strconcat("fetching: ", text, NULL);
+    jobs_touch(report->cache->jobs, report->job);
+}
+
+static void add_logs(GPtrArray *logs, const Job *job, int task)
+{
+    for (Stream stream = STREAM_OUT; stream <= STREAM_ERR && job_has_started(job, task); stream++) {
+        char *path =
+            stream == STREAM_ERR && job_logs_merged(job, task) ? NULL : job_log_path(job, task, stream);
+        if (path)
+            g_ptr_array_add(logs, path);
+    }
+}
+
+static char *destination(const Job *job)
+{
+    if (!job->plan || !job->plan->fetch_to)
+        return NULL;
+    g_autofree char *name = job_history_name(job);
+    GString *to = g_string_new(job->plan->fetch_to);
+    g_string_replace(to, "{job}", name, 0);
+    return g_string_free(to, FALSE);
+}
+
+/* `to` is NULL for the spec's own folder. */
+static void fetch(Cache *cache, Job *job, const char *to, const Asker *asker, OutboxEntry *entry)
+{
+    bool second_look = !asker && !entry;
+    static const char *const nothing[] = {NULL};
+    g_autofree char *planned = destination(job);
+    to = to ? to : planned;
+    g_autoptr(GPtrArray) logs = g_ptr_array_new_with_free_func(g_free);
+    g_autofree char *out = job->plan ? g_build_filename(job->plan->stage, STAGE_OUT, NULL) : NULL;
+    Report *report = report_new(cache, job, g_strconcat("fetch to ", to, NULL), asker);
+
+    if (job->record->shape != SHAPE_ARRAY)
+        add_logs(logs, job, NO_TASK);
+    for (int task = -1; job->record->shape == SHAPE_ARRAY && (task = ranges_next(job->all_tasks, task)) >= 0;)
+        add_logs(logs, job, task);
+    g_ptr_array_add(logs, NULL);
+
+    FetchOrder order = {
+        .to = to,
+        .workdir = job_workdir(job) ? job_workdir(job) : "/",
+        .paths = job->plan ? (const char *const *)job->plan->fetch_paths : nothing,
+        .out = out,
+        .logs = (const char *const *)logs->pdata,
+        .second_look = second_look,
+        .delay_ms = second_look ? SECOND_LOOK_MS : 0,
+    };
+    TransferWatch watch = {.progress = fetch_progressed, .done = transferred, .data = report};
+    if (second_look)
+        watch = (TransferWatch){.done = looked_again, .data = report};
+    report->entry = entry;
+    projects_fetch(cache->outbox->projects, &order, watch);
+}
+
+int chores_fetch(Cache *cache, Job *job, const char *to, Asker asker)
+{
+    if (*asker.ticket)
+        return ticket_result(cache, *asker.ticket);
+    if (!job->record || (!to && !(job->plan && job->plan->fetch_to))) {
+        events_add(cache, job, asker.who, "fetch was refused: %s",
+                   job->record ? "the spec names no folder for it; write `fetch DIR`"
+                               : "the job has not run");
+        return -EPERM;
+    }
+    fetch(cache, job, to, &asker, NULL);
+    return NOT_YET;
+}
+
+int chores_sync(Cache *cache, const SyncOrder *order, Asker asker)
+{
+    if (*asker.ticket)
+        return ticket_result(cache, *asker.ticket);
+    Report *report = report_new(cache, NULL, g_strconcat("sync of ", order->from, NULL), &asker);
+    projects_sync(cache->outbox->projects, order, (TransferWatch){.done = transferred, .data = report});
+    return NOT_YET;
+}
+
+int chores_registry_login(Cache *cache, const char *host, const char *user, const char *password, Asker asker)
+{
+    if (*asker.ticket)
+        return ticket_result(cache, *asker.ticket);
+    Report *report = report_new(cache, NULL, g_strconcat("registry-login to ", host, NULL), &asker);
+    registry_login(cache->link, host, user, password, report_end, report);
+    return NOT_YET;
+}
+
+void fetch_as_planned(OutboxEntry *entry)
+{
+    Job *job = entry->job;
+    entry_begin(entry, ENTRY_TRANSFERRING);
+    /* An array's own row may be that of a task that never ran. */
+    if (job->plan->fetch_to && (job_has_started(job, NO_TASK) || (job->tasks && job->record->started)))
+        fetch(entry->cache, job, NULL, NULL, entry);
+    else
+        entry_end(entry, false, OWED_FETCH);
+}

@@ -1,0 +1,59 @@
+/* The jobs that the outbox has work for, in the order of asking. A job has one request under way at most. */
+#pragma once
+
+#include "cache/context.h"
+#include "remote/slurm/submit.h"
+
+typedef enum {
+    ENTRY_READY,
+    ENTRY_REQUESTING,   /* on the link, where only so many are at a time */
+    ENTRY_TRANSFERRING, /* a sync or a fetch */
+    ENTRY_AWAITING_SQUEUE,
+} EntryState;
+
+typedef struct {
+    Cache *cache;
+    Job *job;
+    EntryState state;
+    gint64 began_at; /* of the request, or of the wait for squeue */
+    int failures;    /* in a row */
+    gint64 retry_at;
+    unsigned owed_again; /* what has become owed anew since the request began */
+    QueueSeen seen;
+    void *search;
+
+    /* What after.c remembers from one look to the next. */
+    gint64 resolving_since;
+    bool behind_sync; /* it waits for the id of a job that is being synced */
+} OutboxEntry;
+
+typedef struct Outbox {
+    GQueue entries;
+    GHashTable *by_job;
+    Projects *projects;
+    guint requests;
+    gint64 answered_at; /* of the last answer to any submission */
+    bool started;
+} Outbox;
+
+/* NULL if the job is not in the queue. */
+OutboxEntry *queue_find(Cache *cache, const Job *job);
+OutboxEntry *queue_add(Cache *cache, Job *job);
+bool queue_has_room(Cache *cache);
+
+/* These two are the only writers of a job's `owed`. The caller announces the change. */
+void queue_owe(Cache *cache, Job *job, unsigned what);
+void queue_forgive(Job *job, unsigned what);
+
+/* Returns `entry`, as the data of the request's callback. */
+OutboxEntry *entry_begin(OutboxEntry *entry, EntryState state);
+/*
+ * Announces the job. With `again`, its next request waits for a while that grows. Else the job is no longer
+ * owed `done` (a set of Owed, or 0), unless that has become owed anew meanwhile.
+ */
+void entry_end(OutboxEntry *entry, bool again, unsigned done);
+
+/* As SubmitOrder's `await_queue`, with an entry as `data`: the poller's squeue serves every search. */
+void entry_await_squeue(QueueSeen seen, void *search, void *data);
+/* Lets the search go on if that squeue has ended. */
+void entry_resume_search(OutboxEntry *entry);

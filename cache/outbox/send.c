@@ -1,0 +1,265 @@
+#include "cache/outbox/send.h"
+
+#include "cache/desk.h"
+#include "cache/events.h"
+#include "cache/outbox/after.h"
+#include "cache/outbox/submission.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+/* sbatch's own words, and where the mount shows what to write instead. */
+static void refuse(Cache *cache, Job *job, const char *words)
+{
+    static const struct {
+        const char *phrase, *files;
+    } hints[] = {
+        {"nvalid partition", "cluster/partitions"},
+        {"nvalid account", "cluster/accounts"},
+        {"nvalid generic resource", "cluster/gpus"},
+        {"node configuration is not available", "cluster/gpus and cluster/nodes"},
+    };
+    const char *files = NULL;
+    for (size_t i = 0; !files && i < G_N_ELEMENTS(hints); i++)
+        files = strstr(words, hints[i].phrase) ? hints[i].files : NULL;
+    g_autofree char *error = g_strconcat(words, files ? "; see " : NULL, files, NULL);
+    submission_reject(cache, job, error);
+}
+
+static void take_remarks(Job *job, const SubmitReply *reply)
+{
+    for (GStrv warning = reply->warnings; *warning; warning++)
+        g_ptr_array_add(job->warnings, g_strdup(*warning));
+    if (reply->script && !job->plan->script)
+        job->plan->script = g_strdup(reply->script);
+}
+
+static void note_obstacle(Cache *cache, Job *job, const char *obstacle)
+{
+    if (g_strcmp0(job->notice, obstacle) != 0)
+        events_add(cache, job, NULL, "the submission waits: %s", obstacle);
+    text_set(&job->notice, obstacle);
+}
+
+void send_found(Cache *cache, Job *job, guint32 id)
+{
+    submission_accept(cache, job, id, 0);
+    after_inherit(cache, job);
+}
+
+static void take_outcome(Cache *cache, Job *job, const SubmitReply *reply)
+{
+    bool first = submission_state(job) == SUBMISSION_SENDING;
+    if (first && (reply->outcome == SUBMIT_LATER || reply->outcome == SUBMIT_LOST))
+        submission_enter(cache, job, reply->untouched ? SUBMISSION_QUEUED : SUBMISSION_REPEATING);
+
+    switch (reply->outcome) {
+    case SUBMIT_ACCEPTED:
+        if (*reply->message)
+            events_add(cache, job, NULL, "sbatch said: %s", reply->message);
+        submission_accept(cache, job, reply->id, clock_now());
+        after_inherit(cache, job);
+        break;
+    case SUBMIT_REFUSED:
+        refuse(cache, job, reply->message);
+        break;
+    case SUBMIT_WITHDRAWN:
+        submission_reject(cache, job, job->error ? job->error : "the submission was withdrawn; save again");
+        break;
+    case SUBMIT_LOST:
+        submission_not_found(cache, job, reply->message);
+        break;
+    case SUBMIT_LATER:
+        if (!cache->closing)
+            note_obstacle(cache, job, reply->message);
+        break;
+    }
+}
+
+static void answered(const SubmitReply *reply, void *data)
+{
+    OutboxEntry *entry = data;
+    Job *job = entry->job;
+
+    if (reply->outcome != SUBMIT_LATER)
+        entry->cache->outbox->answered_at = clock_now();
+    if (reply->outcome == SUBMIT_ACCEPTED)
+        take_remarks(job, reply);
+    /* squeue may have told first. */
+    if (job_is_submitting(job))
+        take_outcome(entry->cache, job, reply);
+    entry_end(entry, job_is_submitting(job), 0);
+}
+
+static void tested(const SubmitReply *reply, void *data)
+{
+    OutboxEntry *entry = data;
+    Job *job = entry->job;
+
+    /* The answer counts only for the save that it was about. */
+    if (submission_state(job) == SUBMISSION_DRY_RUN && outbox_saved_at(job) <= entry->began_at) {
+        take_remarks(job, reply);
+        if (reply->outcome == SUBMIT_REFUSED) {
+            refuse(entry->cache, job, reply->message);
+        } else {
+            g_free(job->notice);
+            job->notice = g_strconcat(reply->outcome == SUBMIT_ACCEPTED ? "dry run passed: "
+                                                                        : "the dry run did not reach Slurm: ",
+                                      reply->message, NULL);
+            events_add(entry->cache, job, NULL, "%s", job->notice);
+            submission_enter(entry->cache, job, SUBMISSION_IDLE);
+        }
+    }
+    entry_end(entry, false, 0);
+}
+
+static void add_file(GPtrArray *files, const char *path, guint32 mode, const char *text)
+{
+    g_autoptr(GBytes) content = text ? text_to_bytes(g_strdup(text)) : NULL;
+    g_ptr_array_add(files, staged_file_new(path, mode, clock_epoch(), content));
+}
+
+/* NULL, with `error`, if a secret is not set in this mount. */
+static GPtrArray *gather_files(const Job *job, char **error)
+{
+    const Plan *plan = job->plan;
+    g_autoptr(GPtrArray) files = desk_collect(job);
+    g_autoptr(GString) secrets = g_string_new(NULL);
+
+    for (GStrv name = plan->secrets; *name && !plan->dry_run; name++) {
+        if (!g_getenv(*name)) {
+            *error = g_strdup_printf("the secret %s is not set in this mount's environment; export it, mount "
+                                     "again and save again",
+                                     *name);
+            return NULL;
+        }
+        g_autofree char *value = g_shell_quote(g_getenv(*name));
+        g_string_append_printf(secrets, "export %s=%s\n", *name, value);
+    }
+    add_file(files, STAGE_PRIVATE, S_IFDIR | 0700, NULL);
+    if (plan->script)
+        add_file(files, STAGE_SCRIPT, S_IFREG | 0700, plan->script);
+    if (secrets->len) {
+        /* The first line tells claim.sh what to keep from sbatch. */
+        g_autofree char *names = g_strjoinv(" ", plan->secrets);
+        g_autofree char *text = g_strconcat("# ", names, "\n", secrets->str, NULL);
+        add_file(files, STAGE_SECRETS, S_IFREG | 0600, text);
+    }
+    for (guint i = 0; i < plan->files->len; i++) {
+        const StagedFile *file = plan->files->pdata[i];
+        g_ptr_array_add(files, staged_file_new(file->path, file->mode, file->mtime, file->data));
+    }
+    return g_steal_pointer(&files);
+}
+
+static bool is_loaded(OutboxEntry *entry, int error)
+{
+    if (error && error != NOT_YET)
+        note_obstacle(entry->cache, entry->job, "its files cannot be read from the journal; mount again");
+    return !error;
+}
+
+static void send_to_sbatch(OutboxEntry *entry)
+{
+    Cache *cache = entry->cache;
+    Job *job = entry->job;
+    const Plan *plan = job->plan;
+    g_autoptr(GString) dependency = g_string_new(NULL);
+    g_autofree char *error = NULL;
+
+    if ((!plan->dry_run && after_resolve(entry, dependency, &error) == NOT_YET) ||
+        !is_loaded(entry, jobs_load(cache->jobs, job)))
+        return;
+    if (plan->dependency)
+        g_string_append_printf(dependency, "%s%s", dependency->len ? "," : "", plan->dependency);
+    g_autoptr(GPtrArray) files = error ? NULL : gather_files(job, &error);
+    if (!files) {
+        submission_give_up(cache, job, error);
+        return;
+    }
+
+    SubmitOrder order = {
+        .stage = plan->stage,
+        .files = files,
+        .prepare = plan->prepare,
+        .directory = plan->dry_run && plan->sync ? NULL : plan->workdir,
+        .args = (const char *const *)plan->args,
+        .dependency = dependency->len ? dependency->str : NULL,
+        .test_only = plan->dry_run,
+        .return_script = !plan->script,
+        .first_sent = submission_may_have_left(job) ? job->created : 0,
+        .await_queue = entry_await_squeue,
+    };
+    if (submission_state(job) == SUBMISSION_QUEUED)
+        submission_enter(cache, job, SUBMISSION_SENDING);
+    slurm_submit(cache->link, &order, plan->dry_run ? tested : answered,
+                 entry_begin(entry, ENTRY_REQUESTING));
+}
+
+static void send_withdrawal(OutboxEntry *entry)
+{
+    SubmitOrder order = {
+        .stage = entry->job->plan->stage,
+        .first_sent = entry->job->created,
+        .await_queue = entry_await_squeue,
+    };
+    slurm_withdraw(entry->cache->link, &order, answered, entry_begin(entry, ENTRY_REQUESTING));
+}
+
+static void sync_progressed(const char *text, void *data)
+{
+    OutboxEntry *entry = data;
+    g_free(entry->job->transfer);
+    entry->job->transfer = g_strconcat("syncing: ", text, NULL);
+    jobs_touch(entry->cache->jobs, entry->job);
+}
+
+static void snapshot_taken(void *data)
+{
+    OutboxEntry *entry = data;
+    if (submission_state(entry->job) == SUBMISSION_SNAPSHOTTING)
+        submission_enter(entry->cache, entry->job, SUBMISSION_SYNCING);
+}
+
+static void synced(const TransferReply *reply, void *data)
+{
+    OutboxEntry *entry = data;
+    Job *job = entry->job;
+
+    if (job_is_submitting(job) && reply->error) {
+        g_autofree char *error =
+            g_strconcat("the sync failed, so nothing was submitted: ", reply->message, NULL);
+        submission_reject(entry->cache, job, error);
+    } else if (job_is_submitting(job)) {
+        job->dirty_tree = reply->dirty;
+        text_set(&job->commit, reply->commit);
+        text_set(&job->transfer, NULL);
+        events_add(entry->cache, job, NULL, "synced: %s", reply->message);
+        submission_enter(entry->cache, job, SUBMISSION_QUEUED);
+    }
+    entry_end(entry, false, 0);
+}
+
+void send_step(OutboxEntry *entry)
+{
+    Cache *cache = entry->cache;
+    Job *job = entry->job;
+    int error = submission_advance(cache, job);
+    SubmissionState state = submission_state(job);
+
+    if (error && error != NOT_YET && job_is_submitting(job))
+        note_obstacle(cache, job, journal_error(cache->journal));
+    /* A rejection gives the files back to the draft, and needs their names for that. */
+    if (error || !is_loaded(entry, desk_load_names(cache->jobs, job)))
+        return;
+    if (state == SUBMISSION_SNAPSHOTTING)
+        projects_sync(
+            cache->outbox->projects, job->plan->sync,
+            (TransferWatch){sync_progressed, synced, entry_begin(entry, ENTRY_TRANSFERRING), snapshot_taken});
+    else if (!queue_has_room(cache) || !(cache_is_connected(cache) || state == SUBMISSION_DRY_RUN))
+        return;
+    else if (state == SUBMISSION_WITHDRAWING)
+        send_withdrawal(entry);
+    else
+        send_to_sbatch(entry);
+}

@@ -1,0 +1,315 @@
+/*
+ * The Submission machine: the way of one save to one Slurm job. send.c makes the requests. A request is sent
+ * again until the cluster says what came of it, and the claim there (docs/slurm.md) makes that harmless. Once
+ * one may have left, only the cluster can rule out that the job exists, so even a rejection that is decided
+ * here first takes the claim.
+ *
+ *   state         status      what holds                                      goes on to
+ *   IDLE          DRAFT       Nothing is on its way.                          DRY_RUN, RECORDING, REJECTED
+ *   DRY_RUN       DRAFT       sbatch --test-only has yet to answer.           IDLE, REJECTED
+ *   RECORDING     DRAFT       The save is not on the disk yet.                QUEUED, OFFLINE, SNAPSHOTTING
+ *   OFFLINE       SUBMITTING  The journal says that no request has left.      QUEUED
+ *   SNAPSHOTTING  SUBMITTING  The project is being read; an edit may get in.  SYNCING
+ *   SYNCING       SUBMITTING  The project is on its way to the cluster.       QUEUED
+ *   QUEUED        SUBMITTING  No request has left. It waits for its turn,     SENDING
+ *                             for the link, or for the ids of its `after`.
+ *   SENDING       SUBMITTING  Its first request is under way.                 REPEATING; QUEUED if not sent
+ *   REPEATING     SUBMITTING  A request may have arrived; no outcome came.    LOST
+ *   WITHDRAWING   SUBMITTING  The same, and it must not run. Only requests    IDLE if it was removed, else
+ *                             that take the claim are sent.                   REJECTED; or LOST
+ *   REJECTED      REJECTED    Slurm has no job, and `error` says why.
+ *   LOST          UNKNOWN     sbatch ran; no record says what came of it.
+ *   ACCEPTED      Slurm's     The job has an id, and the poller follows it.
+ *
+ * Besides these: an id leads to ACCEPTED from wherever status is SUBMITTING or UNKNOWN, and a refusal to
+ * REJECTED. A removal or a failure leads to WITHDRAWING if a request may have left, and else to IDLE or
+ * REJECTED. Every save starts a new machine in IDLE. A new mount goes on in REPEATING, unless the journal
+ * says OFFLINE or WITHDRAWING. A sync that was cut short is withdrawn, since the code may have changed since.
+ */
+#include "cache/outbox/submission.h"
+
+#include "cache/desk.h"
+#include "cache/events.h"
+#include "cache/jobs/tasks.h"
+#include "cache/outbox/queue.h"
+#include "cache/poller/tracking.h"
+#include "remote/base/invariant.h"
+
+typedef struct Submission {
+    SubmissionState state;
+    SubmissionState recorded_as; /* the state that follows RECORDING */
+    guint64 commit_seq;          /* no request leaves before the journal has reached this */
+    gint64 saved_at;
+    bool searched; /* one search has found no trace of it */
+} Submission;
+
+#define TO(state) (1U << SUBMISSION_##state)
+#define TO_AN_END (TO(IDLE) | TO(REJECTED) | TO(ACCEPTED))
+
+static const struct {
+    JobStage life;
+    const char *stored; /* the flag that stands for it in the job's document */
+    unsigned next;
+} states[] = {
+    [SUBMISSION_IDLE] = {STAGE_DRAFT, NULL, TO(IDLE) | TO(DRY_RUN) | TO(RECORDING) | TO(REJECTED)},
+    [SUBMISSION_DRY_RUN] = {STAGE_DRAFT, NULL, TO(IDLE) | TO(REJECTED)},
+    [SUBMISSION_REJECTED] = {STAGE_REJECTED, NULL, TO(IDLE)},
+    [SUBMISSION_RECORDING] = {STAGE_RECORDING, NULL, TO_AN_END | TO(QUEUED) | TO(OFFLINE) | TO(SNAPSHOTTING)},
+    [SUBMISSION_OFFLINE] = {STAGE_SUBMITTING, "unsent", TO_AN_END | TO(QUEUED)},
+    [SUBMISSION_SNAPSHOTTING] = {STAGE_SUBMITTING, "needs_sync", TO_AN_END | TO(SYNCING) | TO(QUEUED)},
+    [SUBMISSION_SYNCING] = {STAGE_SUBMITTING, "needs_sync", TO_AN_END | TO(QUEUED)},
+    [SUBMISSION_QUEUED] = {STAGE_SUBMITTING, NULL, TO_AN_END | TO(SENDING)},
+    [SUBMISSION_SENDING] = {STAGE_SUBMITTING, NULL,
+                            TO(REJECTED) | TO(ACCEPTED) | TO(QUEUED) | TO(REPEATING) | TO(WITHDRAWING)},
+    [SUBMISSION_REPEATING] = {STAGE_SUBMITTING, NULL,
+                              TO(REJECTED) | TO(ACCEPTED) | TO(LOST) | TO(WITHDRAWING)},
+    [SUBMISSION_WITHDRAWING] = {STAGE_SUBMITTING, "withdrawing", TO_AN_END | TO(LOST) | TO(WITHDRAWING)},
+    [SUBMISSION_ACCEPTED] = {STAGE_SUBMITTED},
+    [SUBMISSION_LOST] = {STAGE_LOST, NULL, TO(ACCEPTED)},
+};
+
+SubmissionState submission_state(const Job *job)
+{
+    if (job->submission)
+        return job->submission->state;
+    return job->record ? SUBMISSION_ACCEPTED : SUBMISSION_IDLE;
+}
+
+bool submission_may_have_left(const Job *job)
+{
+    return submission_state(job) >= SUBMISSION_SENDING;
+}
+
+gint64 outbox_saved_at(const Job *job)
+{
+    return job->submission ? job->submission->saved_at : 0;
+}
+
+static Submission *submission_new(Job *job)
+{
+    return job->submission = job_attach(job, "submission", sizeof(Submission), g_free);
+}
+
+void submission_enter(Cache *cache, Job *job, SubmissionState next)
+{
+    Submission *submission = job->submission ? job->submission : submission_new(job);
+    /* The steps on the way to sbatch change nothing that is stored or shown, so they cost no write. */
+    bool unseen = job->stage == STAGE_SUBMITTING && states[next].life == STAGE_SUBMITTING &&
+                  g_strcmp0(states[submission->state].stored, states[next].stored) == 0;
+
+    INVARIANT(states[submission->state].next & 1U << next);
+    submission->state = next;
+    job->stage = states[next].life;
+    INVARIANT((next == SUBMISSION_ACCEPTED) == (job->record != NULL));
+    INVARIANT(job_is_draft(job) ? !job->owed : job->plan != NULL);
+    INVARIANT(next != SUBMISSION_REJECTED || job->error);
+    INVARIANT(next != SUBMISSION_WITHDRAWING || job->error || job->owed & OWED_CANCEL);
+    INVARIANT(next != SUBMISSION_SENDING || journal_reached(cache->journal, submission->commit_seq) == 0);
+    INVARIANT(next != SUBMISSION_SENDING || job->place != PLACE_NOWHERE);
+    if (!unseen)
+        jobs_touch(cache->jobs, job);
+    cache_news(cache);
+}
+
+void submission_store(const Job *job, json_t *document)
+{
+    SubmissionState state = submission_state(job);
+    const char *flag = states[state == SUBMISSION_RECORDING ? job->submission->recorded_as : state].stored;
+    if (flag)
+        json_object_set_new(document, flag, json_true());
+}
+
+static bool was_stored(const json_t *document, SubmissionState state)
+{
+    return json_is_true(json_object_get(document, states[state].stored));
+}
+
+void submission_load(Job *job, const json_t *document)
+{
+    SubmissionState state = job->stage == STAGE_LOST ? SUBMISSION_LOST : SUBMISSION_REJECTED;
+    if (job->stage == STAGE_DRAFT || job->stage == STAGE_SUBMITTED)
+        return;
+    if (job->stage == STAGE_SUBMITTING)
+        state = was_stored(document, SUBMISSION_OFFLINE) ? SUBMISSION_OFFLINE : SUBMISSION_REPEATING;
+    if (state == SUBMISSION_REPEATING && was_stored(document, SUBMISSION_SYNCING))
+        text_set(&job->error,
+                 "the mount ended during the sync, and the code may have moved on since; save again");
+    if (state == SUBMISSION_REPEATING && (job->error || job->owed & OWED_CANCEL))
+        state = SUBMISSION_WITHDRAWING;
+    submission_new(job)->state = state;
+}
+
+static void reject(Cache *cache, Job *job, const char *error, const char *who)
+{
+    text_set(&job->error, error);
+    g_strchomp(job->error);
+    events_add(cache, job, who, "rejected: %s", job->error);
+    text_set(&job->notice, NULL);
+    text_set(&job->transfer, NULL);
+    queue_forgive(job, ~0U);
+    desk_thaw(cache->jobs, job);
+    submission_enter(cache, job, SUBMISSION_REJECTED);
+}
+
+void submission_reject(Cache *cache, Job *job, const char *error)
+{
+    if (job->owed & OWED_CANCEL) {
+        events_add(cache, job, NULL, "withdrawn before Slurm had it");
+        queue_forgive(job, ~0U);
+        submission_enter(cache, job, SUBMISSION_IDLE);
+    } else {
+        reject(cache, job, error, NULL);
+    }
+}
+
+/* The draft that a save in this job's directory goes to, with nothing left of an earlier save. */
+static Job *start_over(Cache *cache, Job *job, Plan *plan)
+{
+    if (!job_is_draft(job))
+        job = jobs_succeed(cache->jobs, job);
+    plan_free(job->plan);
+    job->plan = plan;
+    text_set(&job->error, NULL);
+    text_set(&job->notice, NULL);
+    g_ptr_array_set_size(job->warnings, 0);
+    submission_new(job)->saved_at = clock_now();
+    return job;
+}
+
+void outbox_reject(Cache *cache, Job *job, const char *error, const char *who)
+{
+    reject(cache, start_over(cache, job, NULL), error, who);
+}
+
+void outbox_submit(Cache *cache, Job *job, Plan *plan, GPtrArray *files, const char *who)
+{
+    bool online = cache_is_connected(cache);
+
+    job = start_over(cache, job, plan);
+    if (plan->dry_run) {
+        events_add(cache, job, who, "dry run");
+        submission_enter(cache, job, SUBMISSION_DRY_RUN);
+    } else if (plan->sync && !online) {
+        reject(
+            cache, job,
+            "the cluster is offline, and `sync` cannot wait, since the code would have moved on; save again "
+            "once `connection` says connected",
+            who);
+    } else {
+        events_add(cache, job, who, "submit");
+        desk_freeze(cache->jobs, job, files);
+        job->protected |= plan->protect;
+        job->created = clock_epoch();
+        job->submission->recorded_as = plan->sync ? SUBMISSION_SNAPSHOTTING
+                                       : online   ? SUBMISSION_QUEUED
+                                                  : SUBMISSION_OFFLINE;
+        job->submission->commit_seq = journal_commit(cache->journal);
+        submission_enter(cache, job, SUBMISSION_RECORDING);
+    }
+}
+
+int submission_advance(Cache *cache, Job *job)
+{
+    Submission *submission = job->submission;
+    int error = journal_reached(cache->journal, submission->commit_seq);
+
+    if (submission->state == SUBMISSION_RECORDING && !error) {
+        submission_enter(cache, job, submission->recorded_as);
+    } else if (submission->state == SUBMISSION_RECORDING && error != NOT_YET) {
+        g_autofree char *why =
+            g_strdup_printf("not submitted, since it cannot be recorded in %s; then save again",
+                            journal_error(cache->journal));
+        submission_reject(cache, job, why);
+    }
+    /* After a crash, a mount that still found it stored as OFFLINE would let a removal skip the cluster. */
+    if (submission->state == SUBMISSION_OFFLINE && cache_is_connected(cache)) {
+        submission_enter(cache, job, SUBMISSION_QUEUED);
+        submission->commit_seq = journal_commit(cache->journal);
+        return NOT_YET;
+    }
+    return error;
+}
+
+void submission_give_up(Cache *cache, Job *job, const char *error)
+{
+    text_set(&job->error, error);
+    if (submission_may_have_left(job))
+        submission_enter(cache, job, SUBMISSION_WITHDRAWING);
+    else
+        submission_reject(cache, job, error);
+}
+
+void submission_withdraw(Cache *cache, Job *job)
+{
+    if (!submission_may_have_left(job)) {
+        submission_enter(cache, job, SUBMISSION_IDLE);
+        return;
+    }
+    queue_owe(cache, job, OWED_CANCEL);
+    queue_add(cache, job)->retry_at = 0;
+    if (job->stage == STAGE_SUBMITTING)
+        submission_enter(cache, job, SUBMISSION_WITHDRAWING);
+}
+
+void submission_not_found(Cache *cache, Job *job, const char *message)
+{
+    /* A controller that has just woken may answer squeue before the sbatch that waited for it. */
+    if (!job->submission->searched) {
+        job->submission->searched = true;
+        return;
+    }
+    text_set(&job->notice, message);
+    events_add(cache, job, NULL, "not sent again, since nobody can tell whether Slurm took it: %s", message);
+    queue_owe(cache, job, OWED_SEARCH | (job->plan->secrets[0] ? OWED_SECRETS : 0));
+    submission_enter(cache, job, SUBMISSION_LOST);
+}
+
+static Record *expected_record(const Plan *plan, guint32 id)
+{
+    Record *record = record_new();
+    record->id = record->raw_id = id;
+    record->batch = true;
+    record->submitted = clock_epoch();
+    record_set(&record->state, "PENDING");
+    record_set(&record->reason, plan->hold ? "JobHeldUser" : NULL);
+    record_set(&record->name, plan->name);
+    record_set(&record->workdir, plan->workdir);
+    record_set(&record->partition, plan->partition);
+    record_set(&record->output, plan->output);
+    record_set(&record->error, plan->error);
+    return record;
+}
+
+void submission_accept(Cache *cache, Job *job, guint32 id, gint64 answered_at)
+{
+    Plan *plan = job->plan;
+    g_autoptr(Record) row = expected_record(plan, id);
+    /* A lost submission that history/ holds is about to get another name there. */
+    if (job->place == PLACE_HISTORY)
+        jobs_move(cache->jobs, job, PLACE_NOWHERE, NULL);
+
+    /*
+     * PENDING is true of a job that sbatch has just taken, not of one that a receipt tells of. Unless the
+     * plan names both logs, only Slurm knows where they are.
+     */
+    bool is_fresh = submission_state(job) == SUBMISSION_SENDING && plan->error;
+    tracking_begin(job, record_copy(row), is_fresh ? answered_at : 0, answered_at);
+    if (plan->array && (row->group = ranges_parse(plan->array))) {
+        row->shape = job->record->shape = SHAPE_ARRAY;
+        row->raw_id = 0;
+        tasks_put(job, &row, 1);
+    }
+    job->first_submitted = job->created;
+    text_set(&job->error, NULL);
+    text_set(&job->notice, NULL);
+    g_ptr_array_set_size(plan->files, 0);
+    text_set(&plan->prepare, NULL);
+    queue_forgive(job, OWED_SEARCH);
+    queue_owe(cache, job, (plan->secrets[0] ? OWED_SECRETS : 0) | (plan->image ? OWED_IMPORT_REPORT : 0));
+    submission_enter(cache, job, SUBMISSION_ACCEPTED);
+
+    if (job->place == PLACE_NOWHERE && job->owed & OWED_CANCEL)
+        jobs_move(cache->jobs, job, PLACE_HISTORY, NULL);
+    else if (job->place == PLACE_NOWHERE)
+        jobs_relist(cache->jobs, job);
+}
