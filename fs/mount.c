@@ -1,51 +1,35 @@
 #include "fs/mount.h"
 
+#include "fs/save/save.h"
+#include "fs/save/writing.h"
 #include "fs/spec/spec.h"
+#include "fs/tree/notify.h"
 #include "fs/tree/tree.h"
-#include "remote/base/work.h"
+#include "remote/base/clock.h"
 
 #include <glib-unix.h>
 #include <signal.h>
 #include <unistd.h>
 
 enum {
-    TICK_MS = 20
+    /* At the unmount, how long sbatch's answer to the last saves is waited for. The journal has them anyway.
+     */
+    LAST_SAVES_MS = 3000
 };
-
-/* At the unmount, how long a save that was just closed may take to reach sbatch. The journal keeps it anyway.
- */
-static const gint64 last_saves = 3 * G_TIME_SPAN_SECOND;
 
 typedef struct {
     const MountOptions *options;
-    Echo *echo;
+    InotifyHelper *helper;
     Tree *tree;
     Cache *cache;
-    Kernel *kernel;
     bool stopping;
     void (*ready)(void *data);
     void *data;
 } Mount;
 
-static void on_ready(void *data)
+static gboolean set_flag(void *flag)
 {
-    Mount *mount = data;
-    mount->ready(mount->data);
-}
-
-static void on_unmounted(void *data)
-{
-    ((Mount *)data)->stopping = true;
-}
-
-static gboolean on_signal(void *mount)
-{
-    on_unmounted(mount);
-    return G_SOURCE_CONTINUE;
-}
-
-static gboolean on_tick(void *data)
-{
+    *(bool *)flag = true;
     return G_SOURCE_CONTINUE;
 }
 
@@ -76,7 +60,7 @@ static bool open_cache(Mount *mount)
     };
 
     if (spec_check_defaults(server, &error))
-        mount->cache = cache_new(&cache, tree_hooks(mount->tree), &warning, &error);
+        mount->cache = cache_new(&cache, notify_hooks(mount->tree), &warning, &error);
     if (warning)
         report("warning: ", warning, NULL);
     if (error)
@@ -109,40 +93,38 @@ static bool log_in(Mount *mount)
 
 static void finish_saves(Mount *mount)
 {
-    gint64 deadline = clock_now() + last_saves;
-    guint ticker = g_timeout_add(TICK_MS, on_tick, NULL);
+    bool expired = false;
+    guint timer = clock_timer(LAST_SAVES_MS, set_flag, &expired);
 
-    while (tree_is_saving(mount->tree, true) && (clock_now() < deadline || tree_has_edits(mount->tree)))
+    while (saves_pending(mount->tree, !expired))
         g_main_context_iteration(NULL, TRUE);
-    g_source_remove(ticker);
+    g_source_remove(timer);
 }
 
 static bool serve(Mount *mount)
 {
-    const MountOptions *options = mount->options;
-    KernelOptions kernel = {
-        .mountpoint = options->mountpoint,
-        .source = options->server->name,
+    KernelOptions wanted = {
         .root = tree_open(mount->tree, mount->cache),
-        .echo = mount->echo,
-        .timeout_ms = options->timeout_ms,
+        .helper = mount->helper,
         .room = DRAFT_MAX_SIZE,
-        .debug = options->debug,
-        .ready = on_ready,
-        .unmounted = on_unmounted,
-        .data = mount,
+        .ready = mount->ready,
+        .data = mount->data,
+        .unmounted = &mount->stopping,
     };
-    if (!(mount->kernel = kernel_mount(&kernel))) {
-        report("cannot mount on ", options->mountpoint, "`slurmfs --check` looks at FUSE on this machine");
+    Kernel *kernel = mount->tree->kernel = kernel_mount(&wanted);
+    if (!kernel) {
+        report("cannot mount on ", mount->options->mountpoint,
+               "`slurmfs --check` looks at FUSE on this machine");
         return false;
     }
-    tree_set_kernel(mount->tree, mount->kernel);
     cache_start(mount->cache);
     while (!mount->stopping)
         g_main_context_iteration(NULL, TRUE);
 
-    tree_set_kernel(mount->tree, NULL);
-    kernel_free(mount->kernel);
+    /* A copier that exited just now must be seen to have, or its copy would count as cut short. */
+    g_main_context_iteration(NULL, FALSE);
+    tree_unmounted(mount->tree);
+    kernel_free(kernel);
     finish_saves(mount);
     return true;
 }
@@ -150,19 +132,20 @@ static bool serve(Mount *mount)
 int mount_run(const MountOptions *options, void (*ready)(void *data), void *data)
 {
     static const int signals[] = {SIGINT, SIGTERM, SIGHUP};
-    Mount mount = {.options = options, .echo = echo_new(options->mountpoint), .ready = ready, .data = data};
+    Mount mount = {
+        .options = options, .helper = inotify_helper_new(options->mountpoint), .ready = ready, .data = data};
     guint sources[G_N_ELEMENTS(signals)];
 
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     for (size_t i = 0; i < G_N_ELEMENTS(signals); i++)
-        sources[i] = g_unix_signal_add(signals[i], on_signal, &mount);
-    mount.tree = tree_new(options, mount.echo);
+        sources[i] = g_unix_signal_add(signals[i], set_flag, &mount.stopping);
+    mount.tree = tree_new(options, mount.helper);
 
     bool served = open_cache(&mount) && log_in(&mount) && serve(&mount);
 
-    tree_set_kernel(mount.tree, NULL);
-    echo_free(mount.echo);
+    tree_unmounted(mount.tree);
+    inotify_helper_free(mount.helper);
     tree_free(mount.tree);
     cache_free(mount.cache);
     while (g_main_context_iteration(NULL, FALSE))

@@ -1,21 +1,17 @@
 /* The FUSE session, on the default main context. */
 #pragma once
 
-#include "fs/kernel/echo.h"
+#include "fs/kernel/inotify_helper.h"
 
 typedef struct Kernel Kernel;
 
 typedef struct {
-    const char *mountpoint;
-    const char *source; /* as `df` shows it */
-    Node *root;
-    Echo *echo;
-    unsigned timeout_ms;
-    guint64 room; /* the free space that `df` shows */
-    bool debug;
-    void (*ready)(void *data);
-    void (*unmounted)(void *data);
+    Node *root; /* its tree has the mount's options */
+    InotifyHelper *helper;
+    guint64 room;              /* the free space that `df` shows */
+    void (*ready)(void *data); /* the mount answers */
     void *data;
+    bool *unmounted; /* is set when somebody else unmounts it */
 } KernelOptions;
 
 /* NULL if the mount failed; libfuse has then said why. */
@@ -23,7 +19,7 @@ Kernel *kernel_mount(const KernelOptions *options);
 /* Fails what waits, unmounts, and lets go of every handle and node. */
 void kernel_free(Kernel *kernel);
 
-/* Tries every waiting request again. */
+/* Runs every parked request again. */
 void kernel_wake(Kernel *kernel);
 
 /*

@@ -1,1 +1,1 @@
-sources += files('echo.c', 'node.c', 'operations.c', 'process.c', 'requests.c', 'session.c', 'watches.c')
+sources += files('caller_linux.c', 'dispatch.c', 'inotify_helper.c', 'inotify_scan.c', 'operations.c', 'requests.c', 'session.c')

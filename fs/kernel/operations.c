@@ -1,9 +1,7 @@
-/* Each request of the kernel, as a call on a node and an answer. */
-#include "fs/kernel/session.h"
+#include "fs/kernel/operations.h"
 
-#include "remote/base/work.h"
+#include "remote/base/clock.h"
 
-#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -24,7 +22,7 @@ static bool is_repeat(GArray *repeats, const Operation *op)
     for (guint left = repeats->len; left > 0; left--) {
         const Repeat *repeat = &g_array_index(repeats, Repeat, left - 1);
         bool expired = op->request.since - repeat->at > repeat_within;
-        bool match = !expired && repeat->pid == op->request.pid && repeat->ino == op->node->ino;
+        bool match = !expired && repeat->thread == op->request.thread && repeat->ino == op->node->ino;
         found |= match;
         if (match || expired)
             g_array_remove_index_fast(repeats, left - 1);
@@ -34,23 +32,18 @@ static bool is_repeat(GArray *repeats, const Operation *op)
 
 static int answer_stale(GArray *repeats, const Operation *op)
 {
-    Repeat repeat = {op->request.pid, op->node->ino, clock_now()};
+    Repeat repeat = {op->request.thread, op->node->ino, clock_now()};
     g_array_append_val(repeats, repeat);
     return -ESTALE;
-}
-
-static bool is_stale(Node *node)
-{
-    return node->type->is_stale && node->type->is_stale(node);
 }
 
 static int describe(Request *request, Node *node, struct stat *out, double *seconds)
 {
     static uid_t owner = (uid_t)-1;
     static gid_t group;
-    Attributes attributes = {0};
+    Attributes attributes;
 
-    int error = node->type->stat(request, node, &attributes);
+    int error = node_stat(request, node, &attributes);
     if (error)
         return error;
     if (owner == (uid_t)-1) {
@@ -76,14 +69,14 @@ static int describe(Request *request, Node *node, struct stat *out, double *seco
 /* The kernel remembers the node from here on. */
 static int describe_entry(Operation *op, Node *node, struct fuse_entry_param *entry)
 {
-    Request hasty = {.pid = op->request.pid, .since = op->request.since, .hasty = true};
+    Request cached = {.thread = op->request.thread, .since = op->request.since, .cached_only = true};
     *entry = (struct fuse_entry_param){
-        .ino = session_id(op->kernel, node),
+        .ino = kernel_id(op->kernel, node),
         .entry_timeout = node->fleeting ? 0 : lasting_seconds,
     };
-    int error = describe(&hasty, node, &entry->attr, &entry->attr_timeout);
+    int error = describe(&cached, node, &entry->attr, &entry->attr_timeout);
     if (!error)
-        session_remember(op->kernel, node);
+        kernel_remember(op->kernel, node);
     return error == NOT_YET ? -EHOSTUNREACH : error;
 }
 
@@ -92,7 +85,7 @@ static int answer_entry(Operation *op, Node *node)
     struct fuse_entry_param entry;
     int error = describe_entry(op, node, &entry);
     if (!error && fuse_reply_entry(op->fuse, &entry) != 0)
-        session_forget(op->kernel, node, 1);
+        kernel_forget(op->kernel, node, 1);
     return error;
 }
 
@@ -102,13 +95,15 @@ static int look_up(Request *request, Node *folder, const char *name, Node **out)
         return -ENAMETOOLONG;
     if (!folder->type->lookup)
         return -ENOTDIR;
-    return is_stale(folder) ? -ESTALE : folder->type->lookup(request, folder, name, out);
+    return node_is_stale(folder) ? -ESTALE : folder->type->lookup(request, folder, name, out);
 }
 
 int run_lookup(Operation *op)
 {
     g_autoptr(Node) node = NULL;
-    int error = op->request.hasty ? echo_lookup(op->kernel->options.echo, op->node, op->name, &node) : 0;
+    int error = op->request.cached_only
+                    ? inotify_helper_lookup(op->kernel->options.helper, op->node, op->name, &node)
+                    : 0;
     if (!error && !node)
         error = look_up(&op->request, op->node, op->name, &node);
     return error ? error : answer_entry(op, node);
@@ -128,7 +123,7 @@ static int answer_attributes(Operation *op, bool stale)
 int run_getattr(Operation *op)
 {
     Node *node = op->node;
-    bool stale = !node->fleeting && is_stale(node);
+    bool stale = !node->fleeting && node_is_stale(node);
     if (stale && !node->handles && !is_repeat(op->kernel->stale_stats, op))
         return answer_stale(op->kernel->stale_stats, op);
     return answer_attributes(op, stale);
@@ -136,13 +131,12 @@ int run_getattr(Operation *op)
 
 int run_access(Operation *op)
 {
-    if (!op->node->fleeting && is_stale(op->node) && !is_repeat(op->kernel->stale_stats, op))
+    if (!op->node->fleeting && node_is_stale(op->node) && !is_repeat(op->kernel->stale_stats, op))
         return answer_stale(op->kernel->stale_stats, op);
 
-    Request hasty = {.pid = op->request.pid, .since = op->request.since, .hasty = true};
-    Attributes attributes = {0};
-    if ((op->mode & X_OK) && op->node->type->stat(&hasty, op->node, &attributes) == 0 &&
-        !(attributes.mode & S_IXUSR))
+    Request cached = {.thread = op->request.thread, .since = op->request.since, .cached_only = true};
+    Attributes attributes;
+    if ((op->mode & X_OK) && node_stat(&cached, op->node, &attributes) == 0 && !(attributes.mode & S_IXUSR))
         return -EACCES;
     return answer_ok(op);
 }
@@ -150,10 +144,11 @@ int run_access(Operation *op)
 int run_setattr(Operation *op)
 {
     const NodeType *type = op->node->type;
-    int error = op->request.hasty ? 0
-                : type->change    ? type->change(&op->request, op->node, &op->change)
-                                  : -EPERM;
-    op->request.hasty |= !error;
+    int refusal = type->read_only ? -EROFS : -EPERM;
+    int error = op->request.cached_only ? 0
+                : type->change          ? type->change(&op->request, op->node, &op->change)
+                                        : refusal;
+    op->request.cached_only |= !error;
     return error ? error : answer_attributes(op, true);
 }
 
@@ -167,15 +162,19 @@ int run_readlink(Operation *op)
     return error;
 }
 
+/* The errno for a change of the folder's names, or 0 if the folder is to be asked. */
+static int refuse_change(const Node *folder, bool has_operation)
+{
+    return folder->type->read_only || folder->tree->options->read_only ? -EROFS : has_operation ? 0 : -EPERM;
+}
+
 static int make(Operation *op, Node **out)
 {
     Node *folder = op->node;
-    if (op->request.hasty)
+    if (op->request.cached_only)
         return look_up(&op->request, folder, op->name, out);
-    if (is_stale(folder))
-        return -ESTALE;
-    return folder->type->make ? folder->type->make(&op->request, folder, op->name, op->mode, op->to_name, out)
-                              : -EPERM;
+    int error = node_is_stale(folder) ? -ESTALE : refuse_change(folder, folder->type->make);
+    return error ? error : folder->type->make(&op->request, folder, op->name, op->mode, op->to_name, out);
 }
 
 int run_make(Operation *op)
@@ -188,17 +187,17 @@ int run_make(Operation *op)
 /* A link that the kernel asks for each time never goes stale, and may outlive its name by a late FORGET. */
 static bool may_vanish(Node *node)
 {
-    return !node || is_stale(node) || (node->fleeting && node->type->readlink);
+    return !node || node_is_stale(node) || (node->fleeting && node->type->readlink);
 }
 
 int run_remove(Operation *op)
 {
     Node *folder = op->node;
-    int error = -EPERM;
+    int error = refuse_change(folder, folder->type->remove);
 
-    if (op->request.hasty)
+    if (op->request.cached_only)
         error = may_vanish(node_child(folder, op->name)) ? 0 : -EBUSY;
-    else if (folder->type->remove)
+    else if (!error)
         error = folder->type->remove(&op->request, folder, op->name, S_ISDIR(op->mode));
     if (error)
         return error;
@@ -209,15 +208,13 @@ int run_remove(Operation *op)
 int run_rename(Operation *op)
 {
     Node *folder = op->node;
-    if (op->flags & ~RENAME_NOREPLACE)
-        return -EINVAL;
-    int error = folder->type->rename ? folder->type->rename(&op->request, folder, op->name, op->to_node,
-                                                            op->to_name, !(op->flags & RENAME_NOREPLACE))
-                                     : -EPERM;
+    int error = op->flags & ~RENAME_NOREPLACE ? -EINVAL : refuse_change(folder, folder->type->rename);
+    if (!error)
+        error = folder->type->rename(&op->request, folder, op->name, op->to_node, op->to_name, !op->flags);
     return error ? error : answer_ok(op);
 }
 
-static void close_handle(void *data)
+void handle_release(void *data)
 {
     Handle *handle = data;
     if (handle->type->release)
@@ -227,26 +224,11 @@ static void close_handle(void *data)
     g_free(handle);
 }
 
-static void close_roster(void *data)
-{
-    Handle *handle = data;
-    roster_free(handle->data);
-    close_handle(handle);
-}
-
-void operation_release(Kernel *kernel, Handle *handle)
-{
-    GDestroyNotify close_it = (GDestroyNotify)g_hash_table_lookup(kernel->handles, handle);
-    g_hash_table_remove(kernel->handles, handle);
-    close_it(handle);
-}
-
-static Handle *keep_handle(Operation *op, const Handle *opened, GDestroyNotify close_it,
-                           struct fuse_file_info *info)
+static Handle *keep_handle(Operation *op, const Handle *opened, struct fuse_file_info *info)
 {
     Handle *handle = g_memdup2(opened, sizeof *opened);
     node_ref(handle->node)->handles++;
-    g_hash_table_insert(op->kernel->handles, handle, (void *)close_it);
+    g_hash_table_add(op->kernel->handles, handle);
     *info = (struct fuse_file_info){
         .fh = GPOINTER_TO_SIZE(handle),
         .direct_io = handle->direct,
@@ -258,10 +240,10 @@ static Handle *keep_handle(Operation *op, const Handle *opened, GDestroyNotify c
 
 static int open_node(Operation *op, Node *node, struct fuse_file_info *info)
 {
-    Handle handle = {.node = node, .flags = (int)op->flags, .type = &node->type->handle};
+    Handle handle = {node, (op->flags & O_ACCMODE) != O_RDONLY, op->flags & O_TRUNC, &node->type->handle};
     int error = node->type->open ? node->type->open(&op->request, &handle) : -EACCES;
     if (!error)
-        op->handle = keep_handle(op, &handle, close_handle, info);
+        op->handle = keep_handle(op, &handle, info);
     return error;
 }
 
@@ -269,10 +251,10 @@ int run_open(Operation *op)
 {
     struct fuse_file_info info;
 
-    op->request.again |= is_repeat(op->kernel->stale_opens, op);
+    op->request.estale_retry |= is_repeat(op->kernel->stale_opens, op);
     int error = open_node(op, op->node, &info);
     if (!error && fuse_reply_open(op->fuse, &info) != 0)
-        operation_release(op->kernel, op->handle);
+        g_hash_table_remove(op->kernel->handles, op->handle);
     return error == -ESTALE ? answer_stale(op->kernel->stale_opens, op) : error;
 }
 
@@ -284,16 +266,16 @@ int run_create(Operation *op)
     g_autoptr(Node) node = NULL;
 
     int error = make(op, &node);
-    op->request.again = true;
+    op->request.estale_retry = true;
     if (!error)
         error = open_node(op, node, &info);
     if (error)
         return error == NOT_YET && node ? -EIO : error;
     if ((error = describe_entry(op, node, &entry))) {
-        operation_release(op->kernel, op->handle);
+        g_hash_table_remove(op->kernel->handles, op->handle);
     } else if (fuse_reply_create(op->fuse, &entry, &info) != 0) {
-        operation_release(op->kernel, op->handle);
-        session_forget(op->kernel, node, 1);
+        g_hash_table_remove(op->kernel->handles, op->handle);
+        kernel_forget(op->kernel, node, 1);
     }
     return error;
 }
@@ -332,30 +314,39 @@ int run_fsync(Operation *op)
     return error ? error : answer_ok(op);
 }
 
+static void release_list(Handle *handle)
+{
+    g_ptr_array_unref(handle->data);
+}
+
 int run_opendir(Operation *op)
 {
-    static const HandleType no_operations;
+    static const HandleType type = {.release = release_list};
     Node *folder = op->node;
     struct fuse_file_info info;
 
-    if (!folder->type->list || is_stale(folder))
+    if (!folder->type->list || node_is_stale(folder))
         return folder->type->list ? -ESTALE : -ENOTDIR;
-    Handle handle = {.node = folder, .type = &no_operations, .data = roster_new(folder)};
-    int error = folder->type->list(&op->request, folder, handle.data);
-    if (error) {
-        roster_free(handle.data);
+    g_autoptr(GPtrArray) list = g_ptr_array_new_with_free_func(g_free);
+    dir_list_add(list, ".", S_IFDIR, false);
+    dir_list_add(list, "..", S_IFDIR, false);
+    int error = folder->type->list(&op->request, folder, list);
+    if (error)
         return error;
-    }
+
+    Handle handle = {.node = folder, .type = &type, .data = g_steal_pointer(&list)};
     folder->listed_at = op->request.since;
-    op->handle = keep_handle(op, &handle, close_roster, &info);
+    op->handle = keep_handle(op, &handle, &info);
     if (fuse_reply_open(op->fuse, &info) != 0)
-        operation_release(op->kernel, op->handle);
+        g_hash_table_remove(op->kernel->handles, op->handle);
     return 0;
 }
 
-static size_t add_listed(Operation *op, char *buffer, size_t room, const Listed *listed, off_t next)
+static size_t add_listed(Operation *op, char *buffer, size_t room, const DirEntry *listed, off_t next)
 {
-    struct fuse_entry_param entry = {.attr = {.st_ino = listed->ino, .st_mode = listed->mode}};
+    const Node *dotted = next == 2 && op->node->parent ? op->node->parent : op->node;
+    guint64 ino = next > 2 ? node_child_ino(op->node, listed->name, listed->users_own) : dotted->ino;
+    struct fuse_entry_param entry = {.attr = {.st_ino = ino, .st_mode = listed->mode}};
     if (!op->flags)
         return fuse_add_direntry(op->fuse, buffer, room, listed->name, &entry.attr, next);
 
@@ -372,14 +363,13 @@ static size_t add_listed(Operation *op, char *buffer, size_t room, const Listed 
 
 int run_readdir(Operation *op)
 {
-    GArray *entries = ((Roster *)op->handle->data)->entries;
+    DirList *entries = op->handle->data;
     g_autofree char *buffer = g_malloc(op->size);
     size_t used = 0;
 
-    op->request.hasty = true;
+    op->request.cached_only = true;
     for (guint64 i = op->offset; i < entries->len; i++) {
-        size_t needed =
-            add_listed(op, buffer + used, op->size - used, &g_array_index(entries, Listed, i), (off_t)i + 1);
+        size_t needed = add_listed(op, buffer + used, op->size - used, entries->pdata[i], (off_t)i + 1);
         if (needed > op->size - used)
             break;
         used += needed;

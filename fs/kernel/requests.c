@@ -1,7 +1,7 @@
-/* libfuse's callbacks, each of which only packs its arguments into an Operation. */
-#include "fs/kernel/session.h"
+#include "fs/kernel/requests.h"
 
-#include "remote/base/work.h"
+#include "fs/kernel/operations.h"
+#include "remote/base/clock.h"
 
 #include <sys/statvfs.h>
 
@@ -12,24 +12,24 @@ static Handle *handle_of(const struct fuse_file_info *info)
 
 static void on_lookup(fuse_req_t fuse, fuse_ino_t folder, const char *name)
 {
-    session_dispatch(fuse, folder, (Operation){.run = run_lookup, .name = name});
+    dispatch(fuse, folder, (Operation){.run = run_lookup, .name = name});
 }
 
 static void on_forget(fuse_req_t fuse, fuse_ino_t id, uint64_t count)
 {
     Kernel *kernel = fuse_req_userdata(fuse);
-    session_forget(kernel, session_node(kernel, id), count);
+    kernel_forget(kernel, kernel_node(kernel, id), count);
     fuse_reply_none(fuse);
 }
 
 static void on_getattr(fuse_req_t fuse, fuse_ino_t id, struct fuse_file_info *info)
 {
-    session_dispatch(fuse, id, (Operation){.run = run_getattr});
+    dispatch(fuse, id, (Operation){.run = run_getattr});
 }
 
 static void on_access(fuse_req_t fuse, fuse_ino_t id, int mask)
 {
-    session_dispatch(fuse, id, (Operation){.run = run_access, .mode = mask});
+    dispatch(fuse, id, (Operation){.run = run_access, .mode = mask});
 }
 
 static void on_setattr(fuse_req_t fuse, fuse_ino_t id, struct stat *wanted, int which,
@@ -41,17 +41,17 @@ static void on_setattr(fuse_req_t fuse, fuse_ino_t id, struct stat *wanted, int 
         .size = which & FUSE_SET_ATTR_SIZE ? wanted->st_size : -1,
         .mtime = which & (FUSE_SET_ATTR_MTIME | FUSE_SET_ATTR_MTIME_NOW) ? mtime : -1,
     };
-    session_dispatch(fuse, id, (Operation){.run = run_setattr, .change = change});
+    dispatch(fuse, id, (Operation){.run = run_setattr, .change = change});
 }
 
 static void on_readlink(fuse_req_t fuse, fuse_ino_t id)
 {
-    session_dispatch(fuse, id, (Operation){.run = run_readlink});
+    dispatch(fuse, id, (Operation){.run = run_readlink});
 }
 
 static void on_mknod(fuse_req_t fuse, fuse_ino_t folder, const char *name, mode_t mode, dev_t device)
 {
-    session_dispatch(fuse, folder, (Operation){.run = run_make, .name = name, .mode = mode});
+    dispatch(fuse, folder, (Operation){.run = run_make, .name = name, .mode = mode});
 }
 
 static void on_mkdir(fuse_req_t fuse, fuse_ino_t folder, const char *name, mode_t mode)
@@ -61,8 +61,8 @@ static void on_mkdir(fuse_req_t fuse, fuse_ino_t folder, const char *name, mode_
 
 static void on_symlink(fuse_req_t fuse, const char *target, fuse_ino_t folder, const char *name)
 {
-    session_dispatch(fuse, folder,
-                     (Operation){.run = run_make, .name = name, .to_name = target, .mode = S_IFLNK | 0777});
+    dispatch(fuse, folder,
+             (Operation){.run = run_make, .name = name, .to_name = target, .mode = S_IFLNK | 0777});
 }
 
 static void on_link(fuse_req_t fuse, fuse_ino_t id, fuse_ino_t folder, const char *name)
@@ -72,84 +72,83 @@ static void on_link(fuse_req_t fuse, fuse_ino_t id, fuse_ino_t folder, const cha
 
 static void on_unlink(fuse_req_t fuse, fuse_ino_t folder, const char *name)
 {
-    session_dispatch(fuse, folder, (Operation){.run = run_remove, .name = name});
+    dispatch(fuse, folder, (Operation){.run = run_remove, .name = name});
 }
 
 static void on_rmdir(fuse_req_t fuse, fuse_ino_t folder, const char *name)
 {
-    session_dispatch(fuse, folder, (Operation){.run = run_remove, .name = name, .mode = S_IFDIR});
+    dispatch(fuse, folder, (Operation){.run = run_remove, .name = name, .mode = S_IFDIR});
 }
 
 static void on_rename(fuse_req_t fuse, fuse_ino_t folder, const char *name, fuse_ino_t to_folder,
                       const char *to_name, unsigned flags)
 {
-    Node *to_node = session_node(fuse_req_userdata(fuse), to_folder);
-    session_dispatch(
+    Node *to_node = kernel_node(fuse_req_userdata(fuse), to_folder);
+    dispatch(
         fuse, folder,
         (Operation){.run = run_rename, .name = name, .to_node = to_node, .to_name = to_name, .flags = flags});
 }
 
 static void on_open(fuse_req_t fuse, fuse_ino_t id, struct fuse_file_info *info)
 {
-    session_dispatch(fuse, id, (Operation){.run = run_open, .flags = info->flags});
+    dispatch(fuse, id, (Operation){.run = run_open, .flags = info->flags});
 }
 
 static void on_create(fuse_req_t fuse, fuse_ino_t folder, const char *name, mode_t mode,
                       struct fuse_file_info *info)
 {
-    session_dispatch(
+    dispatch(
         fuse, folder,
         (Operation){.run = run_create, .name = name, .mode = S_IFREG | (mode & 0777), .flags = info->flags});
 }
 
 static void on_read(fuse_req_t fuse, fuse_ino_t id, size_t size, off_t offset, struct fuse_file_info *info)
 {
-    session_dispatch(fuse, id,
-                     (Operation){.run = run_read, .handle = handle_of(info), .offset = offset, .size = size});
+    dispatch(fuse, id,
+             (Operation){.run = run_read, .handle = handle_of(info), .offset = offset, .size = size});
 }
 
 static void on_write(fuse_req_t fuse, fuse_ino_t id, const char *bytes, size_t size, off_t offset,
                      struct fuse_file_info *info)
 {
     g_autoptr(GBytes) data = g_bytes_new_static(bytes, size);
-    session_dispatch(
-        fuse, id, (Operation){.run = run_write, .handle = handle_of(info), .offset = offset, .data = data});
+    dispatch(fuse, id,
+             (Operation){.run = run_write, .handle = handle_of(info), .offset = offset, .data = data});
 }
 
 static void on_flush(fuse_req_t fuse, fuse_ino_t id, struct fuse_file_info *info)
 {
-    session_dispatch(fuse, id, (Operation){.run = run_flush, .handle = handle_of(info), .firm = true});
+    dispatch(fuse, id, (Operation){.run = run_flush, .handle = handle_of(info), .is_close = true});
 }
 
 static void on_fsync(fuse_req_t fuse, fuse_ino_t id, int data_only, struct fuse_file_info *info)
 {
-    session_dispatch(fuse, id, (Operation){.run = run_fsync, .handle = handle_of(info)});
+    dispatch(fuse, id, (Operation){.run = run_fsync, .handle = handle_of(info)});
 }
 
 static void on_release(fuse_req_t fuse, fuse_ino_t id, struct fuse_file_info *info)
 {
-    operation_release(fuse_req_userdata(fuse), handle_of(info));
+    g_hash_table_remove(((Kernel *)fuse_req_userdata(fuse))->handles, handle_of(info));
     fuse_reply_err(fuse, 0);
 }
 
 static void on_opendir(fuse_req_t fuse, fuse_ino_t id, struct fuse_file_info *info)
 {
-    session_dispatch(fuse, id, (Operation){.run = run_opendir});
+    dispatch(fuse, id, (Operation){.run = run_opendir});
 }
 
 static void on_readdir(fuse_req_t fuse, fuse_ino_t id, size_t size, off_t offset, struct fuse_file_info *info)
 {
-    session_dispatch(
-        fuse, id, (Operation){.run = run_readdir, .handle = handle_of(info), .offset = offset, .size = size});
+    dispatch(fuse, id,
+             (Operation){.run = run_readdir, .handle = handle_of(info), .offset = offset, .size = size});
 }
 
 static void on_readdirplus(fuse_req_t fuse, fuse_ino_t id, size_t size, off_t offset,
                            struct fuse_file_info *info)
 {
-    session_dispatch(
-        fuse, id,
-        (Operation){
-            .run = run_readdir, .handle = handle_of(info), .offset = offset, .size = size, .flags = 1});
+    dispatch(fuse, id,
+             (Operation){
+                 .run = run_readdir, .handle = handle_of(info), .offset = offset, .size = size, .flags = 1});
 }
 
 /* File managers refuse to copy to a disk without room, so it shows what one draft may hold. */
@@ -169,8 +168,7 @@ static void on_statfs(fuse_req_t fuse, fuse_ino_t id)
 }
 
 /* Extended attributes are left out on purpose: `ls -l` would ask for them once for each entry. */
-const struct fuse_lowlevel_ops session_operations = {
-    .init = session_init,
+const struct fuse_lowlevel_ops request_callbacks = {
     .lookup = on_lookup,
     .forget = on_forget,
     .getattr = on_getattr,

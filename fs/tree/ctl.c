@@ -1,14 +1,16 @@
-#include "fs/tree/item.h"
+#include "fs/tree/ctl.h"
 
 #include "cache/desk.h"
 #include "cache/events.h"
 #include "cache/history.h"
 #include "cache/poller/poller.h"
+#include "fs/node/member.h"
+#include "fs/save/await.h"
+#include "fs/save/compile.h"
+#include "fs/save/copy_detect.h"
+#include "fs/save/save.h"
 #include "fs/spec/spec.h"
-#include "fs/tree/local.h"
-#include "fs/tree/save.h"
 
-#include <fcntl.h>
 #include <string.h>
 
 enum {
@@ -21,7 +23,7 @@ typedef struct Verb Verb;
 /* One line of a write. */
 typedef struct {
     Request *request;
-    Item *item;
+    Node *node;
     Job *job; /* after `resubmit`, the new one; NULL for the mount's ctl */
     Cache *cache;
     Asker asker;
@@ -54,7 +56,7 @@ static int act(const Order *order)
         if (!(argument = spec_update_argument(order->argument, &error)))
             return refuse(order, -EINVAL, error);
     }
-    return control_act(order->cache, order->job, order->item->task, order->verb->variant, argument,
+    return control_act(order->cache, order->job, order->node->task, order->verb->variant, argument,
                        order->asker);
 }
 
@@ -105,13 +107,12 @@ static const char *obstacle_to_submit(const Order *order, const Job *job, char *
 static int submit(const Order *order)
 {
     Request *request = order->request;
-    Tree *tree = order->item->tree;
-    Call *call = call_of(request);
-    Job *job = item_of(order->item->node.parent)->job;
+    Tree *tree = order->node->tree;
+    Job *job = order->node->parent->job;
 
     if (*order->argument && !g_str_equal(order->argument, "failed"))
         return refuse(order, -EINVAL, "write `resubmit` or `resubmit failed`");
-    if (!call->begun) {
+    if (!request->progress.begun) {
         g_autofree char *tasks = NULL;
         int error = jobs_load(order->cache->jobs, job);
         if (error || (error = poller_need_job(order->cache, job, request->since)))
@@ -123,51 +124,54 @@ static int submit(const Order *order)
             note_left_out(order, job, "canceled", "CANCELLED");
             note_left_out(order, job, "unknown", "UNKNOWN");
         }
-        call->begun = true;
-        save_order(tree, job, inspection_result(call->inspection), tasks);
+        request->progress.begun = true;
+        save_ordered(tree, job, &request->caller, tasks);
     }
     /* Once it is SUBMITTING the order has been carried out, even if the cluster is slow to answer. */
     int error = save_await(request, tree, job, AWAIT_ID);
-    if (error == NOT_YET && (!request->late || request->patient || job_is_draft(job)))
+    if (error == NOT_YET && (!request->timed_out || request->wait.no_deadline || job_is_draft(job)))
         return NOT_YET;
     return job->stage == STAGE_REJECTED ? -EINVAL : 0;
 }
 
 static int fetch(const Order *order)
 {
-    g_autofree char *to = *order->argument ? local_path(order->argument) : NULL;
-    if (*order->argument && !to)
+    const char *path = order->argument;
+    bool at_home = path[0] == '~' && (!path[1] || path[1] == '/');
+    g_autofree char *to =
+        *path ? g_build_filename(at_home ? g_get_home_dir() : "", path + at_home, NULL) : NULL;
+    if (to && !g_path_is_absolute(to))
         return refuse(order, -EINVAL, "the folder must be an absolute or ~ path");
-    order->request->patient = true;
+    order->request->wait.no_deadline = true;
     return chores_fetch(order->cache, order->job, to, order->asker);
 }
 
 static int refresh(const Order *order)
 {
-    Call *call = call_of(order->request);
-    if (!call->begun) {
+    Progress *progress = &order->request->progress;
+    if (!progress->begun) {
         details_expire(order->cache->details);
         history_expire(order->cache);
     }
-    call->begun = true;
+    progress->begun = true;
     return poller_refresh(order->cache, order->request->since);
 }
 
 static int reconnect(const Order *order)
 {
-    Call *call = call_of(order->request);
-    if (!call->begun) {
+    Progress *progress = &order->request->progress;
+    if (!progress->begun) {
         events_add(order->cache, NULL, order->asker.who, "reconnect");
         link_reconnect(order->cache->link);
     }
-    call->begun = true;
+    progress->begun = true;
     LinkState state = link_info(order->cache->link)->state;
     return state == LINK_CONNECTING ? NOT_YET : state == LINK_UP ? 0 : -EHOSTUNREACH;
 }
 
 static int clean(const Order *order)
 {
-    int error = unless_late(order->request, poller_need_all(order->cache, order->request->since));
+    int error = unless_timed_out(order->request, poller_need_all(order->cache, order->request->since));
     if (!error)
         control_clean(order->cache, order->asker.who);
     return error;
@@ -175,13 +179,13 @@ static int clean(const Order *order)
 
 static int sync_folder(const Order *order)
 {
-    Call *call = call_of(order->request);
-    if (!call->extra) {
-        call->extra = compilation_start_sync(order->item->tree, order->argument);
-        call->extra_free = (GDestroyNotify)compilation_release;
+    Progress *progress = &order->request->progress;
+    if (!progress->data) {
+        progress->data = compilation_start_sync(order->node->tree, order->argument);
+        progress->data_free = (GDestroyNotify)compilation_release;
     }
-    const Compiled *result = compilation_result(call->extra);
-    order->request->patient = true;
+    const Compiled *result = compilation_result(progress->data);
+    order->request->wait.no_deadline = true;
     if (!result)
         return NOT_YET;
     return result->sync ? chores_sync(order->cache, result->sync, order->asker)
@@ -223,27 +227,27 @@ static const Verb mount_verbs[] = {
     {NULL},
 };
 
-static bool offers(const Item *item, const Verb *verb)
+static bool offers(const Node *node, const Verb *verb)
 {
-    return item->task == NO_TASK || verb->of_tasks;
+    return node->task == NO_TASK || verb->of_tasks;
 }
 
-static int refuse_unknown(Item *item, const Verb *verbs, const char *word, const char *who)
+static int refuse_unknown(Node *node, const Verb *verbs, const char *word, const char *who)
 {
     g_autoptr(GString) known = g_string_new(NULL);
     for (const Verb *verb = verbs; verb->name; verb++)
-        if (offers(item, verb))
+        if (offers(node, verb))
             g_string_append_printf(known, "%s%s%s%s", known->len ? ", " : "", verb->name,
                                    verb->argument ? " " : "", verb->argument ? verb->argument : "");
-    events_add(item->tree->cache, item->job, who, "ctl: `%.40s` is not one of: %s", word, known->str);
+    events_add(node->tree->cache, node->job, who, "ctl: `%.40s` is not one of: %s", word, known->str);
     return -EINVAL;
 }
 
-static int run_line(Request *request, Item *item, char *line, Asker asker)
+static int run_line(Request *request, Node *node, char *line, Asker asker)
 {
-    const Verb *verbs = item->job ? job_verbs : mount_verbs, *verb = verbs;
+    const Verb *verbs = node->job ? job_verbs : mount_verbs, *verb = verbs;
     if (strlen(line) > MAX_LINE) {
-        events_add(item->tree->cache, item->job, asker.who, "ctl: a line may have %d bytes at most",
+        events_add(node->tree->cache, node->job, asker.who, "ctl: a line may have %d bytes at most",
                    MAX_LINE);
         return -E2BIG;
     }
@@ -254,29 +258,20 @@ static int run_line(Request *request, Item *item, char *line, Asker asker)
     if (!*line)
         return 0;
 
-    while (verb->name && !(g_str_equal(verb->name, line) && offers(item, verb)))
+    while (verb->name && !(g_str_equal(verb->name, line) && offers(node, verb)))
         verb++;
     if (!verb->name)
-        return refuse_unknown(item, verbs, line, asker.who);
-    Job *job = item->job && item_of(item->node.parent)->follows ? job_latest(item->job) : item->job;
-    Order order = {request, item, job, item->tree->cache, asker, verb, g_strchug(argument)};
+        return refuse_unknown(node, verbs, line, asker.who);
+    Job *job = node->job && node->parent->in_jobs ? job_latest(node->job) : node->job;
+    Order order = {request, node, job, node->tree->cache, asker, verb, g_strchug(argument)};
     if (*argument ? !verb->argument : verb->argument && verb->argument[0] != '[') {
         g_autofree char *usage = g_strdup_printf("write `%s%s%s`", verb->name, verb->argument ? " " : "",
                                                  verb->argument ? verb->argument : "");
         return refuse(&order, -EINVAL, usage);
     }
-    if (item->tree->options->read_only && !verb->harmless)
+    if (node->tree->options->read_only && !verb->harmless)
         return refuse(&order, -EROFS, "the mount is read-only");
     return verb->run(&order);
-}
-
-static void next_line(Call *call)
-{
-    call->step++;
-    call->begun = false;
-    g_clear_pointer(&call->ticket, ticket_release);
-    if (call->extra)
-        call->extra_free(g_steal_pointer(&call->extra));
 }
 
 /*
@@ -285,18 +280,18 @@ static void next_line(Call *call)
  */
 static int run_text(Request *request, Handle *handle, const char *more, bool cut)
 {
-    Item *item = item_of(handle->node);
+    Node *node = handle->node;
     g_autofree char *text = g_strconcat(handle->data ? handle->data : "", more, NULL);
     g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
     guint count = g_strv_length(lines);
     char *rest = cut && count ? lines[count - 1] : NULL;
-    Call *call = call_of(request);
-    Asker asker;
 
-    int error = call_asker(request, item->tree, &asker);
-    while (!error && call->step < count - (rest && strlen(rest) <= MAX_LINE))
-        if (!(error = run_line(request, item, lines[call->step], asker)))
-            next_line(call);
+    int error = request_need_caller(request);
+    while (!error && request->lines_done < count - (rest && strlen(rest) <= MAX_LINE) &&
+           !(error = run_line(request, node, lines[request->lines_done], request_asker(request)))) {
+        request->lines_done++;
+        request_clear_progress(request);
+    }
     if (error != NOT_YET) {
         g_free(handle->data);
         handle->data = rest && (!error || error == -E2BIG) ? g_strndup(rest, MAX_LINE + 1) : NULL;
@@ -324,27 +319,21 @@ static void ctl_release(Handle *handle)
 
 static int ctl_open(Request *request, Handle *handle)
 {
-    Item *item = item_of(handle->node);
+    Node *node = handle->node;
     handle->direct = true;
-    if (!item->job)
+    if (!node->job)
         return 0;
-    if ((handle->flags & O_ACCMODE) == O_RDONLY)
-        return clone_open(request, handle);
-    int error = save_await(request, item->tree, item->job, AWAIT_SAVE);
+    if (!handle->writes)
+        return copy_open(request, handle);
+    int error = save_await(request, node->tree, node->job, AWAIT_SAVE);
     if (!error)
-        error = save_await(request, item->tree, item->job, AWAIT_ANSWER);
-    return error ? error : !request->again && item_is_stale(handle->node) ? -ESTALE : 0;
-}
-
-static int ctl_change(Request *request, Node *node, const Change *change)
-{
-    return 0;
+        error = save_await(request, node->tree, node->job, AWAIT_ANSWER);
+    return error ? error : !request->estale_retry && member_is_stale(handle->node) ? -ESTALE : 0;
 }
 
 const NodeType ctl_type = {
-    .stat = empty_stat,
-    .is_stale = item_is_stale,
-    .change = ctl_change,
+    .is_stale = member_is_stale,
+    .change = node_ignore_change,
     .open = ctl_open,
     .handle = {.write = ctl_write, .flush = ctl_flush, .release = ctl_release},
 };

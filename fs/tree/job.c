@@ -1,83 +1,81 @@
-#include "fs/tree/item.h"
+#include "fs/tree/job.h"
 
 #include "cache/desk.h"
 #include "cache/poller/poller.h"
-#include "fs/tree/save.h"
+#include "fs/save/await.h"
+#include "fs/save/copy_detect.h"
+#include "fs/save/recent.h"
+#include "fs/save/user_files.h"
+#include "fs/tree/ctl.h"
+#include "fs/tree/generated.h"
+#include "fs/tree/logs.h"
 #include "fs/tree/shell.h"
+#include "fs/tree/streams.h"
+#include "fs/tree/tasks.h"
 #include "fs/views/views.h"
 
 #define TASKS_FOLDER ".tasks"
 #define WORK_FOLDER ".work"
 
-int job_prepare(Request *request, Item *item)
+static GBytes *detail(const Node *node, Detail which)
 {
-    int error = save_await(request, item->tree, item->job, AWAIT_ANSWER);
-    if (error)
-        return error;
-    if (!request->again && item->node.type != &job_type && item_is_stale(&item->node))
-        return -ESTALE;
-    return unless_late(request, poller_need_job(item->tree->cache, item->job, request->since));
+    return details_peek(node->tree->cache->details, node->job, node->task, which);
 }
 
-static GBytes *detail(const Item *item, Detail which)
+static int need(Request *request, Node *node, Detail which)
 {
-    return details_peek(item->tree->cache->details, item->job, item->task, which);
-}
-
-static int need(Request *request, Item *item, Detail which)
-{
-    Cache *cache = item->tree->cache;
-    int error = desk_load_names(cache->jobs, item->job);
+    Cache *cache = node->tree->cache;
+    int error = desk_load_names(cache->jobs, node->job);
     if (!error)
-        error = details_need(cache->details, item->job, item->task, which, request->since);
-    return detail(item, which) ? unless_late(request, error) : error;
+        error = details_need(cache->details, node->job, node->task, which, request->since);
+    return detail(node, which) ? unless_timed_out(request, error) : error;
 }
 
-static int prepare_detail(Request *request, Item *item)
+static int prepare_detail(Request *request, Node *node)
 {
-    int error = job_prepare(request, item);
-    return error ? error : need(request, item, item->member->variant);
+    int error = job_prepare(request, node);
+    return error ? error : need(request, node, node->member->variant);
 }
 
 /* For a file that says enough without the detail. */
-static int prepare_with_detail(Request *request, Item *item)
+static int prepare_with_detail(Request *request, Node *node)
 {
-    int error = job_prepare(request, item);
+    int error = job_prepare(request, node);
     if (error)
         return error;
-    return need(request, item, item->member->variant) == NOT_YET ? unless_late(request, NOT_YET) : 0;
+    return need(request, node, node->member->variant) == NOT_YET ? unless_timed_out(request, NOT_YET) : 0;
 }
 
-static bool has_status_file(const Item *folder)
+static bool has_status_file(const Node *folder)
 {
     return folder->job->record && folder->job->plan && folder->job->plan->status_file;
 }
 
-static int prepare_info(Request *request, Item *item)
+static int prepare_info(Request *request, Node *node)
 {
-    return has_status_file(item) ? prepare_with_detail(request, item) : job_prepare(request, item);
+    return has_status_file(node) ? prepare_with_detail(request, node) : job_prepare(request, node);
 }
 
-static int prepare_id(Request *request, Item *item)
+static int prepare_id(Request *request, Node *node)
 {
-    int error = save_await(request, item->tree, item->job, AWAIT_ID);
-    Job *job = item_of(item->node.parent)->job;
+    int error = save_await(request, node->tree, node->job, AWAIT_ID);
+    Job *job = node->parent->job;
     if (error)
         return error;
     return job->record ? 0 : job_is_submitting(job) ? -EHOSTUNREACH : -ENODATA;
 }
 
-static int prepare_script(Request *request, Item *item)
+static int prepare_script(Request *request, Node *node)
 {
-    bool known = item->job->plan && item->job->plan->script;
-    return known || !item->job->record ? save_await(request, item->tree, item->job, AWAIT_ANSWER)
-                                       : prepare_detail(request, item);
+    bool known = node->job->plan && node->job->plan->script;
+    return known || !node->job->record ? save_await(request, node->tree, node->job, AWAIT_ANSWER)
+                                       : prepare_detail(request, node);
 }
 
-static JobView job_view(const Item *item)
+static JobView job_view(const Node *node)
 {
-    return (JobView){item->job, item->task, poller_info(item->tree->cache).as_of,
-                     has_status_file(item) ? detail(item, DETAIL_PROGRESS) : NULL};
+    return (JobView){node->job, node->task, poller_info(node->tree->cache).as_of,
+                     has_status_file(node) ? detail(node, DETAIL_PROGRESS) : NULL};
 }
 
 static char *line(const char *text)
@@ -85,134 +83,134 @@ static char *line(const char *text)
     return text ? g_strconcat(text, "\n", NULL) : NULL;
 }
 
-static char *render_status(const Item *item)
+static char *render_status(const Node *node)
 {
-    return line(job_status(item->job, item->task));
+    return line(job_status(node->job, node->task));
 }
 
-static char *render_id(const Item *item)
+static char *render_id(const Node *node)
 {
-    g_autofree char *id = job_id(item->job, item->task);
+    g_autofree char *id = job_id(node->job, node->task);
     return line(id);
 }
 
-static char *render_error(const Item *item)
+static char *render_error(const Node *node)
 {
-    g_autofree char *error = text_printable_lines(item->job->error);
+    g_autofree char *error = text_printable_lines(node->job->error);
     return line(error);
 }
 
-static char *render_info(const Item *item)
+static char *render_info(const Node *node)
 {
-    JobView view = job_view(item);
+    JobView view = job_view(node);
     return view_info(&view);
 }
 
-static char *render_info_json(const Item *item)
+static char *render_info_json(const Node *node)
 {
-    JobView view = job_view(item);
+    JobView view = job_view(node);
     return view_info_json(&view);
 }
 
-static char *render_detail(const Item *item)
+static char *render_detail(const Node *node)
 {
-    return details_text(item->tree->cache->details, item->job, item->task, item->member->variant);
+    return details_text(node->tree->cache->details, node->job, node->task, node->member->variant);
 }
 
-static char *render_script(const Item *item)
+static char *render_script(const Node *node)
 {
-    return item->job->plan && item->job->plan->script ? g_strdup(item->job->plan->script)
-                                                      : render_detail(item);
+    return node->job->plan && node->job->plan->script ? g_strdup(node->job->plan->script)
+                                                      : render_detail(node);
 }
 
-static char *render_usage(const Item *item)
+static char *render_usage(const Node *node)
 {
-    JobView view = job_view(item);
-    return view_usage(&view, detail(item, DETAIL_USAGE));
+    JobView view = job_view(node);
+    return view_usage(&view, detail(node, DETAIL_USAGE));
 }
 
-static char *render_diagnosis(const Item *item)
+static char *render_diagnosis(const Node *node)
 {
-    JobView view = job_view(item);
-    return view_diagnosis(&view, detail(item, DETAIL_LOG_END));
+    JobView view = job_view(node);
+    return view_diagnosis(&view, detail(node, DETAIL_LOG_END));
 }
 
-static char *render_tasks_tsv(const Item *item)
+static char *render_tasks_tsv(const Node *node)
 {
-    JobView view = job_view(item);
-    return view_tasks_tsv(&view, detail(item, DETAIL_LAST_HIGHLIGHTS));
+    JobView view = job_view(node);
+    return view_tasks_tsv(&view, detail(node, DETAIL_LAST_HIGHLIGHTS));
 }
 
-static char *render_shell(const Item *item)
+static char *render_shell(const Node *node)
 {
-    return shell_script(item->tree->cache->link, item->job, item->task);
+    return shell_script(node->tree->cache->link, node->job, node->task);
 }
 
 /* `rm -r` does not follow a link, so it neither cancels an array task by task nor enters the results. */
-static char *render_link(const Item *item)
+static char *render_link(const Node *node)
 {
-    const char *name = item->node.name;
+    const char *name = node->name;
     return g_strdup(g_str_equal(name, "stderr")  ? "stdout"
                     : g_str_equal(name, "tasks") ? TASKS_FOLDER
                                                  : WORK_FOLDER);
 }
 
-static bool has_id(const Item *folder)
+static bool has_id(const Node *folder)
 {
     return !job_is_draft(folder->job) && folder->job->stage != STAGE_LOST;
 }
 
-static bool lacks_id(const Item *folder)
+static bool lacks_id(const Node *folder)
 {
     return !has_id(folder);
 }
 
-static bool is_rejected(const Item *folder)
+static bool is_rejected(const Node *folder)
 {
     return folder->job->stage == STAGE_REJECTED;
 }
 
-static bool in_slurm(const Item *folder)
+static bool in_slurm(const Node *folder)
 {
     return folder->job->record != NULL;
 }
 
-static bool has_script(const Item *folder)
+static bool has_script(const Node *folder)
 {
     return folder->job->plan ? folder->job->plan->script || in_slurm(folder) : in_slurm(folder);
 }
 
-static bool has_tasks(const Item *folder)
+static bool has_tasks(const Node *folder)
 {
     return folder->job->tasks && folder->task == NO_TASK;
 }
 
-static bool is_array(const Item *folder)
+static bool is_array(const Node *folder)
 {
     return has_tasks(folder) && folder->job->record->shape == SHAPE_ARRAY;
 }
 
-static bool has_stdout(const Item *folder)
+static bool has_stdout(const Node *folder)
 {
     return !is_array(folder);
 }
 
-static bool has_merged_logs(const Item *folder)
+static bool has_merged_logs(const Node *folder)
 {
     return has_stdout(folder) && job_logs_merged(folder->job, folder->task);
 }
 
-static bool has_own_stderr(const Item *folder)
+static bool has_own_stderr(const Node *folder)
 {
     return has_stdout(folder) && !has_merged_logs(folder);
 }
 
-static bool has_workdir(const Item *folder)
+static bool has_workdir(const Node *folder)
 {
     return in_slurm(folder) && job_workdir(folder->job);
 }
 
-static bool has_check(const Item *folder)
+static bool has_check(const Node *folder)
 {
     return in_slurm(folder) && folder->job->plan && folder->job->plan->check;
 }
@@ -248,63 +246,63 @@ static const Member job_members[] = {
 };
 /* clang-format on */
 
-const Member job_member = {"", &job_type, S_IFDIR, .members = job_members};
-
-bool job_name_is_generated(const char *name)
-{
-    return members_find(job_members, NULL, name) != NULL;
-}
-
 static bool job_is_stale(Node *node)
 {
-    Item *item = item_of(node);
-    if (item->task != NO_TASK)
-        return item_is_stale(node->parent);
-    return item->job->place != (item->follows ? PLACE_JOBS : PLACE_HISTORY);
+    if (node->task != NO_TASK)
+        return member_is_stale(node->parent);
+    return node->job->place != (node->in_jobs ? PLACE_JOBS : PLACE_HISTORY);
 }
 
-static int job_lookup(Request *request, Node *node, const char *name, Node **out)
+static int job_lookup(Request *request, Node *folder, const char *name, Node **out)
 {
-    Item *folder = item_of(node);
-    Tree *tree = folder->tree;
-
-    if (!job_name_is_generated(name))
-        return desk_lookup(request, node, name, out);
-    if (request->hasty)
-        return members_lookup(request, node, name, out);
+    const Member *any = members_find_any(folder, name);
+    if (!any)
+        return user_files_lookup(request, folder, name, out);
+    if (request->cached_only)
+        return members_lookup(request, folder, name, out);
 
     if (job_is_draft(folder->job))
-        trace_set(tree->probed, request->pid, folder->job, name);
-    if (desk_hides(request, folder, name))
+        recent_note(folder, RECENT_LOOKED_UP, request->thread, name);
+    if (recent_find(folder, RECENT_REMOVED, request->thread, name))
         return -ENOENT;
     /* Which of these names exist, and what they are, can depend on a save that is under way. */
-    const Member *any = members_find(job_members, NULL, name);
-    int error = any->exists ? save_await(request, tree, folder->job, AWAIT_NAMES) : 0;
-    if (!error && !members_find(job_members, folder, name))
-        error = unless_late(request, poller_need_job(tree->cache, folder->job, request->since));
-    return error ? error : members_lookup(request, node, name, out);
+    int error = any->exists ? save_await(request, folder->tree, folder->job, AWAIT_NAMES) : 0;
+    if (!error && !members_find(folder, name))
+        error = unless_timed_out(request, poller_need_job(folder->tree->cache, folder->job, request->since));
+    if (error)
+        return error;
+    bool shown = members_find(folder, name) && !copy_hides(request, folder, name);
+    return (shown ? members_lookup : copy_lookup)(request, folder, name, out);
 }
 
-static int job_list(Request *request, Node *node, Roster *roster)
+static int job_list(Request *request, Node *folder, DirList *list)
 {
-    Item *folder = item_of(node);
     int error = save_await(request, folder->tree, folder->job, AWAIT_NAMES);
     if (!error)
         error = desk_load_names(folder->tree->cache->jobs, folder->job);
     if (error)
         return error;
     poller_note_listing(folder->tree->cache);
-    members_list(request, node, roster);
-    return desk_roster(request, node, roster);
+    members_list(request, folder, list);
+    return user_files_list(request, folder, list);
 }
 
-const NodeType job_type = {
-    .stat = item_folder_stat,
+static const NodeType job_type = {
+    .stat = node_stat_folder,
     .is_stale = job_is_stale,
-    .change = desk_change,
+    .change = node_ignore_change,
     .lookup = job_lookup,
     .list = job_list,
-    .make = desk_make,
-    .remove = desk_remove,
-    .rename = desk_rename,
+    .make = user_files_make,
+    .remove = user_files_remove,
+    .rename = user_files_rename,
+    .is_job = true,
 };
+
+Node *job_folder(Node *parent, const char *name, Job *job)
+{
+    static const Member member = {"", &job_type, S_IFDIR, .members = job_members};
+    Node *node = node_get(parent, name, &job_type, job, NO_TASK);
+    node->member = &member;
+    return node;
+}

@@ -2,12 +2,15 @@
  * The kernel keeps the attributes of these files only for a moment, and only while they are open. So fstat()
  * and read() learn the size, and it drops cached pages by itself when size or time have changed.
  */
-#include "fs/tree/item.h"
+#include "fs/tree/logs.h"
 
 #include "cache/poller/poller.h"
-#include "remote/base/work.h"
+#include "fs/kernel/kernel.h"
+#include "fs/node/member.h"
+#include "fs/save/await.h"
+#include "fs/save/copy_detect.h"
+#include "remote/base/clock.h"
 
-#include <fcntl.h>
 #include <string.h>
 
 enum {
@@ -33,23 +36,23 @@ static Log *job_log(Cache *cache, const Job *job, int task, Stream stream)
 }
 
 /* Which file a log is changes as the job starts and is requeued; open handles go along. */
-static Log *current_log(Item *item)
+static Log *current_log(Node *node)
 {
-    Cache *cache = item->tree->cache;
-    g_autoptr(Log) log = item->remote_path ? logs_get(cache->logs, item->remote_path, "view")
-                                           : job_log(cache, item->job, item->task, item->member->variant);
-    if (log == item->log)
-        return item->log;
-    for (int i = 0; i < item->followers; i++) {
-        if (item->log)
-            log_unfollow(item->log);
+    Cache *cache = node->tree->cache;
+    g_autoptr(Log) log = node->remote_path ? logs_get(cache->logs, node->remote_path, "view")
+                                           : job_log(cache, node->job, node->task, node->member->variant);
+    if (log == node->log)
+        return node->log;
+    for (int i = 0; i < node->followers; i++) {
+        if (node->log)
+            log_unfollow(node->log);
         if (log)
             log_follow(log);
     }
-    item->revision += 1 + (item->log ? log_peek(item->log).rewrites : 0);
-    g_clear_pointer(&item->log, log_unref);
-    item->log = g_steal_pointer(&log);
-    return item->log;
+    node->revision += 1 + (node->log ? log_peek(node->log).rewrites : 0);
+    g_clear_pointer(&node->log, log_unref);
+    node->log = g_steal_pointer(&log);
+    return node->log;
 }
 
 typedef struct {
@@ -68,7 +71,7 @@ static int compare_siblings(const void *a, const void *b)
     return strcmp(((const Sibling *)a)->name, ((const Sibling *)b)->name);
 }
 
-static GArray *siblings_of(Item *folder)
+static GArray *siblings_of(Node *folder)
 {
     GArray *siblings = g_array_new(FALSE, FALSE, sizeof(Sibling));
     Cache *cache = folder->tree->cache;
@@ -88,12 +91,11 @@ static GArray *siblings_of(Item *folder)
 
 /* A thread that goes from one job's log to another's is walking, and the jobs that follow are fetched with
  * it. */
-static void prefetch_siblings(Request *request, Item *item, LogNeed need)
+static void prefetch_siblings(Request *request, Node *node, LogNeed need)
 {
-    Tree *tree = item->tree;
-    Item *folder = item_of(item->node.parent);
-    g_autofree char *here =
-        item->task == NO_TASK ? job_path(item->job, NO_TASK) : g_strdup(folder->node.name);
+    Tree *tree = node->tree;
+    Node *folder = node->parent;
+    g_autofree char *here = node->task == NO_TASK ? job_path(node->job, NO_TASK) : g_strdup(folder->name);
 
     walk_step(&tree->log_walk, &walk_rule, folder, clock_now());
     guint batch = walk_miss(&tree->log_walk, &walk_rule, MAX_PREFETCH);
@@ -107,176 +109,146 @@ static void prefetch_siblings(Request *request, Item *item, LogNeed need)
     /* Round the end too, since a shell's order is its locale's, or numeric. */
     for (guint i = 0; i < MIN(batch, siblings->len); i++) {
         const Sibling *sibling = &g_array_index(siblings, Sibling, (start + i) % siblings->len);
-        g_autoptr(Log) log = job_log(tree->cache, sibling->job, sibling->task, item->member->variant);
+        g_autoptr(Log) log = job_log(tree->cache, sibling->job, sibling->task, node->member->variant);
         if (log)
             log_prefetch(log, need);
     }
 }
 
-static int refresh(Request *request, Item *item, LogNeed need)
+static int refresh(Request *request, Node *node, LogNeed need)
 {
-    Log *log = current_log(item);
+    Log *log = current_log(node);
     int error = log ? log_refresh(log, need, request->since) : 0;
 
-    if (error == NOT_YET && !item->remote_path && !item->followers && !call_of(request)->begun) {
-        call_of(request)->begun = true;
-        prefetch_siblings(request, item, need);
+    if (error == NOT_YET && !node->remote_path && !node->followers && !request->progress.begun) {
+        request->progress.begun = true;
+        prefetch_siblings(request, node, need);
     }
-    return log && log_peek(log).known ? unless_late(request, error) : error;
+    return log && log_peek(log).known ? unless_timed_out(request, error) : error;
 }
 
 static int log_stat(Request *request, Node *node, Attributes *out)
 {
-    Item *item = item_of(node);
-    if (!request->hasty && !request->late) {
-        bool waiting = item->job->record && !item->remote_path && !job_has_started(item->job, item->task);
-        if (waiting && !current_log(item) &&
-            poller_need_job(item->tree->cache, item->job, request->since) == NOT_YET)
+    if (!request->cached_only && !request->timed_out) {
+        bool waiting = node->job->record && !node->remote_path && !job_has_started(node->job, node->task);
+        if (waiting && !current_log(node) &&
+            poller_need_job(node->tree->cache, node->job, request->since) == NOT_YET)
             return NOT_YET;
-        if (refresh(request, item, item->followers ? LOG_CONTENT : LOG_SIZE) == NOT_YET)
+        if (refresh(request, node, node->followers ? LOG_CONTENT : LOG_SIZE) == NOT_YET)
             return NOT_YET;
     }
-    LogStat known = current_log(item) ? log_peek(item->log) : (LogStat){0};
-    out->mode = FILE_MODE;
+    LogStat known = current_log(node) ? log_peek(node->log) : (LogStat){0};
     out->size = known.size;
-    out->mtime = known.exists ? known.mtime : item->job->changed;
-    out->revision = item->revision + known.rewrites;
-    out->steady = item->followers && !request->hasty;
+    out->mtime = known.exists ? known.mtime : node->job->changed;
+    out->revision = node->revision + known.rewrites;
+    out->steady = node->followers && !request->cached_only;
     return 0;
 }
 
 static int log_open(Request *request, Handle *handle)
 {
-    Item *item = item_of(handle->node);
-    bool writing = (handle->flags & O_ACCMODE) != O_RDONLY;
+    Node *node = handle->node;
 
-    int error = item->remote_path ? (writing ? -EROFS : 0) : clone_open(request, handle);
-    if (error || writing)
+    int error = node->remote_path ? (handle->writes ? -EROFS : 0) : copy_open(request, handle);
+    if (error || handle->writes)
         return error;
     /* A running job's log can be read whatever Slurm has to say. */
     bool running =
-        item->job->record && job_has_started(item->job, item->task) && !job_has_ended(item->job, item->task);
-    if (!item->remote_path && (!running || item_is_stale(handle->node)))
-        error = job_prepare(request, item);
-    if (error || (error = refresh(request, item, LOG_OPEN)))
+        node->job->record && job_has_started(node->job, node->task) && !job_has_ended(node->job, node->task);
+    if (!node->remote_path && (!running || member_is_stale(handle->node)))
+        error = job_prepare(request, node);
+    if (error || (error = refresh(request, node, LOG_OPEN)))
         return error;
 
     /* What another reader was told a moment ago may be older than what this one is owed. */
-    if (item->followers++)
-        kernel_forget_attributes(item->tree->kernel, handle->node);
-    if (item->log)
-        log_follow(item->log);
-    if (item->remote_path)
-        log_doubt_growth(item->log);
+    if (node->followers++)
+        kernel_forget_attributes(node->tree->kernel, handle->node);
+    if (node->log)
+        log_follow(node->log);
+    if (node->remote_path)
+        log_doubt_growth(node->log);
     else
-        watch_begin(item->tree->cache, item->job);
+        watch_begin(node->tree->cache, node->job);
     return 0;
 }
 
 static int log_read_range(Request *request, Handle *handle, guint64 offset, size_t size, GBytes **out)
 {
-    Log *log = item_of(handle->node)->log;
+    Log *log = handle->node->log;
     return log ? log_read(log, offset, size, request->since, out) : 0;
 }
 
 static void log_release(Handle *handle)
 {
-    Item *item = item_of(handle->node);
-    item->followers--;
-    kernel_forget_attributes(item->tree->kernel, handle->node);
-    if (item->log)
-        log_unfollow(item->log);
-    if (!item->remote_path)
-        watch_end(item->tree->cache, item->job);
+    Node *node = handle->node;
+    node->followers--;
+    kernel_forget_attributes(node->tree->kernel, handle->node);
+    if (node->log)
+        log_unfollow(node->log);
+    if (!node->remote_path)
+        watch_end(node->tree->cache, node->job);
 }
 
 const NodeType log_type = {
     .stat = log_stat,
-    .is_stale = item_is_stale,
-    .change = clone_change,
+    .is_stale = member_is_stale,
+    .change = copy_change,
     .open = log_open,
     .handle = {.read = log_read_range, .release = log_release},
 };
 
-static const char *remote_path(const Item *item)
+static const char *remote_path(const Node *node)
 {
-    return item->remote_path ? item->remote_path : job_workdir(item->job);
+    return node->remote_path ? node->remote_path : job_workdir(node->job);
 }
 
 /* From the folder's listing, unless the file is open. */
 static int remote_stat(Request *request, Node *node, Attributes *out)
 {
-    Item *item = item_of(node);
-    int error = item->followers ? log_stat(request, node, out) : 0;
-
-    if (!item->followers) {
-        out->size = item->size;
-        out->mtime = item->mtime ? item->mtime : item->job->changed;
-    }
     out->mode = node->type == &remote_folder_type ? S_IFDIR | 0500 : S_IFREG | 0400;
-    return error;
-}
-
-static int refuse_change(Request *request, Node *node, const Change *change)
-{
-    return -EROFS;
+    return node->followers ? log_stat(request, node, out) : 0;
 }
 
 static const NodeType remote_file_type = {
     .stat = remote_stat,
-    .change = refuse_change,
+    .read_only = true,
     .open = log_open,
     .handle = {.read = log_read_range, .release = log_release},
 };
 
-static int remote_lookup(Request *request, Node *node, const char *name, Node **out)
+static int remote_lookup(Request *request, Node *folder, const char *name, Node **out)
 {
-    Item *folder = item_of(node);
     g_autofree char *path = g_build_filename(remote_path(folder), name, NULL);
     const RemoteEntry *entry = NULL;
 
     int error = browser_stat(folder->tree->cache->browser, path, request->since, &entry);
     if (error)
         return error;
-    *out = item_child(folder, name, S_ISDIR(entry->mode) ? &remote_folder_type : &remote_file_type,
-                      folder->job, folder->task);
+    *out = node_get(folder, name, S_ISDIR(entry->mode) ? &remote_folder_type : &remote_file_type, folder->job,
+                    folder->task);
     (*out)->fleeting = true;
-    item_of(*out)->size = entry->size;
-    item_of(*out)->mtime = entry->mtime;
-    text_set(&item_of(*out)->remote_path, path);
+    (*out)->size = entry->size;
+    (*out)->mtime = entry->mtime;
+    text_set(&(*out)->remote_path, path);
     return 0;
 }
 
-static int remote_list(Request *request, Node *node, Roster *roster)
+static int remote_list(Request *request, Node *folder, DirList *list)
 {
-    Item *folder = item_of(node);
     GPtrArray *entries = NULL;
 
     int error = browser_list(folder->tree->cache->browser, remote_path(folder), request->since, &entries);
     for (guint i = 0; !error && i < entries->len; i++) {
         const RemoteEntry *entry = entries->pdata[i];
-        roster_add(roster, entry->name, entry->mode, false);
+        dir_list_add(list, entry->name, entry->mode, false);
     }
     return error;
 }
 
-static int refuse_make(Request *request, Node *folder, const char *name, guint32 mode, const char *target,
-                       Node **out)
-{
-    return -EROFS;
-}
-
-static int refuse_remove(Request *request, Node *folder, const char *name, bool is_folder)
-{
-    return -EROFS;
-}
-
 const NodeType remote_folder_type = {
     .stat = remote_stat,
-    .is_stale = item_is_stale,
-    .change = refuse_change,
+    .is_stale = member_is_stale,
+    .read_only = true,
     .lookup = remote_lookup,
     .list = remote_list,
-    .make = refuse_make,
-    .remove = refuse_remove,
 };

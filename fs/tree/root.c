@@ -1,15 +1,20 @@
-#include "fs/tree/item.h"
+#include "fs/tree/root.h"
 
 #include "cache/desk.h"
 #include "cache/poller/poller.h"
+#include "fs/tree/ctl.h"
+#include "fs/tree/generated.h"
+#include "fs/tree/indexes.h"
+#include "fs/tree/jobs.h"
 #include "fs/tree/shell.h"
+#include "fs/tree/streams.h"
 #include "fs/views/format.h"
 #include "fs/views/views.h"
 #include "remote/base/work.h"
 
-static char *render_readme(const Item *item)
+static char *render_readme(const Node *node)
 {
-    g_autofree char *name = text_printable(item->tree->options->server->name);
+    g_autofree char *name = text_printable(node->tree->options->server->name);
     return g_strdup_printf(
         "Your Slurm jobs on %s, as directories.\n"
         "\n"
@@ -34,24 +39,24 @@ static char *render_readme(const Item *item)
         name);
 }
 
-static ClusterView cluster_view(const Item *item)
+static ClusterView cluster_view(const Node *node)
 {
-    Cache *cache = item->tree->cache;
+    Cache *cache = node->tree->cache;
     PollerInfo poller = poller_info(cache);
-    return (ClusterView){item->tree->options->server->name, cache_is_connected(cache) && !poller.error,
+    return (ClusterView){node->tree->options->server->name, cache_is_connected(cache) && !poller.error,
                          poller.as_of, clock_epoch()};
 }
 
-static int prepare_queue(Request *request, Item *item)
+static int prepare_queue(Request *request, Node *node)
 {
-    return unless_late(request, poller_need_all(item->tree->cache, request->since));
+    return unless_timed_out(request, poller_need_all(node->tree->cache, request->since));
 }
 
-static char *render_queue(const Item *item)
+static char *render_queue(const Node *node)
 {
-    ClusterView view = cluster_view(item);
-    return (item->member->variant ? view_queue_json : view_queue)(&view,
-                                                                  jobs_listed(item->tree->cache->jobs));
+    ClusterView view = cluster_view(node);
+    return (node->member->variant ? view_queue_json : view_queue)(&view,
+                                                                  jobs_listed(node->tree->cache->jobs));
 }
 
 /* A browser reads no more than the size that it saw before opening, so what the page links must be whole. */
@@ -73,21 +78,21 @@ static bool has_diagnoses(Request *request, Cache *cache)
     return ready;
 }
 
-static int prepare_overview(Request *request, Item *item)
+static int prepare_overview(Request *request, Node *node)
 {
-    Cache *cache = item->tree->cache;
+    Cache *cache = node->tree->cache;
     int gpus = details_need_topic(cache->details, TOPIC_GPUS, request->since);
-    int queue = prepare_queue(request, item);
+    int queue = prepare_queue(request, node);
 
     if (queue)
         return queue;
-    return has_diagnoses(request, cache) && gpus != NOT_YET ? 0 : unless_late(request, NOT_YET);
+    return has_diagnoses(request, cache) && gpus != NOT_YET ? 0 : unless_timed_out(request, NOT_YET);
 }
 
-static char *render_overview(const Item *item)
+static char *render_overview(const Node *node)
 {
-    Cache *cache = item->tree->cache;
-    ClusterView view = cluster_view(item);
+    Cache *cache = node->tree->cache;
+    ClusterView view = cluster_view(node);
     return view_overview(&view, jobs_listed(cache->jobs), details_peek_topic(cache->details, TOPIC_GPUS));
 }
 
@@ -98,16 +103,16 @@ static void add_line(GString *text, const char *key, const char *value)
         g_string_append_printf(text, "%s: %s\n", key, printable);
 }
 
-static char *render_connection(const Item *item)
+static char *render_connection(const Node *node)
 {
-    Cache *cache = item->tree->cache;
+    Cache *cache = node->tree->cache;
     const LinkInfo *link = link_info(cache->link);
     PollerInfo poller = poller_info(cache);
     bool up = cache_is_connected(cache);
     GString *text = g_string_new(NULL);
 
     add_line(text, "state", up ? "connected" : "offline");
-    add_line(text, "cluster", item->tree->options->server->name);
+    add_line(text, "cluster", node->tree->options->server->name);
     add_line(text, "host", link->host);
     add_line(text, "user", cache_user(cache));
     add_line(text, "link", link->kind);
@@ -133,44 +138,44 @@ static char *render_connection(const Item *item)
                            "\nbytes_sent: %" G_GUINT64_FORMAT "\nbytes_received: %" G_GUINT64_FORMAT "\n",
                            link->requests, poller.calls, link->bytes_sent, link->bytes_received);
     g_string_append_printf(text, "jobs_in_memory: %u\n", jobs_known(cache->jobs)->len);
-    g_autofree char *log = g_build_filename(item->tree->options->state_dir, MOUNT_LOG_NAME, NULL);
+    g_autofree char *log = g_build_filename(node->tree->options->state_dir, MOUNT_LOG_NAME, NULL);
     add_line(text, "log", log);
     return g_string_free(text, FALSE);
 }
 
-static char *render_shell(const Item *item)
+static char *render_shell(const Node *node)
 {
-    return shell_script(item->tree->cache->link, NULL, NO_TASK);
+    return shell_script(node->tree->cache->link, NULL, NO_TASK);
 }
 
-static char *render_login(const Item *item)
+static char *render_login(const Node *node)
 {
-    return shell_login_script(item->tree->cache->link);
+    return shell_login_script(node->tree->cache->link);
 }
 
-static int prepare_topic(Request *request, Item *item)
+static int prepare_topic(Request *request, Node *node)
 {
-    Details *details = item->tree->cache->details;
-    int error = details_need_topic(details, item->member->variant, request->since);
-    return details_peek_topic(details, item->member->variant) ? unless_late(request, error) : error;
+    Details *details = node->tree->cache->details;
+    int error = details_need_topic(details, node->member->variant, request->since);
+    return details_peek_topic(details, node->member->variant) ? unless_timed_out(request, error) : error;
 }
 
 /* It gives the file a size, without which tar would not open it. */
 static const char unfetched[] = "null\n";
 
-static char *render_topic(const Item *item)
+static char *render_topic(const Node *node)
 {
-    Details *details = item->tree->cache->details;
-    const json_t *content = details_peek_topic(details, item->member->variant);
-    gint64 outdated = details_topic_outdated(details, item->member->variant);
+    Details *details = node->tree->cache->details;
+    const json_t *content = details_peek_topic(details, node->member->variant);
+    gint64 outdated = details_topic_outdated(details, node->member->variant);
     ClusterView view = {.online = !outdated, .as_of = outdated, .now = clock_epoch()};
 
-    return content ? view_topic(&view, item->member->variant, content) : g_strdup(unfetched);
+    return content ? view_topic(&view, node->member->variant, content) : g_strdup(unfetched);
 }
 
-static char *render_topic_json(const Item *item)
+static char *render_topic_json(const Node *node)
 {
-    const json_t *content = details_peek_topic(item->tree->cache->details, item->member->variant);
+    const json_t *content = details_peek_topic(node->tree->cache->details, node->member->variant);
     return content ? format_json(content) : g_strdup(unfetched);
 }
 

@@ -1,91 +1,82 @@
-#include "fs/tree/item.h"
+#include "fs/tree/streams.h"
 
 #include "cache/poller/poller.h"
-#include "fs/tree/save.h"
-
-#include <fcntl.h>
+#include "fs/node/member.h"
+#include "fs/save/await.h"
+#include "fs/save/copy_detect.h"
+#include "fs/save/save.h"
 
 static int open_watching(Request *request, Handle *handle)
 {
-    Item *item = item_of(handle->node);
-    int error = clone_open(request, handle);
-    if (error || (handle->flags & O_ACCMODE) != O_RDONLY)
+    Node *node = handle->node;
+    int error = copy_open(request, handle);
+    if (error || handle->writes)
         return error;
 
-    if (item->job)
-        error = job_prepare(request, item);
+    if (node->job)
+        error = job_prepare(request, node);
     else
-        error = unless_late(request, poller_need_all(item->tree->cache, request->since));
+        error = unless_timed_out(request, poller_need_all(node->tree->cache, request->since));
     if (error)
         return error;
     handle->direct = true;
-    watch_begin(item->tree->cache, item->job);
+    watch_begin(node->tree->cache, node->job);
     return 0;
 }
 
 static void release_watching(Handle *handle)
 {
-    Item *item = item_of(handle->node);
-    watch_end(item->tree->cache, item->job);
+    Node *node = handle->node;
+    watch_end(node->tree->cache, node->job);
     g_free(handle->data);
 }
 
 /* A directory's events go on when it is saved again, so that `tail -f` does. */
-static const GString *events_of(const Item *item)
+static const GString *events_of(const Node *node)
 {
-    if (!item->job)
-        return item->tree->cache->events;
-    return item_of(item->node.parent)->follows ? job_latest(item->job)->events : item->job->events;
+    if (!node->job)
+        return node->tree->cache->events;
+    return node->parent->in_jobs ? job_latest(node->job)->events : node->job->events;
 }
 
 static int events_stat(Request *request, Node *node, Attributes *out)
 {
-    Item *item = item_of(node);
-    out->mode = FILE_MODE;
-    out->size = events_of(item)->len;
-    out->mtime = item->job ? item->job->changed : item->tree->cache->last_event_at;
+    out->size = events_of(node)->len;
+    out->mtime = node->job ? node->job->changed : node->tree->cache->last_event_at;
     return 0;
 }
 
 static int events_read(Request *request, Handle *handle, guint64 offset, size_t size, GBytes **out)
 {
-    const GString *events = events_of(item_of(handle->node));
+    const GString *events = events_of(handle->node);
     *out = slice(events->str, events->len, offset, size);
     return 0;
 }
 
 const NodeType events_type = {
     .stat = events_stat,
-    .is_stale = item_is_stale,
-    .change = clone_change,
+    .is_stale = member_is_stale,
+    .change = copy_change,
     .open = open_watching,
     .handle = {.read = events_read, .release = release_watching},
 };
 
-int empty_stat(Request *request, Node *node, Attributes *out)
-{
-    Item *item = item_of(node);
-    out->mode = FILE_MODE;
-    out->mtime = item->job ? item->job->changed : item->tree->mounted_at;
-    return 0;
-}
-
 /* A draft has nothing to wait for, so it answers at once. */
 static int wait_read(Request *request, Handle *handle, guint64 offset, size_t size, GBytes **out)
 {
-    Item *item = item_of(handle->node);
-    const Job *job = item->job;
+    Node *node = handle->node;
+    const Job *job = node->job;
 
     if (!handle->data) {
-        request->asleep = true;
-        if (save_is_under_way(item->tree, job) && job_is_draft(job))
+        request->wait.endless = true;
+        if (save_state(node->tree, job) != SAVE_IDLE && job_is_draft(job))
             return NOT_YET;
-        if (!job_is_draft(job) && !job_has_ended(job, item->task))
+        if (!job_is_draft(job) && !job_has_ended(job, node->task))
             return NOT_YET;
-        if (outbox_is_fetching(item->tree->cache, job) && item->task == NO_TASK)
+        if (outbox_is_fetching(node->tree->cache, job) && node->task == NO_TASK)
             return NOT_YET;
         bool withdrawn = job->place == PLACE_NOWHERE && job->plan;
-        handle->data = g_strconcat(withdrawn ? "CANCELLED" : job_status(job, item->task), "\n", NULL);
+        handle->data = g_strconcat(withdrawn ? "CANCELLED" : job_status(job, node->task), "\n", NULL);
     }
     *out = slice(handle->data, strlen(handle->data), offset, size);
     return 0;
@@ -93,20 +84,18 @@ static int wait_read(Request *request, Handle *handle, guint64 offset, size_t si
 
 static int wait_open(Request *request, Handle *handle)
 {
-    Item *item = item_of(handle->node);
-    bool reading = (handle->flags & O_ACCMODE) == O_RDONLY;
+    Node *node = handle->node;
 
     /* However long a save takes, the job that it replaces is not the one to wait for. */
-    if (reading && save_await(request, item->tree, item->job, AWAIT_SAVE) == NOT_YET) {
-        request->patient = true;
+    if (!handle->writes && save_await(request, node->tree, node->job, AWAIT_SAVE) == NOT_YET) {
+        request->wait.no_deadline = true;
         return NOT_YET;
     }
     return open_watching(request, handle);
 }
 
 const NodeType wait_type = {
-    .stat = empty_stat,
-    .is_stale = item_is_stale,
+    .is_stale = member_is_stale,
     .open = wait_open,
     .handle = {.read = wait_read, .release = release_watching},
 };

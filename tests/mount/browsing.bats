@@ -66,7 +66,7 @@ await_event() { # KINDS PATH
     end_job "$name"
   done
   watch_folders jobs
-  helper=$(pgrep -P "$DAEMON_PID" -x slurmfs-echo)
+  helper=$(pgrep -P "$DAEMON_PID" -x slurmfs-notify)
 
   kill -STOP "$helper"
   echo clean >ctl

@@ -122,6 +122,18 @@ exercise() { # TOOL...
   exercise tee sed heredoc group dash python
 }
 
+@test "a wrong spec is refused though its writer has another file open whose path ends the same" {
+  mount_cluster
+  within mkdir jobs/a
+  mkdir -p "$HOME/project/jobs/a"
+  spec wrong 'colour: red' | tee "$HOME/wrong" >"$HOME/project/jobs/a/spec.yaml"
+  run -1 within cp "$HOME/project/jobs/a/spec.yaml" jobs/a/
+  assert_contains "$output" 'Invalid argument'
+  run -1 within tee jobs/a/spec.yaml "$HOME/project/jobs/a/spec.yaml" <"$HOME/wrong"
+  run -1 within sh -c 'exec cp "$0" "$1" 5<"$1"' "$HOME/wrong" jobs/a/spec.yaml
+  assert_no_job a REJECTED
+}
+
 @test "an editor that puts its backup back after a rejection submits nothing" {
   mount_cluster
   spec first >"$HOME/first"

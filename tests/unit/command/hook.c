@@ -1,4 +1,4 @@
-#include "fs/hook.h"
+#include "fs/tree/hook.h"
 #include "remote/base/work.h"
 
 #include <criterion/criterion.h>

@@ -1,8 +1,7 @@
-/* Compiling a spec, which reads files that the user named, and so happens off the loop and with a deadline.
- */
+/* Compiles a spec. That reads files which the user named, so it runs off the loop and with a deadline. */
 #pragma once
 
-#include "fs/tree/item.h"
+#include "fs/node/node.h"
 
 typedef struct Compilation Compilation;
 
@@ -16,11 +15,8 @@ typedef struct {
 /* The job's files must be loaded. `done` is not called once the compilation is released. */
 Compilation *compilation_start(Tree *tree, const Job *job, const char *only_tasks, void (*done)(void *data),
                                void *data);
-/* For `sync DIR`. Waiting requests are woken when it is over. */
+/* For `sync DIR`. The cache has news when it is over. */
 Compilation *compilation_start_sync(Tree *tree, const char *folder);
 /* NULL until it is over. */
 Compiled *compilation_result(Compilation *compilation);
 void compilation_release(Compilation *compilation);
-
-/* An absolute or ~ path made absolute; NULL for any other. */
-char *local_path(const char *path);

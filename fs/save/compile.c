@@ -1,55 +1,37 @@
-#include "fs/tree/local.h"
+#include "fs/save/compile.h"
 
 #include "cache/desk.h"
 #include "fs/spec/spec.h"
 #include "remote/base/work.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 struct Compilation {
     SpecInput input;
     GStringChunk *strings;
     char *folder;
-    Compiled made;     /* the worker's */
-    Compiled too_late; /* the loop's */
+    Compiled made;    /* the worker's */
+    Compiled failure; /* the loop's */
     Compiled *result;
     void (*done)(void *data);
     void *data;
 };
 
-char *local_path(const char *path)
-{
-    if (path[0] == '~' && (!path[1] || path[1] == '/'))
-        return g_build_filename(g_get_home_dir(), path + 1, NULL);
-    return g_path_is_absolute(path) ? g_strdup(path) : NULL;
-}
-
-static int read_all(int fd, size_t max, GByteArray *content)
-{
-    struct stat file;
-    guint8 block[65536];
-
-    if (fstat(fd, &file) != 0)
-        return -errno;
-    if (!S_ISREG(file.st_mode))
-        return S_ISDIR(file.st_mode) ? -EISDIR : -EINVAL;
-    while (content->len <= max) {
-        ssize_t size = read(fd, block, sizeof block);
-        if (size <= 0)
-            return size ? -errno : 0;
-        g_byte_array_append(content, block, size);
-    }
-    return -EFBIG;
-}
-
 static int read_file(const char *path, size_t max, GBytes **out, void *data)
 {
     g_autoptr(GByteArray) content = g_byte_array_new();
+    struct stat file;
+    guint8 block[65536];
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     if (fd < 0)
         return -errno;
-    int error = read_all(fd, max, content);
+
+    int error = fstat(fd, &file) != 0   ? -errno
+                : S_ISDIR(file.st_mode) ? -EISDIR
+                : S_ISREG(file.st_mode) ? 0
+                                        : -EINVAL;
+    for (ssize_t size; !error && (size = read(fd, block, sizeof block));)
+        error = size < 0 ? -errno : g_byte_array_append(content, block, size)->len > max ? -EFBIG : 0;
     close(fd);
     if (!error)
         *out = g_byte_array_free_to_bytes(g_steal_pointer(&content));
@@ -67,13 +49,13 @@ static void compile(void *data)
         made->plan = spec_compile(&compilation->input, &made->error);
 }
 
-static void compiled(void *data, bool late)
+static void compiled(void *data, bool timed_out)
 {
     Compilation *compilation = data;
-    compilation->too_late.error =
+    compilation->failure.error =
         "a file that the spec names on this machine could not be read in time; see that "
         "its disk answers, and save again";
-    compilation->result = late ? &compilation->too_late : &compilation->made;
+    compilation->result = timed_out ? &compilation->failure : &compilation->made;
     if (compilation->done)
         compilation->done(compilation->data);
 }
@@ -143,7 +125,7 @@ Compilation *compilation_start(Tree *tree, const Job *job, const char *only_task
 
 Compilation *compilation_start_sync(Tree *tree, const char *folder)
 {
-    Compilation *compilation = compilation_new(tree, tree_wake, tree);
+    Compilation *compilation = compilation_new(tree, (void (*)(void *))cache_news, tree->cache);
     compilation->folder = keep(compilation, folder);
     return launch(tree, compilation);
 }

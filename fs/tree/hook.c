@@ -1,4 +1,4 @@
-#include "fs/hook.h"
+#include "fs/tree/hook.h"
 
 #include <signal.h>
 #include <unistd.h>

@@ -7,11 +7,11 @@
 #include <glib.h>
 #include <stdbool.h>
 
-typedef struct Watches Watches;
+typedef struct InotifyScan InotifyScan;
 
-Watches *watches_find(void);
-void watches_free(Watches *watches);
+InotifyScan *inotify_scan_new(void);
+void inotify_scan_free(InotifyScan *scan);
 /* By the number alone, so rarely true of an inode that nobody watches. */
-bool watches_have(Watches *watches, guint64 ino);
+bool inotify_scan_is_watched(InotifyScan *scan, guint64 ino);
 /* Whether a program's working directory is at or below this absolute path. */
-bool watches_occupy(Watches *watches, const char *path);
+bool inotify_scan_is_occupied(InotifyScan *scan, const char *path);

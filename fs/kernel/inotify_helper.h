@@ -6,29 +6,30 @@
  */
 #pragma once
 
-#include "fs/kernel/node.h"
+#include "fs/node/node.h"
 
-typedef struct Echo Echo;
+typedef struct InotifyHelper InotifyHelper;
 
 /* Forks the helper, so it comes before any thread and any descriptor that must not be shared. */
-Echo *echo_new(const char *mountpoint);
-void echo_free(Echo *echo);
+InotifyHelper *inotify_helper_new(const char *mountpoint);
+void inotify_helper_free(InotifyHelper *helper);
 
 typedef enum {
-    ECHO_CREATED,
-    ECHO_DELETED,
-    ECHO_MODIFIED,
+    NOTIFY_CREATED,
+    NOTIFY_DELETED,
+    NOTIFY_MODIFIED,
     /* No event: the kernel lets go of the name and all below it, unless a program works in there. */
-    ECHO_UNUSED,
-} EchoKind;
+    NOTIFY_UNUSED,
+} NotifyKind;
 
 /* `folder` may be NULL, for one that the kernel does not know and so nobody watches. */
-void echo_send(Echo *echo, EchoKind kind, Node *folder, const char *name, guint32 mode);
+void inotify_helper_send(InotifyHelper *helper, NotifyKind kind, Node *folder, const char *name,
+                         guint32 mode);
 
 /* The mount is going: nothing more is repeated. */
-void echo_stop(Echo *echo);
+void inotify_helper_stop(InotifyHelper *helper);
 
 /* For the session. Whether a request of `pid` is the helper's. */
-bool echo_note_request(Echo *echo, pid_t pid);
+bool inotify_helper_note_request(InotifyHelper *helper, pid_t pid);
 /* The helper must find a name as it was before the change: -ENOENT, a stand-in in `out`, or neither. */
-int echo_lookup(Echo *echo, Node *folder, const char *name, Node **out);
+int inotify_helper_lookup(InotifyHelper *helper, Node *folder, const char *name, Node **out);

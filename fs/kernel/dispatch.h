@@ -1,0 +1,55 @@
+/* Runs the kernel's requests, and parks those that must wait. Private to fs/kernel. */
+#pragma once
+
+#include "fs/kernel/kernel.h"
+
+#include <fuse_lowlevel.h>
+
+/* An open or a stat that was answered ESTALE. The kernel repeats each once. */
+typedef struct {
+    pid_t thread;
+    guint64 ino;
+    gint64 at;
+} Repeat;
+
+struct Kernel {
+    KernelOptions options;
+    struct fuse_session *session;
+    struct fuse_buf buffer;
+    guint source, timer, announcer;
+    gint64 timer_at;
+    GQueue parked;                     /* of Operation */
+    GHashTable *known;                 /* the nodes that the kernel remembers */
+    GHashTable *handles;               /* a set, which releases the Handle that is removed from it */
+    GArray *stale_opens, *stale_stats; /* of Repeat */
+    bool closing;
+};
+
+typedef struct Operation Operation;
+
+/* One request of the kernel. What it points to is borrowed, until it is parked. */
+struct Operation {
+    Request request;
+    Kernel *kernel;
+    fuse_req_t fuse;
+    int (*run)(Operation *operation); /* answers and returns 0, or returns the error to answer with */
+    bool is_close;                    /* no signal ends it, and the caller's hold on the file is inspected */
+    gint64 look_for_signal_at;        /* 0 until the kernel reports a signal */
+    struct Inspection *inspection;    /* of the caller, while that runs */
+
+    Node *node, *to_node;
+    const char *name, *to_name;
+    Handle *handle;
+    GBytes *data;
+    guint64 offset, size;
+    guint32 mode, flags;
+    Change change;
+};
+
+Node *kernel_node(Kernel *kernel, fuse_ino_t id);
+fuse_ino_t kernel_id(Kernel *kernel, const Node *node);
+void kernel_remember(Kernel *kernel, Node *node);
+void kernel_forget(Kernel *kernel, Node *node, guint64 count);
+
+/* Runs the operation on the node `id`, now and, if it has to wait, again. */
+void dispatch(fuse_req_t fuse, fuse_ino_t id, Operation operation);

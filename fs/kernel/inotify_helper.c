@@ -1,0 +1,251 @@
+#include "fs/kernel/inotify_helper.h"
+
+#include "fs/kernel/inotify_scan.h"
+#include "remote/base/clock.h"
+
+#include <glib-unix.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+    MAX_QUEUED = 50000,
+    PAUSE_MS = 100,
+    REST_PER_SEARCH = 10, /* as a multiple of the time that it took */
+};
+
+/* A burst of the user's own calls comes first. */
+static const gint64 quiet_first = 100 * G_TIME_SPAN_MILLISECOND, longest_delay = G_TIME_SPAN_SECOND;
+
+typedef struct {
+    NotifyKind kind;
+    guint32 mode;
+    guint64 folder_ino, ino;
+    gint64 queued_at;
+    char path[PATH_MAX];
+} Message;
+
+typedef struct {
+    NotifyKind kind;
+    guint32 mode;
+    Node *folder;
+    char *name;
+    gint64 queued_at;
+} Note;
+
+struct InotifyHelper {
+    pid_t pid;
+    char *proof; /* a name that exists only in this mount, and only for this helper */
+    int socket;
+    guint source, timer;
+    GQueue notes;
+    Note *current;
+    gint64 busy_at;
+    bool stopped;
+};
+
+static int repeat(const Message *message)
+{
+    const char *path = message->path;
+    /* It fails, as a folder cannot be linked, but not before the kernel has asked for the name afresh. */
+    if (message->kind == NOTIFY_UNUSED)
+        return link(".", path);
+    if (message->kind == NOTIFY_MODIFIED)
+        return utimensat(AT_FDCWD, path, (struct timespec[]){{0, UTIME_OMIT}, {0, UTIME_NOW}},
+                         AT_SYMLINK_NOFOLLOW);
+    if (message->kind == NOTIFY_DELETED)
+        return S_ISDIR(message->mode) ? rmdir(path) : unlink(path);
+    if (S_ISDIR(message->mode))
+        return mkdir(path, 0700);
+    return S_ISLNK(message->mode) ? symlink(".", path) : mknod(path, S_IFREG | 0600, 0);
+}
+
+static bool is_wanted(const Message *message, const char *mountpoint)
+{
+    static InotifyScan *scan;
+    static gint64 found_at, rested_at;
+
+    if (!scan || message->queued_at >= found_at) {
+        g_usleep(CLAMP(rested_at - clock_now(), 0, longest_delay));
+        found_at = clock_now();
+        inotify_scan_free(scan);
+        scan = inotify_scan_new();
+        rested_at = found_at + REST_PER_SEARCH * (clock_now() - found_at);
+    }
+    /* getcwd() fails in a folder whose name the kernel has dropped. */
+    if (message->kind == NOTIFY_UNUSED) {
+        g_autofree char *path = g_canonicalize_filename(message->path, mountpoint);
+        return !inotify_scan_is_occupied(scan, path);
+    }
+    return inotify_scan_is_watched(scan, message->folder_ino) || inotify_scan_is_watched(scan, message->ino);
+}
+
+/*
+ * After an unmount the same path leads to the user's own disk, or to another mount, for which the helper's
+ * rmdir would be a cancellation. From inside, a relative path cannot lead out, whenever that happens.
+ */
+static bool enter(const char *mountpoint, const char *proof)
+{
+    struct stat found;
+    return chdir(mountpoint) == 0 && lstat(proof, &found) == 0;
+}
+
+static G_NORETURN void serve(int socket, const char *mountpoint, const char *proof)
+{
+    Message message;
+
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    prctl(PR_SET_NAME, "slurmfs-notify");
+    setsid();
+    dup2(socket, STDIN_FILENO);
+    closefrom(STDOUT_FILENO);
+    while (recv(STDIN_FILENO, &message, sizeof message, 0) > 0) {
+        char done =
+            (char)(is_wanted(&message, mountpoint) && enter(mountpoint, proof) && repeat(&message) == 0);
+        if (chdir("/") != 0 || send(STDIN_FILENO, &done, 1, MSG_NOSIGNAL) != 1)
+            break;
+    }
+    _exit(0);
+}
+
+static void note_free(void *data)
+{
+    Note *note = data;
+    if (!note)
+        return;
+    node_unref(note->folder);
+    g_free(note->name);
+    g_free(note);
+}
+
+static void advance(InotifyHelper *helper);
+
+static gboolean on_pause_over(void *data)
+{
+    InotifyHelper *helper = data;
+    helper->timer = 0;
+    advance(helper);
+    return G_SOURCE_REMOVE;
+}
+
+static void advance(InotifyHelper *helper)
+{
+    while (!helper->current && !helper->timer && helper->notes.length) {
+        Note *note = g_queue_peek_head(&helper->notes);
+        gint64 now = clock_now();
+        if (now - MAX(helper->busy_at, note->queued_at) < quiet_first &&
+            now - note->queued_at < longest_delay) {
+            helper->timer = g_timeout_add(PAUSE_MS, on_pause_over, helper);
+            return;
+        }
+        g_queue_pop_head(&helper->notes);
+        g_autofree char *folder = node_path(note->folder, NULL);
+        const Node *child = node_child(note->folder, note->name);
+        Message message = {note->kind, note->mode, note->folder->ino, (child ? child : note->folder)->ino,
+                           note->queued_at};
+        int length = g_snprintf(message.path, sizeof message.path, "./%s/%s", folder, note->name);
+        if (node_is_attached(note->folder, NULL) && length < PATH_MAX &&
+            send(helper->socket, &message, sizeof message, MSG_NOSIGNAL | MSG_DONTWAIT) > 0)
+            helper->current = note;
+        else
+            note_free(note);
+    }
+}
+
+static gboolean on_answer(int fd, GIOCondition condition, void *data)
+{
+    InotifyHelper *helper = data;
+    char done;
+    bool alive = recv(fd, &done, 1, MSG_DONTWAIT) == 1;
+
+    g_clear_pointer(&helper->current, note_free);
+    if (!alive) {
+        /* Its id may pass to a user's process. */
+        waitpid(helper->pid, NULL, 0);
+        helper->pid = 0;
+        helper->source = 0;
+        return G_SOURCE_REMOVE;
+    }
+    advance(helper);
+    return G_SOURCE_CONTINUE;
+}
+
+void inotify_helper_send(InotifyHelper *helper, NotifyKind kind, Node *folder, const char *name, guint32 mode)
+{
+    if (!helper || !folder || helper->pid <= 0 || helper->stopped || helper->notes.length >= MAX_QUEUED)
+        return;
+    Note *note = g_new(Note, 1);
+    *note = (Note){kind, mode, node_ref(folder), g_strdup(name), clock_now()};
+    g_queue_push_tail(&helper->notes, note);
+    advance(helper);
+}
+
+void inotify_helper_stop(InotifyHelper *helper)
+{
+    helper->stopped = true;
+    g_queue_clear_full(&helper->notes, note_free);
+}
+
+bool inotify_helper_note_request(InotifyHelper *helper, pid_t pid)
+{
+    if (pid > 0 && pid == helper->pid)
+        return true;
+    if (helper->notes.length)
+        helper->busy_at = clock_now();
+    return false;
+}
+
+int inotify_helper_lookup(InotifyHelper *helper, Node *folder, const char *name, Node **out)
+{
+    static const NodeType stand_in_type;
+    const Note *note = helper->current;
+    bool is_proof = !folder->parent && g_str_equal(name, helper->proof);
+    bool is_changed =
+        note && note->kind != NOTIFY_MODIFIED && note->folder == folder && g_str_equal(note->name, name);
+
+    if (!is_proof && !is_changed)
+        return 0;
+    if (is_changed && note->kind != NOTIFY_DELETED)
+        return -ENOENT;
+    *out = node_new_root(folder->tree, &stand_in_type);
+    (*out)->mode = (is_changed ? note->mode : S_IFREG) | 0700;
+    (*out)->ino = 2;
+    (*out)->fleeting = true;
+    return 0;
+}
+
+InotifyHelper *inotify_helper_new(const char *mountpoint)
+{
+    InotifyHelper *helper = g_new0(InotifyHelper, 1);
+    int pair[2];
+
+    helper->socket = -1;
+    helper->proof = g_uuid_string_random();
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) != 0)
+        return helper;
+    helper->pid = fork();
+    if (helper->pid == 0)
+        serve(pair[1], mountpoint, helper->proof);
+    close(pair[1]);
+    helper->socket = pair[0];
+    if (helper->pid > 0)
+        helper->source = g_unix_fd_add(helper->socket, G_IO_IN | G_IO_HUP, on_answer, helper);
+    return helper;
+}
+
+void inotify_helper_free(InotifyHelper *helper)
+{
+    g_clear_handle_id(&helper->source, g_source_remove);
+    g_clear_handle_id(&helper->timer, g_source_remove);
+    if (helper->socket >= 0)
+        close(helper->socket);
+    if (helper->pid > 0 && kill(helper->pid, SIGKILL) == 0)
+        waitpid(helper->pid, NULL, 0);
+    inotify_helper_stop(helper);
+    g_free(helper->proof);
+    note_free(helper->current);
+    g_free(helper);
+}

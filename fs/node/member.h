@@ -1,0 +1,38 @@
+/* Directories whose names come from a table: the root, cluster/, by-state/ and each job's. */
+#pragma once
+
+#include "fs/node/node.h"
+
+/* `rm -r` asks about each file that is not writable, so all files claim to be. A write is refused at open().
+ */
+enum {
+    FILE_MODE = S_IFREG | 0644,
+    PROGRAM_MODE = S_IFREG | 0755,
+};
+
+/* One row of a table. Rows may share a name if at most one of them exists at a time. */
+typedef struct Member {
+    const char *name;
+    const NodeType *type;
+    guint32 mode;
+    /* Or NULL, for always. */
+    bool (*exists)(const Node *folder);
+    /* Or NULL. Waits, as an operation does, for what an open needs. */
+    int (*prepare)(Request *request, Node *node);
+    /* The content of a generated file, or a link's target, from what is known. */
+    char *(*render)(const Node *node);
+    const struct Member *members; /* of a directory; the last has no name */
+    int variant;                  /* which one, where members share their functions */
+    bool unlisted;
+    bool costly; /* rendered again only if something has happened */
+} Member;
+
+/* The row of that name which exists now, or NULL. */
+const Member *members_find(const Node *folder, const char *name);
+/* The first row of that name, whether it exists or not. NULL also if the folder has no table. */
+const Member *members_find_any(const Node *folder, const char *name);
+/* A character for each row: '1' if a listing has it, else '0'. */
+char *members_shown(const Node *folder);
+int members_list(Request *request, Node *folder, DirList *list);
+/* Whether its directory has passed to another job, or no longer has this member. */
+bool member_is_stale(Node *node);

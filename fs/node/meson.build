@@ -1,0 +1,1 @@
+sources += files('member.c', 'node.c', 'request.c')

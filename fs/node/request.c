@@ -1,0 +1,25 @@
+#include "fs/node/request.h"
+
+int request_need_caller(Request *request)
+{
+    request->wait.for_caller = request->caller.inspection == CALLER_NOT_INSPECTED;
+    return request->wait.for_caller ? NOT_YET : 0;
+}
+
+Asker request_asker(Request *request)
+{
+    return (Asker){request->caller.label, request->since, &request->progress.ticket};
+}
+
+void request_clear_progress(Request *request)
+{
+    ticket_release(request->progress.ticket);
+    if (request->progress.data)
+        request->progress.data_free(request->progress.data);
+    request->progress = (Progress){0};
+}
+
+int unless_timed_out(const Request *request, int result)
+{
+    return result == NOT_YET && (request->timed_out || request->cached_only) ? 0 : result;
+}

@@ -1,0 +1,71 @@
+#include "fs/save/await.h"
+
+#include "cache/poller/poller.h"
+#include "fs/node/member.h"
+#include "fs/save/save.h"
+#include "remote/base/clock.h"
+
+/* How long a reader waits for the answer to a save, before it is shown the state on the way. */
+static const gint64 answer_patience = 3 * G_TIME_SPAN_SECOND;
+
+/* Whether `moment` is still to come. The request then runs again when it does, since no news will say so. */
+static bool is_before(Request *request, gint64 moment)
+{
+    bool before = clock_now() < moment;
+    if (before)
+        request->wait.retry_at = moment;
+    return before;
+}
+
+static int await_outbox(Request *request, Tree *tree, Job *job, Await what)
+{
+    OutboxState state = outbox_state(tree->cache, job);
+    gint64 timeout = tree->options->timeout_ms * G_TIME_SPAN_MILLISECOND;
+
+    if (state == OUTBOX_IDLE || state == OUTBOX_OBSTRUCTED || what <= AWAIT_SAVE)
+        return 0;
+    if (outbox_is_recording(job) && what == AWAIT_ANSWER)
+        return unless_timed_out(request, NOT_YET);
+    /* Behind many other submissions, the wait goes on for as long as sbatch keeps answering those. */
+    if (what == AWAIT_ID) {
+        request->wait.no_deadline |=
+            state != OUTBOX_SENDING || is_before(request, outbox_answered_at(tree->cache) + timeout);
+        return NOT_YET;
+    }
+    /* A dry run has nothing to show on the way. */
+    bool brief = state == OUTBOX_SENDING && what != AWAIT_CAPTURE &&
+                 (job_is_draft(job) || is_before(request, outbox_saved_at(job) + answer_patience));
+    return unless_timed_out(request, state == OUTBOX_CAPTURING || brief ? NOT_YET : 0);
+}
+
+int save_await(Request *request, Tree *tree, Job *job, Await what)
+{
+    job = job_latest(job);
+    const Caller *writer = save_waiting_writer(tree, job);
+    bool by_writer = writer && caller_is(writer, request->thread);
+    bool still_copying = by_writer && (what == AWAIT_NAMES || writer->kind == CALLER_COPIER);
+
+    if (still_copying || (writer && what == AWAIT_COMPILED))
+        return 0;
+    /* Hidden programs cannot be told apart, so this may be another one, in the middle of the writer's copy.
+     */
+    if (by_writer && writer->inspection != CALLER_HIDDEN)
+        save_writer_done(tree, job);
+    if (save_state(tree, job) == SAVE_IDLE)
+        return await_outbox(request, tree, job, what);
+
+    bool shows_on_the_way = what == AWAIT_NAMES || what == AWAIT_ANSWER;
+    if (shows_on_the_way && !is_before(request, request->since + answer_patience))
+        return 0;
+    return shows_on_the_way || what == AWAIT_CAPTURE ? unless_timed_out(request, NOT_YET) : NOT_YET;
+}
+
+int job_prepare(Request *request, Node *node)
+{
+    int error = save_await(request, node->tree, node->job, AWAIT_ANSWER);
+    if (error)
+        return error;
+    if (!request->estale_retry && !node->type->is_job && member_is_stale(node))
+        return -ESTALE;
+    return unless_timed_out(request, poller_need_job(node->tree->cache, node->job, request->since));
+}

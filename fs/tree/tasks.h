@@ -1,0 +1,6 @@
+/* The folder of an array or a heterogeneous job that has a directory for each task. */
+#pragma once
+
+#include "fs/node/node.h"
+
+extern const NodeType tasks_type;
