@@ -74,10 +74,10 @@ PartitionName=cpu Nodes=n[1-4] MaxTime=2-00:00:00 Default=YES
 PartitionName=gpu Nodes=n[3-4] MaxTime=04:00:00
 END
   echo 'NodeName=n[3-4] Name=gpu Type=h200 File=/var/spool/gpu[0-7]' >"$etc/gres.conf"
-  if [[ $cgroup ]]; then
+  # Slurm 22.05 does not know the value `disabled`. It loads the plugin in any case, and leaves it unused.
+  if [[ $cgroup || $("$prefix/sbin/slurmd" -V) == *' 22.'* ]]; then
     echo CgroupPlugin=cgroup/v1 >"$etc/cgroup.conf"
-  elif [[ $("$prefix/sbin/slurmd" -V) != *' 22.'* ]]; then
-    # Slurm 22.05 does not know this value, and later ones need it.
+  else
     echo CgroupPlugin=disabled >"$etc/cgroup.conf"
   fi
   [[ ! $accounting ]] || configure_accounting

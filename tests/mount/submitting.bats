@@ -27,7 +27,7 @@ END
   assert_equal "$(within cat jobs/run/wait)" FAILED
   printf '%s\na\0b\r' "$REMOTE_HOME/my (work)|it's \$HOME|010|yes|1" | within cmp - jobs/run/stdout
   assert_equal "$(within cat jobs/run/stderr)" trouble
-  refute within test -L jobs/run/stderr
+  prints 'regular file' within stat -c %F jobs/run/stderr
 
   assert_equal "$(field run '[.id, .name, .state, .phase, .exit_code, .partition, .workdir] | join("|")')" \
     "$id|run|FAILED|error|3|cpu|$REMOTE_HOME/my (work)"
