@@ -1,68 +1,74 @@
 #include "remote/slurm/record.h"
 
+#include "remote/base/fields.h"
+
 #include <string.h>
-
-typedef enum {
-    FIELD_TEXT,
-    FIELD_ID,
-    FIELD_INT,
-    FIELD_INT64,
-} FieldType;
-
-typedef struct {
-    const char *key; /* in the journal, so never renamed */
-    size_t offset;
-    FieldType type;
-    bool lasting; /* once known, it holds for later rows that do not tell it */
-    int unknown;
-} Field;
-
-#define FIELD(member) #member, offsetof(Record, member)
-
-static const Field fields[] = {
-    {FIELD(id), FIELD_ID},
-    {FIELD(raw_id), FIELD_ID},
-    {FIELD(task), FIELD_INT, .unknown = NO_TASK},
-    {FIELD(state), FIELD_TEXT},
-    {FIELD(reason), FIELD_TEXT},
-    {FIELD(name), FIELD_TEXT, .lasting = true},
-    {FIELD(user), FIELD_TEXT, .lasting = true},
-    {FIELD(partition), FIELD_TEXT, .lasting = true},
-    {FIELD(account), FIELD_TEXT, .lasting = true},
-    {FIELD(qos), FIELD_TEXT, .lasting = true},
-    {FIELD(reservation), FIELD_TEXT},
-    {FIELD(comment), FIELD_TEXT},
-    {FIELD(dependency), FIELD_TEXT},
-    {FIELD(nodes), FIELD_TEXT},
-    {FIELD(batch_host), FIELD_TEXT},
-    {FIELD(log_host), FIELD_TEXT},
-    {FIELD(workdir), FIELD_TEXT, .lasting = true},
-    {FIELD(command), FIELD_TEXT, .lasting = true},
-    {FIELD(submit_line), FIELD_TEXT, .lasting = true},
-    {FIELD(output), FIELD_TEXT},
-    {FIELD(error), FIELD_TEXT},
-    {FIELD(submitted), FIELD_INT64, .lasting = true},
-    {FIELD(started), FIELD_INT64},
-    {FIELD(ended), FIELD_INT64},
-    {FIELD(expected_start), FIELD_INT64},
-    {FIELD(time_limit), FIELD_INT64},
-    {FIELD(memory), FIELD_INT64, .lasting = true},
-    {FIELD(node_count), FIELD_INT, .lasting = true},
-    {FIELD(cpus), FIELD_INT, .lasting = true},
-    {FIELD(gpus), FIELD_INT, .lasting = true},
-    {FIELD(exit_code), FIELD_INT, .unknown = -1},
-    {FIELD(signal), FIELD_INT, .unknown = -1},
-    {FIELD(restarts), FIELD_INT},
-    {FIELD(release), FIELD_INT, .lasting = true},
-};
-
-static const Field *const fields_end = fields + G_N_ELEMENTS(fields);
 
 static const char *const shape_names[] = {
     [SHAPE_SINGLE] = "single",
     [SHAPE_ARRAY] = "array",
     [SHAPE_HETEROGENEOUS] = "heterogeneous",
+    NULL,
 };
+
+static json_t *group_store(const void *group)
+{
+    g_autofree char *text = ranges_format(group);
+    return json_string(text);
+}
+
+static void *group_load(const json_t *json)
+{
+    const char *text = json_string_value(json);
+    return text && *text ? ranges_parse(text) : ranges_new();
+}
+
+static const FieldType group_type = {(GDestroyNotify)ranges_free, .store = group_store, .load = group_load};
+
+/* Once a marked field is known, it holds for later rows that do not tell it. */
+static const Field fields[] = {
+    {FIELD(Record, id), FIELD_UINT32},
+    {FIELD(Record, raw_id), FIELD_UINT32},
+    {FIELD(Record, task), FIELD_INT, .unset = NO_TASK},
+    {FIELD(Record, state), FIELD_INTERNED},
+    {FIELD(Record, reason), FIELD_INTERNED},
+    {FIELD(Record, name), FIELD_INTERNED, .marked = true},
+    {FIELD(Record, user), FIELD_INTERNED, .marked = true},
+    {FIELD(Record, partition), FIELD_INTERNED, .marked = true},
+    {FIELD(Record, account), FIELD_INTERNED, .marked = true},
+    {FIELD(Record, qos), FIELD_INTERNED, .marked = true},
+    {FIELD(Record, reservation), FIELD_INTERNED},
+    {FIELD(Record, comment), FIELD_INTERNED},
+    {FIELD(Record, dependency), FIELD_INTERNED},
+    {FIELD(Record, nodes), FIELD_INTERNED},
+    {FIELD(Record, batch_host), FIELD_INTERNED},
+    {FIELD(Record, log_host), FIELD_INTERNED},
+    {FIELD(Record, workdir), FIELD_INTERNED, .marked = true},
+    {FIELD(Record, command), FIELD_INTERNED, .marked = true},
+    {FIELD(Record, submit_line), FIELD_INTERNED, .marked = true},
+    {FIELD(Record, output), FIELD_INTERNED},
+    {FIELD(Record, error), FIELD_INTERNED},
+    {FIELD(Record, submitted), FIELD_INT64, .marked = true},
+    {FIELD(Record, started), FIELD_INT64},
+    {FIELD(Record, ended), FIELD_INT64},
+    {FIELD(Record, expected_start), FIELD_INT64},
+    {FIELD(Record, time_limit), FIELD_INT64},
+    {FIELD(Record, memory), FIELD_INT64, .marked = true},
+    {FIELD(Record, node_count), FIELD_INT, .marked = true},
+    {FIELD(Record, cpus), FIELD_INT, .marked = true},
+    {FIELD(Record, gpus), FIELD_INT, .marked = true},
+    {FIELD(Record, exit_code), FIELD_INT, .unset = -1},
+    {FIELD(Record, signal), FIELD_INT, .unset = -1},
+    {FIELD(Record, restarts), FIELD_INT},
+    {FIELD(Record, release), FIELD_INT, .marked = true},
+    {FIELD(Record, batch), FIELD_FLAG},
+    {FIELD(Record, accounted), FIELD_FLAG},
+    {FIELD(Record, shape), FIELD_WORD, .words = shape_names},
+    {FIELD(Record, group), FIELD_OBJECT, .type = &group_type},
+    {NULL},
+};
+
+const FieldType record_type = {(GDestroyNotify)record_free, fields, sizeof(Record)};
 
 static const char **text_slot(Record *record, const Field *field)
 {
@@ -72,32 +78,6 @@ static const char **text_slot(Record *record, const Field *field)
 static const char *text_of(const Record *record, const Field *field)
 {
     return G_STRUCT_MEMBER(const char *, record, field->offset);
-}
-
-static gint64 number_of(const Record *record, const Field *field)
-{
-    if (field->type == FIELD_ID)
-        return G_STRUCT_MEMBER(guint32, record, field->offset);
-    if (field->type == FIELD_INT)
-        return G_STRUCT_MEMBER(int, record, field->offset);
-    return G_STRUCT_MEMBER(gint64, record, field->offset);
-}
-
-static void number_set(Record *record, const Field *field, gint64 value)
-{
-    if (field->type == FIELD_ID)
-        G_STRUCT_MEMBER(guint32, record, field->offset) = (guint32)value;
-    else if (field->type == FIELD_INT)
-        G_STRUCT_MEMBER(int, record, field->offset) = (int)value;
-    else
-        G_STRUCT_MEMBER(gint64, record, field->offset) = value;
-}
-
-static bool is_known(const Record *record, const Field *field)
-{
-    if (field->type == FIELD_TEXT)
-        return text_of(record, field) != NULL;
-    return number_of(record, field) != field->unknown;
 }
 
 Record *record_new(void)
@@ -116,8 +96,8 @@ Record *record_copy(const Record *record)
         copy->group = ranges_copy(record->group);
     if (record->earlier)
         g_ptr_array_ref(record->earlier);
-    for (const Field *field = fields; field < fields_end; field++)
-        if (field->type == FIELD_TEXT && text_of(copy, field))
+    for (const Field *field = fields; field->key; field++)
+        if (field->kind == FIELD_INTERNED && text_of(copy, field))
             *text_slot(copy, field) = g_ref_string_acquire((char *)text_of(copy, field));
     return copy;
 }
@@ -126,10 +106,7 @@ void record_free(Record *record)
 {
     if (!record)
         return;
-    for (const Field *field = fields; field < fields_end; field++)
-        if (field->type == FIELD_TEXT)
-            record_set(text_slot(record, field), NULL);
-    ranges_free(record->group);
+    fields_clear(fields, record);
     g_clear_pointer(&record->earlier, g_ptr_array_unref);
     g_free(record);
 }
@@ -157,12 +134,12 @@ bool record_equal(const Record *a, const Record *b)
 {
     if (!a || !b)
         return a == b;
-    for (const Field *field = fields; field < fields_end; field++)
-        if (field->type == FIELD_TEXT ? text_of(a, field) != text_of(b, field)
-                                      : number_of(a, field) != number_of(b, field))
+    for (const Field *field = fields; field->key; field++)
+        if (field->kind == FIELD_INTERNED
+                ? text_of(a, field) != text_of(b, field)
+                : field->kind != FIELD_OBJECT && field_number(field, a) != field_number(field, b))
             return false;
-    return a->shape == b->shape && a->batch == b->batch && a->accounted == b->accounted &&
-           groups_equal(a->group, b->group);
+    return groups_equal(a->group, b->group);
 }
 
 /* Accounting drops and rewrites characters, and at some sites keeps no comment, so squeue's text wins. */
@@ -185,13 +162,11 @@ void record_inherit(Record *fresh, const Record *old)
 {
     if (!old)
         return;
-    for (const Field *field = fields; field < fields_end; field++) {
-        if (!field->lasting || is_known(fresh, field))
-            continue;
-        if (field->type == FIELD_TEXT)
+    for (const Field *field = fields; field->key; field++) {
+        if (field->marked && field->kind == FIELD_INTERNED && !text_of(fresh, field))
             record_set(text_slot(fresh, field), text_of(old, field));
-        else
-            number_set(fresh, field, number_of(old, field));
+        else if (field->marked && field->kind != FIELD_INTERNED && field_number(field, fresh) == field->unset)
+            field_set_number(field, fresh, field_number(field, old));
     }
     if (fresh->accounted && old->name)
         inherit_exact_text(fresh, old);
@@ -235,58 +210,12 @@ Record *record_waiting_again(const Record *group, const Record *old)
 
 json_t *record_to_json(const Record *record)
 {
-    json_t *json = json_object();
-    for (const Field *field = fields; field < fields_end; field++)
-        if (is_known(record, field))
-            json_object_set_new_nocheck(json, field->key,
-                                        field->type == FIELD_TEXT ? text_json_exact(text_of(record, field))
-                                                                  : json_integer(number_of(record, field)));
-    json_object_set_new(json, "shape", json_string(shape_names[record->shape]));
-    json_object_set_new(json, "batch", json_boolean(record->batch));
-    if (record->accounted)
-        json_object_set_new(json, "accounted", json_true());
-    if (record->group) {
-        g_autofree char *group = ranges_format(record->group);
-        json_object_set_new(json, "group", json_string(group));
-    }
-    return json;
-}
-
-static bool read_shape(Record *record, const char *name)
-{
-    for (size_t i = 0; name && i < G_N_ELEMENTS(shape_names); i++) {
-        if (g_str_equal(name, shape_names[i])) {
-            record->shape = (Shape)i;
-            return true;
-        }
-    }
-    return false;
+    return fields_store(fields, record);
 }
 
 Record *record_from_json(const json_t *json)
 {
-    g_autoptr(Record) record = record_new();
-    if (!read_shape(record, json_string_value(json_object_get(json, "shape"))))
-        return NULL;
-    for (const Field *field = fields; field < fields_end; field++) {
-        const json_t *value = json_object_get(json, field->key);
-        if (value && field->type == FIELD_TEXT) {
-            g_autofree char *text = text_from_json(value);
-            record_set(text_slot(record, field), text);
-        } else if (json_is_integer(value)) {
-            number_set(record, field, json_integer_value(value));
-        }
-    }
-    record->batch = json_is_true(json_object_get(json, "batch"));
-    record->accounted = json_is_true(json_object_get(json, "accounted"));
-
-    const char *group = json_string_value(json_object_get(json, "group"));
-    if (group) {
-        record->group = *group ? ranges_parse(group) : ranges_new();
-        if (!record->group)
-            return NULL;
-    }
-    return g_steal_pointer(&record);
+    return fields_new(&record_type, json);
 }
 
 char *record_id(const Record *record)
