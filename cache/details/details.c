@@ -1,7 +1,7 @@
 /* Which source answers for which detail, and the topics of cluster/. */
 #include "cache/details/details.h"
 
-#include "cache/details/shelf.h"
+#include "cache/details/answers.h"
 #include "remote/base/work.h"
 #include "remote/slurm/topics.h"
 
@@ -25,7 +25,7 @@ typedef struct {
 
 struct Details {
     Link *link;
-    Shelf *shelf;
+    Answers *answers;
     gint64 max_age, expired_at;
     void (*news)(void *data);
     void *data;
@@ -64,7 +64,7 @@ Details *details_new(Link *link, Jobs *jobs, unsigned max_age_ms, void (*news)(v
 
     *details = (Details){
         .link = link,
-        .shelf = shelf_new(link, jobs, max_age, news, data),
+        .answers = answers_new(link, jobs, max_age, news, data),
         .max_age = max_age,
         .news = news,
         .data = data,
@@ -84,7 +84,7 @@ void details_free(Details *details)
 {
     if (!details)
         return;
-    shelf_free(details->shelf);
+    answers_free(details->answers);
     for (size_t i = 0; i < G_N_ELEMENTS(details->surveys); i++)
         json_decref(details->surveys[i].topics);
     g_bytes_unref(details->nothing);
@@ -97,12 +97,12 @@ void details_free(Details *details)
 void details_expire(Details *details)
 {
     details->expired_at = clock_now();
-    shelf_expire(details->shelf);
+    answers_expire(details->answers);
 }
 
 void details_sweep(Details *details)
 {
-    shelf_sweep(details->shelf);
+    answers_sweep(details->answers);
 }
 
 static bool is_filled(GBytes *bytes)
@@ -124,8 +124,8 @@ static bool may_ask_for_script(Details *details)
 
 static GBytes *peek_script(Details *details, Job *job)
 {
-    GBytes *stored = shelf_peek(details->shelf, &stored_script_source, job, NO_TASK);
-    GBytes *live = shelf_peek(details->shelf, &live_script_source, job, NO_TASK);
+    GBytes *stored = answers_peek(details->answers, &stored_script_source, job, NO_TASK);
+    GBytes *live = answers_peek(details->answers, &live_script_source, job, NO_TASK);
 
     if (is_filled(stored) || is_filled(live))
         return is_filled(stored) ? stored : live;
@@ -138,17 +138,18 @@ static GBytes *peek_script(Details *details, Job *job)
 
 static int need_script(Details *details, Job *job, gint64 since)
 {
-    Shelf *shelf = details->shelf;
+    Answers *answers = details->answers;
 
-    if (is_filled(shelf_peek(shelf, &live_script_source, job, NO_TASK)))
-        return shelf_need(shelf, &live_script_source, job, NO_TASK, since);
-    int stored = shelf_need(shelf, &stored_script_source, job, NO_TASK, since);
-    if (stored == NOT_YET || is_filled(shelf_peek(shelf, &stored_script_source, job, NO_TASK)))
+    if (is_filled(answers_peek(answers, &live_script_source, job, NO_TASK)))
+        return answers_need(answers, &live_script_source, job, NO_TASK, since);
+    int stored = answers_need(answers, &stored_script_source, job, NO_TASK, since);
+    if (stored == NOT_YET || is_filled(answers_peek(answers, &stored_script_source, job, NO_TASK)))
         return stored;
-    if (!shelf_is_settled(shelf, &live_script_source, job, NO_TASK, since) && !may_ask_for_script(details))
+    if (!answers_is_settled(answers, &live_script_source, job, NO_TASK, since) &&
+        !may_ask_for_script(details))
         return stored;
-    int live = shelf_need(shelf, &live_script_source, job, NO_TASK, since);
-    return live || is_filled(shelf_peek(shelf, &live_script_source, job, NO_TASK)) ? live : stored;
+    int live = answers_need(answers, &live_script_source, job, NO_TASK, since);
+    return live || is_filled(answers_peek(answers, &live_script_source, job, NO_TASK)) ? live : stored;
 }
 
 /* An array's own highlights are its tasks' last ones. */
@@ -163,9 +164,10 @@ int details_need(Details *details, Job *job, int task, Detail detail, gint64 sin
 {
     if (detail == DETAIL_SCRIPT)
         return need_script(details, job, since);
-    int error = shelf_need(details->shelf, source_for(job, task, detail), job, task, since);
+    int error = answers_need(details->answers, source_for(job, task, detail), job, task, since);
     /* The status file may know of a failure that Slurm does not. */
-    if (detail == DETAIL_LOG_END && shelf_need(details->shelf, &progress_source, job, task, since) == NOT_YET)
+    if (detail == DETAIL_LOG_END &&
+        answers_need(details->answers, &progress_source, job, task, since) == NOT_YET)
         return NOT_YET;
     return error;
 }
@@ -174,7 +176,7 @@ GBytes *details_peek(Details *details, Job *job, int task, Detail detail)
 {
     if (detail == DETAIL_SCRIPT)
         return peek_script(details, job);
-    return shelf_peek(details->shelf, source_for(job, task, detail), job, task);
+    return answers_peek(details->answers, source_for(job, task, detail), job, task);
 }
 
 char *details_text(Details *details, Job *job, int task, Detail detail)

@@ -1,2 +1,2 @@
-sources += files('check.c', 'details.c', 'excerpts.c', 'scripts.c', 'source.c', 'shelf.c', 'usage.c')
+sources += files('answers.c', 'check.c', 'details.c', 'excerpts.c', 'scripts.c', 'source.c', 'usage.c')
 sources += embed.process('custom-check.sh')

@@ -1,3 +1,4 @@
+/* What the sources of details share. */
 #include "cache/details/source.h"
 
 GArray *batch_ids(const Batch *batch)

@@ -1,4 +1,4 @@
-/* Between the shelf of answers (shelf.c) and the code that fetches each kind. Private to this folder. */
+/* Between the kept answers (answers.c) and the code that fetches each kind. Private to this folder. */
 #pragma once
 
 #include "cache/details/details.h"
@@ -16,10 +16,10 @@ typedef struct {
 } Target;
 
 typedef struct Source Source;
-typedef struct Shelf Shelf;
+typedef struct Answers Answers;
 
 typedef struct {
-    Shelf *shelf;
+    Answers *answers;
     Link *link;
     const Source *source;
     GPtrArray *targets; /* of Target; the first is the one being read, and must be answered */

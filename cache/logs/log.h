@@ -13,7 +13,7 @@
 
 #include "cache/logs/logs.h"
 #include "cache/logs/store.h"
-#include "remote/files/look.h"
+#include "remote/files/probe.h"
 
 #define MILLISECOND G_TIME_SPAN_MILLISECOND
 #define SECOND G_TIME_SPAN_SECOND
@@ -57,11 +57,11 @@ struct Log {
     gint64 changed_at;            /* when a change was last seen, or 0 */
     gint64 polled_at;
     guint followers;
-    bool queued, looking, overdue;
+    bool queued, probing, overdue;
     bool wants_tail, prefetched;
     bool suspect; /* a request about it hung, so it is asked about alone until it answers */
     guint unclear;
-    Failure look_failure, read_failure;
+    Failure probe_failure, read_failure;
 
     Cursor cursors[CURSORS];
     guint next_cursor;
@@ -84,7 +84,7 @@ struct Logs {
     size_t memory, memory_limit;
 
     size_t window, in_flight;
-    gint64 transit;   /* LookReply's, of an answer that met no queue */
+    gint64 transit;   /* ProbeReply's, of an answer that met no queue */
     guint generation; /* the link's at that time */
 };
 
@@ -110,7 +110,7 @@ void refresh_in_passing(Log *log, const FileState *known, const FileAnswer *answ
 /* read.c */
 void read_init(Logs *logs);
 /* Returns how long the answer waited behind others on its way here. */
-gint64 read_note_transit(Logs *logs, const LookReply *reply);
+gint64 read_note_transit(Logs *logs, const ProbeReply *reply);
 
 /* blocks.c */
 typedef enum {

@@ -26,7 +26,7 @@ void read_init(Logs *logs)
     logs->window = FIRST_WINDOW;
 }
 
-gint64 read_note_transit(Logs *logs, const LookReply *reply)
+gint64 read_note_transit(Logs *logs, const ProbeReply *reply)
 {
     guint generation = logs->link ? link_info(logs->link)->generation : logs->generation;
     bool alone = !logs->in_flight && !reply->range;
@@ -54,7 +54,7 @@ static size_t chunk_size(const Logs *logs)
     return MIN(logs->window / 3, MAX_CHUNK) / BLOCK * BLOCK;
 }
 
-static void chunk_take(const Chunk *chunk, const LookReply *reply)
+static void chunk_take(const Chunk *chunk, const ProbeReply *reply)
 {
     Log *log = chunk->log;
     blocks_set_coming(log, chunk->start, chunk->end, false);
@@ -73,7 +73,7 @@ static void chunk_take(const Chunk *chunk, const LookReply *reply)
     }
 }
 
-static void chunk_answered(const LookReply *reply, void *data)
+static void chunk_answered(const ProbeReply *reply, void *data)
 {
     g_autofree Chunk *chunk = data;
     g_autoptr(Log) log = chunk->log;
@@ -94,13 +94,13 @@ static void chunk_send(Log *log, guint64 start, guint64 end)
     logs->in_flight += end - start;
     blocks_set_coming(log, start, end, true);
     FileQuery query = log_query(log);
-    LookRequest request = {.files = &query,
-                           .count = 1,
-                           .offset = start,
-                           .length = end - start,
-                           .compress = true,
-                           .aside = log->suspect || log->read_failure.error == -ETIMEDOUT};
-    look_start(logs->link, &request, chunk_answered, chunk);
+    ProbeRequest request = {.files = &query,
+                            .count = 1,
+                            .offset = start,
+                            .length = end - start,
+                            .compress = true,
+                            .aside = log->suspect || log->read_failure.error == -ETIMEDOUT};
+    probe_start(logs->link, &request, chunk_answered, chunk);
 }
 
 static guint64 block_limit(guint64 offset, guint64 end)
@@ -193,7 +193,7 @@ int log_read(Log *log, guint64 offset, size_t size, gint64 since, GBytes **out)
         return 0;
     }
     if (!file->anchored)
-        return log->look_failure.error == -EIO ? -EIO : -EHOSTUNREACH;
+        return log->probe_failure.error == -EIO ? -EIO : -EHOSTUNREACH;
 
     guint64 end = offset + MIN(size, file->size - offset);
     logs->memory_limit = MAX(logs->memory_limit, 3 * (end - offset));

@@ -38,7 +38,7 @@ static void send_soon(Logs *logs)
 
 static void enqueue(Log *log)
 {
-    if (log->queued || log->looking || logs_offline(log->logs))
+    if (log->queued || log->probing || logs_offline(log->logs))
         return;
     log->queued = true;
     g_queue_push_tail(&log->logs->queue, log_ref(log));
@@ -64,11 +64,11 @@ static void take_answer(Log *log, const FileAnswer *answer, const Batch *batch)
         if (++log->unclear < MAX_UNCLEAR)
             enqueue(log);
         else
-            failure_set(&log->look_failure, -EIO);
+            failure_set(&log->probe_failure, -EIO);
         return;
     }
     log->unclear = 0;
-    log->look_failure = (Failure){0};
+    log->probe_failure = (Failure){0};
     if (answer->tail || !answer->state.size || answer->state.denied)
         log->wants_tail = false;
     log->asked_at = batch->sent_at;
@@ -85,14 +85,14 @@ static bool same_state(const FileState *a, const FileState *b)
 void refresh_in_passing(Log *log, const FileState *known, const FileAnswer *answer, gint64 asked_at)
 {
     if (answer->change != FILE_CONTINUED || asked_at < log->asked_at || !same_state(known, &log->state) ||
-        (log->looking && !same_state(known, &answer->state)))
+        (log->probing && !same_state(known, &answer->state)))
         return;
     log->asked_at = log->polled_at = asked_at;
     log->answered_at = clock_now();
     log_adopt(log, answer);
 }
 
-static void batch_answered(const LookReply *reply, void *data)
+static void batch_answered(const ProbeReply *reply, void *data)
 {
     g_autofree Batch *batch = data;
     Logs *logs = batch->logs;
@@ -102,9 +102,9 @@ static void batch_answered(const LookReply *reply, void *data)
         read_note_transit(logs, reply);
     for (guint i = 0; i < batch->members->len; i++) {
         Log *log = batch->members->pdata[i];
-        log->looking = log->overdue = false;
+        log->probing = log->overdue = false;
         if (reply->error) {
-            failure_set(&log->look_failure, reply->error);
+            failure_set(&log->probe_failure, reply->error);
             log->suspect |= reply->error != -EHOSTUNREACH;
         } else if (log->version == g_array_index(batch->versions, guint64, i)) {
             take_answer(log, &reply->files[i], batch);
@@ -160,11 +160,11 @@ static void batch_send(Logs *logs, GQueue *waiting, bool aside)
                      .aside = aside};
     g_autoptr(GArray) queries = g_array_new(FALSE, FALSE, sizeof(FileQuery));
     bool few = waiting->length <= FEW, compress = false;
-    for (size_t bytes = 0; waiting->length && queries->len < LOOK_MAX_FILES && bytes < MAX_BATCH_BYTES;) {
+    for (size_t bytes = 0; waiting->length && queries->len < PROBE_MAX_FILES && bytes < MAX_BATCH_BYTES;) {
         Log *log = g_queue_pop_head(waiting);
         FileQuery query = query_for(log, few);
         log->queued = false;
-        log->looking = true;
+        log->probing = true;
         log->polled_at = batch->sent_at;
         bytes += query.tail;
         compress |= query.resend;
@@ -173,11 +173,11 @@ static void batch_send(Logs *logs, GQueue *waiting, bool aside)
         g_array_append_val(queries, query);
     }
     logs->suspects_out += aside;
-    LookRequest request = {.files = &g_array_index(queries, FileQuery, 0),
-                           .count = queries->len,
-                           .compress = compress,
-                           .aside = aside};
-    look_start(logs->link, &request, batch_answered, batch);
+    ProbeRequest request = {.files = &g_array_index(queries, FileQuery, 0),
+                            .count = queries->len,
+                            .compress = compress,
+                            .aside = aside};
+    probe_start(logs->link, &request, batch_answered, batch);
 }
 
 static gboolean send_queue(void *data)
@@ -271,9 +271,9 @@ bool log_is_fresh(Log *log, LogNeed need, gint64 since)
 int log_refresh(Log *log, LogNeed need, gint64 since)
 {
     if (!log_is_fresh(log, need, since)) {
-        int error = logs_offline(log->logs) ? -EHOSTUNREACH : failure_get(&log->look_failure, since);
+        int error = logs_offline(log->logs) ? -EHOSTUNREACH : failure_get(&log->probe_failure, since);
         if (!log->loaded || (!error && !(log->overdue && log->known))) {
-            log->prefetched &= log->queued || log->looking || log->loading;
+            log->prefetched &= log->queued || log->probing || log->loading;
             log->wants_tail |= need != LOG_SIZE;
             ask(log);
             if (!log->loaded || !error)

@@ -1,3 +1,4 @@
+/* Sends excerpt.sh, which picks the lines on the cluster, and parses its answer. */
 #include "remote/files/excerpt.h"
 
 #include "remote/base/text.h"

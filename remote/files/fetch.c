@@ -2,7 +2,7 @@
 #include "remote/files/transfer.h"
 
 #include "remote/base/text.h"
-#include "remote/files/landing.h"
+#include "remote/files/fetch_place.h"
 #include "remote/files/local.h"
 
 #include <errno.h>
@@ -24,14 +24,14 @@ typedef struct {
     char *refusal; /* or NULL */
     bool started, second_look;
     guint delay;
-    Landing *landing;
+    Placement *placement;
 } Fetch;
 
 static void fetch_clear(void *data)
 {
     Fetch *fetch = data;
     g_clear_handle_id(&fetch->delay, g_source_remove);
-    landing_free(fetch->landing);
+    placement_free(fetch->placement);
     g_strfreev(fetch->args);
     g_free(fetch->refusal);
     g_free(fetch->to);
@@ -39,14 +39,14 @@ static void fetch_clear(void *data)
 
 static void placed(Transfer *transfer)
 {
-    const Landing *landing = ((Fetch *)transfer)->landing;
-    g_autofree char *summary = landing_summary(landing);
-    transfer_end(transfer, &(TransferReply){.message = summary, .brought = landing_brought(landing)});
+    const Placement *placement = ((Fetch *)transfer)->placement;
+    g_autofree char *summary = placement_summary(placement);
+    transfer_end(transfer, &(TransferReply){.message = summary, .brought = placement_brought(placement)});
 }
 
 static char *place(Transfer *transfer)
 {
-    g_autofree char *failure = landing_finish(((Fetch *)transfer)->landing);
+    g_autofree char *failure = placement_finish(((Fetch *)transfer)->placement);
     return g_strdup(transfer->failure ? transfer->failure : failure);
 }
 
@@ -57,7 +57,7 @@ static void carried(Transfer *transfer)
 
 static void carry(Transfer *transfer)
 {
-    LandingNeeds needs = landing_needs(((Fetch *)transfer)->landing);
+    PlacementNeeds needs = placement_needs(((Fetch *)transfer)->placement);
     if (!needs.files) {
         carried(transfer);
         return;
@@ -73,7 +73,7 @@ static void carry(Transfer *transfer)
 
 static char *plan(Transfer *transfer)
 {
-    return landing_plan(((Fetch *)transfer)->landing, transfer->answer);
+    return placement_plan(((Fetch *)transfer)->placement, transfer->answer);
 }
 
 static void listed(Transfer *transfer)
@@ -99,7 +99,7 @@ static char *locate(Transfer *transfer)
     g_autofree char *order = g_strjoinv("\n", fetch->args);
     g_autofree char *sum = g_compute_checksum_for_string(G_CHECKSUM_SHA256, order, -1);
     sum[TAG_LENGTH] = '\0';
-    fetch->landing = landing_new(to, sum, fetch->second_look);
+    fetch->placement = placement_new(to, sum, fetch->second_look);
     return NULL;
 }
 

@@ -1,11 +1,12 @@
 sources += files(
+  'excerpt.c',
   'fetch.c',
+  'fetch_place.c',
   'ignore.c',
-  'landing.c',
   'listing.c',
   'local.c',
-  'look.c',
   'pack.c',
+  'probe.c',
   'project.c',
   'registry.c',
   'rsync.c',
@@ -14,14 +15,13 @@ sources += files(
   'walk.c',
 )
 sources += embed.process(
+  'excerpt.sh',
   'fetch-list.sh',
   'git-state.sh',
   'listing.sh',
-  'look.sh',
+  'probe.sh',
   'registry.sh',
   'rsync-shell.sh',
   'sync-claim.sh',
   'sync-copy.sh',
 )
-sources += files('excerpt.c')
-sources += embed.process('excerpt.sh')

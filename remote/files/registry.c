@@ -1,3 +1,4 @@
+/* Writes a registry's login into Enroot's credentials on the cluster, through registry.sh. */
 #include "remote/files/registry.h"
 
 #include "remote/base/text.h"

@@ -1,7 +1,7 @@
 #include "tests/unit/lib/link.h"
 
 #include "cache/logs/store.h"
-#include "remote/files/look.h"
+#include "remote/files/probe.h"
 #include "remote/files/project.h"
 #include "remote/slurm/query.h"
 #include "remote/slurm/submit.h"
@@ -28,7 +28,7 @@ typedef struct {
     union {
         LinkDone link;
         SlurmDone slurm;
-        void (*look)(const LookReply *reply, void *data);
+        void (*probe)(const ProbeReply *reply, void *data);
     } done;
     TransferWatch watch;
     void *data;
@@ -102,14 +102,14 @@ static gboolean call_run(void *data)
 
 static void answer_look(const Call *call)
 {
-    FileAnswer files[LOOK_MAX_FILES] = {0};
+    FileAnswer files[PROBE_MAX_FILES] = {0};
     for (guint i = 0; !call->error && call->words[i]; i++) {
         GBytes *text = call->results->pdata[i];
         guint64 size = g_bytes_get_size(text);
         files[i].state = (FileState){.exists = size, .anchored = size, .size = size};
         files[i].tail = size ? text : NULL;
     }
-    call->done.look(&(LookReply){.error = call->error, .files = files}, call->data);
+    call->done.probe(&(ProbeReply){.error = call->error, .files = files}, call->data);
 }
 
 static gboolean call_answer(void *data)
@@ -271,13 +271,13 @@ void slurm_act(Link *link, Action action, const char *target, const char *argume
         (Call){CALL_ACT, words_of(target, argument), .action = action, .done.slurm = done, .data = data});
 }
 
-void look_start(Link *link, const LookRequest *request, void (*done)(const LookReply *reply, void *data),
-                void *data)
+void probe_start(Link *link, const ProbeRequest *request, void (*done)(const ProbeReply *reply, void *data),
+                 void *data)
 {
     GStrv paths = g_new0(char *, request->count + 1);
     for (size_t i = 0; i < request->count; i++)
         paths[i] = g_strdup(request->files[i].path);
-    call_start((Call){CALL_MARKS, paths, .done.look = done, .data = data});
+    call_start((Call){CALL_MARKS, paths, .done.probe = done, .data = data});
 }
 
 Projects *projects_new(Link *link, const char *mountpoint, unsigned timeout_ms)

@@ -1,4 +1,4 @@
-#include "cache/details/shelf.h"
+#include "cache/details/answers.h"
 
 #include "remote/base/readahead.h"
 #include "remote/base/work.h"
@@ -24,12 +24,12 @@ typedef struct {
     int error; /* of the last fetch, which leaves older content in place */
     gint64 asked_at, answered_at;
     bool fetching, unread;
-    GList place; /* in Shelf.oldest_first */
+    GList place; /* in Answers.oldest_first */
 } Entry;
 
 static const WalkRule walk_rule = {10 * G_TIME_SPAN_SECOND, 32, 32};
 
-struct Shelf {
+struct Answers {
     Link *link;
     Jobs *jobs;
     gint64 max_age, expired_at;
@@ -60,85 +60,85 @@ static void entry_free(void *data)
     g_free(entry);
 }
 
-Shelf *shelf_new(Link *link, Jobs *jobs, gint64 max_age, void (*news)(void *data), void *data)
+Answers *answers_new(Link *link, Jobs *jobs, gint64 max_age, void (*news)(void *data), void *data)
 {
-    Shelf *shelf = g_new(Shelf, 1);
+    Answers *answers = g_new(Answers, 1);
 
-    *shelf = (Shelf){.link = link, .jobs = jobs, .max_age = max_age, .news = news, .data = data};
-    shelf->entries = g_hash_table_new_full(entry_hash, entry_equal, entry_free, NULL);
-    for (size_t i = 0; i < G_N_ELEMENTS(shelf->walks); i++)
-        shelf->walks[i] = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    return shelf;
+    *answers = (Answers){.link = link, .jobs = jobs, .max_age = max_age, .news = news, .data = data};
+    answers->entries = g_hash_table_new_full(entry_hash, entry_equal, entry_free, NULL);
+    for (size_t i = 0; i < G_N_ELEMENTS(answers->walks); i++)
+        answers->walks[i] = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    return answers;
 }
 
-void shelf_free(Shelf *shelf)
+void answers_free(Answers *answers)
 {
-    if (!shelf)
+    if (!answers)
         return;
-    for (size_t i = 0; i < G_N_ELEMENTS(shelf->walks); i++)
-        g_hash_table_unref(shelf->walks[i]);
-    g_hash_table_unref(shelf->entries);
-    g_free(shelf);
+    for (size_t i = 0; i < G_N_ELEMENTS(answers->walks); i++)
+        g_hash_table_unref(answers->walks[i]);
+    g_hash_table_unref(answers->entries);
+    g_free(answers);
 }
 
-void shelf_expire(Shelf *shelf)
+void answers_expire(Answers *answers)
 {
-    shelf->expired_at = clock_now();
+    answers->expired_at = clock_now();
 }
 
-static Entry *find_entry(Shelf *shelf, const Source *source, const Job *job, int task)
+static Entry *find_entry(Answers *answers, const Source *source, const Job *job, int task)
 {
-    return g_hash_table_lookup(shelf->entries, &(Entry){source, job->key, task});
+    return g_hash_table_lookup(answers->entries, &(Entry){source, job->key, task});
 }
 
-static Entry *make_entry(Shelf *shelf, const Source *source, const Job *job, int task)
+static Entry *make_entry(Answers *answers, const Source *source, const Job *job, int task)
 {
-    Entry *entry = find_entry(shelf, source, job, task);
+    Entry *entry = find_entry(answers, source, job, task);
 
     if (!entry) {
         entry = g_new(Entry, 1);
         *entry = (Entry){source, job->key, task, .place.data = entry};
-        g_hash_table_add(shelf->entries, entry);
-        g_queue_push_tail_link(&shelf->oldest_first, &entry->place);
-        shelf->bytes += ENTRY_BYTES;
+        g_hash_table_add(answers->entries, entry);
+        g_queue_push_tail_link(&answers->oldest_first, &entry->place);
+        answers->bytes += ENTRY_BYTES;
     }
     return entry;
 }
 
-static void set_content(Shelf *shelf, Entry *entry, GBytes *content)
+static void set_content(Answers *answers, Entry *entry, GBytes *content)
 {
-    shelf->bytes -= entry->content ? g_bytes_get_size(entry->content) : 0;
+    answers->bytes -= entry->content ? g_bytes_get_size(entry->content) : 0;
     g_bytes_unref(entry->content);
     entry->content = content ? g_bytes_ref(content) : NULL;
-    shelf->bytes += content ? g_bytes_get_size(content) : 0;
+    answers->bytes += content ? g_bytes_get_size(content) : 0;
 }
 
-static void drop_entry(Shelf *shelf, Entry *entry)
+static void drop_entry(Answers *answers, Entry *entry)
 {
     if (entry->fetching)
         return;
-    set_content(shelf, entry, NULL);
-    shelf->bytes -= ENTRY_BYTES;
-    g_queue_unlink(&shelf->oldest_first, &entry->place);
-    g_hash_table_remove(shelf->entries, entry);
+    set_content(answers, entry, NULL);
+    answers->bytes -= ENTRY_BYTES;
+    g_queue_unlink(&answers->oldest_first, &entry->place);
+    g_hash_table_remove(answers->entries, entry);
 }
 
-void shelf_sweep(Shelf *shelf)
+void answers_sweep(Answers *answers)
 {
-    for (GList *link = shelf->oldest_first.head, *next = NULL; link; link = next) {
+    for (GList *link = answers->oldest_first.head, *next = NULL; link; link = next) {
         Entry *entry = link->data;
         next = link->next;
-        if (!jobs_by_key(shelf->jobs, entry->job_key))
-            drop_entry(shelf, entry);
+        if (!jobs_by_key(answers->jobs, entry->job_key))
+            drop_entry(answers, entry);
     }
 }
 
-static void make_room(Shelf *shelf)
+static void make_room(Answers *answers)
 {
-    for (GList *link = shelf->oldest_first.head, *next = NULL; link && shelf->bytes > MOST_BYTES;
+    for (GList *link = answers->oldest_first.head, *next = NULL; link && answers->bytes > MOST_BYTES;
          link = next) {
         next = link->next;
-        drop_entry(shelf, link->data);
+        drop_entry(answers, link->data);
     }
 }
 
@@ -176,7 +176,7 @@ static bool is_current(const Entry *entry, const Job *job)
 }
 
 /* Notes are written as they are read, so that one batch is no burst of writes to the journal. */
-static void keep_note(Shelf *shelf, const Entry *entry, Job *job)
+static void keep_note(Answers *answers, const Entry *entry, Job *job)
 {
     const Source *source = entry->source;
     bool early = entry->ended && !source->timeless;
@@ -190,12 +190,12 @@ static void keep_note(Shelf *shelf, const Entry *entry, Job *job)
     if (kept && g_bytes_get_size(kept) >= g_bytes_get_size(entry->content))
         return;
     g_autofree char *name = note_name(source, job, entry->task, entry->final);
-    jobs_keep_note(shelf->jobs, job, name, entry->content);
+    jobs_keep_note(answers->jobs, job, name, entry->content);
 }
 
-GBytes *shelf_peek(Shelf *shelf, const Source *source, Job *job, int task)
+GBytes *answers_peek(Answers *answers, const Source *source, Job *job, int task)
 {
-    const Entry *entry = find_entry(shelf, source, job, task);
+    const Entry *entry = find_entry(answers, source, job, task);
     GBytes *note = find_note(source, job, task, true);
 
     if (note)
@@ -206,9 +206,9 @@ GBytes *shelf_peek(Shelf *shelf, const Source *source, Job *job, int task)
     return find_note(source, job, task, false);
 }
 
-static Walk *find_walk(Shelf *shelf, const Source *source, int task)
+static Walk *find_walk(Answers *answers, const Source *source, int task)
 {
-    GHashTable *walks = shelf->walks[task != NO_TASK];
+    GHashTable *walks = answers->walks[task != NO_TASK];
     Walk *walk = g_hash_table_lookup(walks, source);
 
     if (!walk) {
@@ -219,9 +219,9 @@ static Walk *find_walk(Shelf *shelf, const Source *source, int task)
 }
 
 /* A failure serves a walk as an answer does, or a walk during an outage would ask for every job. */
-static bool serves(const Shelf *shelf, const Entry *entry, const Job *job, gint64 since, gint64 now)
+static bool serves(const Answers *answers, const Entry *entry, const Job *job, gint64 since, gint64 now)
 {
-    const Walk *walk = find_walk((Shelf *)shelf, entry->source, entry->task);
+    const Walk *walk = find_walk((Answers *)answers, entry->source, entry->task);
     gint64 age = now - entry->answered_at;
 
     if (!entry->answered_at)
@@ -232,24 +232,25 @@ static bool serves(const Shelf *shelf, const Entry *entry, const Job *job, gint6
         return false;
     if (!entry->error && entry->final)
         return true;
-    if (entry->asked_at <= shelf->expired_at || entry->source->always_anew)
+    if (entry->asked_at <= answers->expired_at || entry->source->always_anew)
         return false;
     if (entry->unread && entry->asked_at >= walk->started_at && age < AHEAD_AT_MOST)
         return true;
-    return !entry->error && age < shelf->max_age;
+    return !entry->error && age < answers->max_age;
 }
 
-static bool is_settled(Shelf *shelf, const Source *source, const Job *job, int task, gint64 since, gint64 now)
+static bool is_settled(Answers *answers, const Source *source, const Job *job, int task, gint64 since,
+                       gint64 now)
 {
-    const Entry *entry = find_entry(shelf, source, job, task);
+    const Entry *entry = find_entry(answers, source, job, task);
 
-    return (entry && (entry->fetching || serves(shelf, entry, job, since, now))) ||
+    return (entry && (entry->fetching || serves(answers, entry, job, since, now))) ||
            !source->applies(job, task) || find_note(source, job, task, true);
 }
 
-bool shelf_is_settled(Shelf *shelf, const Source *source, Job *job, int task, gint64 since)
+bool answers_is_settled(Answers *answers, const Source *source, Job *job, int task, gint64 since)
 {
-    return is_settled(shelf, source, job, task, since, clock_now());
+    return is_settled(answers, source, job, task, since, clock_now());
 }
 
 static void target_free(void *data)
@@ -264,17 +265,17 @@ static void target_free(void *data)
 static void add_target(Batch *batch, Job *job, int task)
 {
     Target *target = g_new(Target, 1);
-    GBytes *previous = shelf_peek(batch->shelf, batch->source, job, task);
+    GBytes *previous = answers_peek(batch->answers, batch->source, job, task);
 
     *target = (Target){job_ref(job), task, job_has_ended(job, task), attempt_of(batch->source, job, task),
                        previous ? g_bytes_ref(previous) : NULL};
     g_ptr_array_add(batch->targets, target);
-    make_entry(batch->shelf, batch->source, job, task)->fetching = true;
+    make_entry(batch->answers, batch->source, job, task)->fetching = true;
 }
 
 static void add_if_unsettled(Batch *batch, Job *job, int task)
 {
-    if (!is_settled(batch->shelf, batch->source, job, task, G_MAXINT64, batch->asked_at))
+    if (!is_settled(batch->answers, batch->source, job, task, G_MAXINT64, batch->asked_at))
         add_target(batch, job, task);
 }
 
@@ -289,7 +290,7 @@ static void add_tasks(Batch *batch, Job *job, int after, guint size)
 static void add_followers(Batch *batch, Job *job, int task, guint size)
 {
     const Source *source = batch->source;
-    GPtrArray *known = jobs_known(batch->shelf->jobs);
+    GPtrArray *known = jobs_known(batch->answers->jobs);
     guint place = 0, jobs = 1;
 
     if (task != NO_TASK) {
@@ -311,21 +312,21 @@ static void add_followers(Batch *batch, Job *job, int task, guint size)
     }
 }
 
-static void start_batch(Shelf *shelf, Walk *walk, const Entry *entry, Job *job, gint64 now)
+static void start_batch(Answers *answers, Walk *walk, const Entry *entry, Job *job, gint64 now)
 {
     const Source *source = entry->source;
     Batch *batch = g_new(Batch, 1);
 
-    *batch = (Batch){shelf, shelf->link, source, g_ptr_array_new_with_free_func(target_free), now};
+    *batch = (Batch){answers, answers->link, source, g_ptr_array_new_with_free_func(target_free), now};
     add_target(batch, job, entry->task);
     if (walk_miss(walk, &walk_rule, source->most_targets) > 1)
         add_followers(batch, job, entry->task, walk->batch);
     source->fetch(batch);
 }
 
-static void shelf_answer(Shelf *shelf, const Batch *batch, const Target *target, int error, gint64 now)
+static void answers_answer(Answers *answers, const Batch *batch, const Target *target, int error, gint64 now)
 {
-    Entry *entry = make_entry(shelf, batch->source, target->job, target->task);
+    Entry *entry = make_entry(answers, batch->source, target->job, target->task);
 
     entry->fetching = false;
     if (!error && !target->content)
@@ -334,11 +335,11 @@ static void shelf_answer(Shelf *shelf, const Batch *batch, const Target *target,
     entry->asked_at = batch->asked_at;
     entry->answered_at = now;
     entry->unread = true;
-    g_queue_unlink(&shelf->oldest_first, &entry->place);
-    g_queue_push_tail_link(&shelf->oldest_first, &entry->place);
+    g_queue_unlink(&answers->oldest_first, &entry->place);
+    g_queue_push_tail_link(&answers->oldest_first, &entry->place);
     if (error)
         return;
-    set_content(shelf, entry, target->content);
+    set_content(answers, entry, target->content);
     entry->attempt = target->attempt;
     entry->ended = target->ended;
     entry->final = target->final && (target->ended || batch->source->timeless);
@@ -346,47 +347,47 @@ static void shelf_answer(Shelf *shelf, const Batch *batch, const Target *target,
 
 void batch_finish(Batch *batch, int error)
 {
-    Shelf *shelf = batch->shelf;
+    Answers *answers = batch->answers;
     const Target *first = batch->targets->pdata[0];
     gint64 now = clock_now();
 
     if (!error && !first->content)
         error = -EIO;
-    make_room(shelf);
+    make_room(answers);
     for (guint i = 0; i < batch->targets->len; i++)
-        shelf_answer(shelf, batch, batch->targets->pdata[i], error == -ETIMEDOUT ? -EHOSTUNREACH : error,
-                     now);
+        answers_answer(answers, batch, batch->targets->pdata[i], error == -ETIMEDOUT ? -EHOSTUNREACH : error,
+                       now);
     /* Waiting for the cluster is no pause in a walk. */
-    find_walk(shelf, batch->source, first->task)->stepped_at = now;
+    find_walk(answers, batch->source, first->task)->stepped_at = now;
     g_ptr_array_unref(batch->targets);
     g_free(batch);
-    shelf->news(shelf->data);
+    answers->news(answers->data);
 }
 
-int shelf_need(Shelf *shelf, const Source *source, Job *job, int task, gint64 since)
+int answers_need(Answers *answers, const Source *source, Job *job, int task, gint64 since)
 {
     if (!source->applies(job, task) || find_note(source, job, task, true))
         return 0;
 
-    Entry *entry = make_entry(shelf, source, job, task);
-    Walk *walk = find_walk(shelf, source, task);
-    LinkState link = link_info(shelf->link)->state;
+    Entry *entry = make_entry(answers, source, job, task);
+    Walk *walk = find_walk(answers, source, task);
+    LinkState link = link_info(answers->link)->state;
     gint64 now = clock_now();
     int error = -EHOSTUNREACH;
 
     /* Back at something already read: whoever watches a few jobs keeps no answer about the others alive. */
     if (entry != walk->last_step && entry->answered_at && !entry->unread && !entry->fetching)
-        walk->started_at = MAX(walk->started_at, now - shelf->max_age);
+        walk->started_at = MAX(walk->started_at, now - answers->max_age);
     walk_step(walk, &walk_rule, entry, now);
-    if (serves(shelf, entry, job, since, now)) {
+    if (serves(answers, entry, job, since, now)) {
         error = entry->error;
         entry->unread = false;
-        keep_note(shelf, entry, job);
+        keep_note(answers, entry, job);
     } else if (entry->fetching) {
         return NOT_YET;
     } else if (link == LINK_UP || link == LINK_CONNECTING) {
-        start_batch(shelf, walk, entry, job, now);
+        start_batch(answers, walk, entry, job, now);
         return NOT_YET;
     }
-    return !source->always_anew && shelf_peek(shelf, source, job, task) ? 0 : error;
+    return !source->always_anew && answers_peek(answers, source, job, task) ? 0 : error;
 }

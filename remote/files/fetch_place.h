@@ -7,27 +7,27 @@
 #include <glib.h>
 #include <stdbool.h>
 
-typedef struct Landing Landing;
+typedef struct Placement Placement;
 
 /* `to` has no symlinks. A later fetch with the same `tag` goes on where an interrupted one stopped.
  * `second_look` is as in FetchOrder. */
-Landing *landing_new(const char *to, const char *tag, bool second_look);
-void landing_free(Landing *landing);
+Placement *placement_new(const char *to, const char *tag, bool second_look);
+void placement_free(Placement *placement);
 
 /* Decides what of fetch-list.sh's `listing` is needed, and prepares for it. */
-char *landing_plan(Landing *landing, GBytes *listing);
+char *placement_plan(Placement *placement, GBytes *listing);
 
 typedef struct {
     guint files;
     guint64 size;
     const char *folder; /* to rsync into, from "/" */
     const char *list;
-} LandingNeeds;
+} PlacementNeeds;
 
-LandingNeeds landing_needs(const Landing *landing);
+PlacementNeeds placement_needs(const Placement *placement);
 
 /* Puts in place all that has arrived, even if some cannot be. */
-char *landing_finish(Landing *landing);
+char *placement_finish(Placement *placement);
 
-bool landing_brought(const Landing *landing);
-char *landing_summary(const Landing *landing);
+bool placement_brought(const Placement *placement);
+char *placement_summary(const Placement *placement);

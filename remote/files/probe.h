@@ -4,14 +4,14 @@
 #include "remote/link/link.h"
 
 enum {
-    LOOK_MAX_FILES = 256
+    PROBE_MAX_FILES = 256
 };
 
 /* Plain data. All zero is a missing file. */
 typedef struct {
     bool exists;   /* what is no regular file exists and is empty */
     bool denied;   /* the user may not read it */
-    bool anchored; /* `head` and `seam` are set, so that a later look can tell growth from a rewrite */
+    bool anchored; /* `head` and `seam` are set, so that a later probe can tell growth from a rewrite */
     guint64 size;
     gint64 mtime;
     guint32 head, seam; /* checksums of the first and of the last bytes */
@@ -46,7 +46,7 @@ typedef struct {
     size_t length;
     bool compress;
     bool aside; /* it may hang, so it must hold up nothing else */
-} LookRequest;
+} ProbeRequest;
 
 typedef struct {
     int error; /* 0; -EHOSTUNREACH if it was not sent; -ETIMEDOUT; -EIO if the answer was no good */
@@ -54,8 +54,8 @@ typedef struct {
     GBytes *range; /* NULL unless it came whole */
     /* From the answer's last byte being written to its arrival, plus whatever the two clocks differ by. */
     gint64 transit;
-} LookReply;
+} ProbeReply;
 
 /* The request is copied; the reply is borrowed. `done` is called once, as by link_request(). */
-void look_start(Link *link, const LookRequest *request, void (*done)(const LookReply *reply, void *data),
-                void *data);
+void probe_start(Link *link, const ProbeRequest *request, void (*done)(const ProbeReply *reply, void *data),
+                 void *data);

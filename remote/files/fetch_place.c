@@ -1,4 +1,5 @@
-#include "remote/files/landing.h"
+/* The local half of a fetch: which files are needed, and moving them into place. See fetch_place.h. */
+#include "remote/files/fetch_place.h"
 
 #include "remote/base/text.h"
 #include "remote/files/local.h"
@@ -24,12 +25,12 @@ typedef struct {
     char *target;
 } Parcel;
 
-struct Landing {
+struct Placement {
     char *to, *private, *folder, *list;
     GPtrArray *parcels;  /* those needed */
     GHashTable *uses;    /* source -> how many parcels have yet to take it */
     GHashTable *earlier; /* for a second look, the items of FETCHED_LIST; else NULL */
-    LandingNeeds needs;
+    PlacementNeeds needs;
     guint placed, current, kept, refused, renamed;
     guint64 placed_size;
     GString *unmatched;
@@ -45,44 +46,44 @@ static void parcel_free(Parcel *parcel)
 }
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Parcel, parcel_free)
 
-Landing *landing_new(const char *to, const char *tag, bool second_look)
+Placement *placement_new(const char *to, const char *tag, bool second_look)
 {
-    Landing *landing = g_new0(Landing, 1);
-    landing->to = g_strdup(to);
-    landing->private = g_strconcat(to, "/" OWN_PREFIX "partial-", tag, NULL);
-    landing->needs.folder = landing->folder = g_strconcat(landing->private, "/files", NULL);
-    landing->needs.list = landing->list = g_strconcat(landing->private, "/list", NULL);
-    landing->parcels = g_ptr_array_new_with_free_func((GDestroyNotify)parcel_free);
-    landing->uses = g_hash_table_new(g_str_hash, g_str_equal);
-    landing->unmatched = g_string_new(NULL);
-    landing->earlier = second_look ? g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL) : NULL;
-    return landing;
+    Placement *placement = g_new0(Placement, 1);
+    placement->to = g_strdup(to);
+    placement->private = g_strconcat(to, "/" OWN_PREFIX "partial-", tag, NULL);
+    placement->needs.folder = placement->folder = g_strconcat(placement->private, "/files", NULL);
+    placement->needs.list = placement->list = g_strconcat(placement->private, "/list", NULL);
+    placement->parcels = g_ptr_array_new_with_free_func((GDestroyNotify)parcel_free);
+    placement->uses = g_hash_table_new(g_str_hash, g_str_equal);
+    placement->unmatched = g_string_new(NULL);
+    placement->earlier = second_look ? g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL) : NULL;
+    return placement;
 }
 
-void landing_free(Landing *landing)
+void placement_free(Placement *placement)
 {
-    if (!landing)
+    if (!placement)
         return;
-    g_hash_table_unref(landing->uses);
-    g_clear_pointer(&landing->earlier, g_hash_table_unref);
-    g_ptr_array_unref(landing->parcels);
-    g_string_free(landing->unmatched, TRUE);
-    g_free(landing->to);
-    g_free(landing->private);
-    g_free(landing->folder);
-    g_free(landing->list);
-    g_free(landing->failure);
-    g_free(landing);
+    g_hash_table_unref(placement->uses);
+    g_clear_pointer(&placement->earlier, g_hash_table_unref);
+    g_ptr_array_unref(placement->parcels);
+    g_string_free(placement->unmatched, TRUE);
+    g_free(placement->to);
+    g_free(placement->private);
+    g_free(placement->folder);
+    g_free(placement->list);
+    g_free(placement->failure);
+    g_free(placement);
 }
 
-static void note_failure(Landing *landing, const char *path, int error)
+static void note_failure(Placement *placement, const char *path, int error)
 {
-    if (landing->failure)
+    if (placement->failure)
         return;
-    g_autofree char *whole = g_build_filename(landing->to, path, NULL);
+    g_autofree char *whole = g_build_filename(placement->to, path, NULL);
     g_autofree char *complaint = path_complaint(whole, error);
     bool blocked = error == ENOTDIR || error == ELOOP || error == EISDIR;
-    landing->failure = g_strdup_printf(
+    placement->failure = g_strdup_printf(
         "cannot write %s%s", complaint,
         blocked ? "; a symlink or another kind of file is in the way: move it, or fetch to another folder"
                 : "");
@@ -155,49 +156,49 @@ static Parcel *parcel_parse(const char *const *fields)
 }
 
 /* Without a list, the whole destination has been moved away. */
-static bool was_taken_away(const Landing *landing, const Parcel *parcel)
+static bool was_taken_away(const Placement *placement, const Parcel *parcel)
 {
     g_autofree char *item = local_fetched_item(
         parcel->path, parcel->type == 'd' ? NULL : &(struct stat){.st_mtim = parcel->mtime});
-    return landing->earlier &&
-           (!g_hash_table_size(landing->earlier) || g_hash_table_contains(landing->earlier, item));
+    return placement->earlier &&
+           (!g_hash_table_size(placement->earlier) || g_hash_table_contains(placement->earlier, item));
 }
 
-static bool is_needed(Landing *landing, const Parcel *parcel)
+static bool is_needed(Placement *placement, const Parcel *parcel)
 {
     if (parcel->type == 'l' && !link_stays_inside(parcel)) {
-        landing->refused++;
+        placement->refused++;
         return false;
     }
     struct stat here;
-    int error = stat_below(landing->to, parcel->path, &here);
+    int error = stat_below(placement->to, parcel->path, &here);
     if (error == -ENOENT)
-        return !was_taken_away(landing, parcel);
+        return !was_taken_away(placement, parcel);
     if (error || S_ISDIR(here.st_mode) != (parcel->type == 'd')) {
-        note_failure(landing, parcel->path, error ? -error : parcel->type == 'd' ? ENOTDIR : EISDIR);
+        note_failure(placement, parcel->path, error ? -error : parcel->type == 'd' ? ENOTDIR : EISDIR);
         return false;
     }
     if (parcel->type == 'd')
         return false;
     int order = time_compare(here.st_mtim, parcel->mtime);
     bool same = order == 0 && (guint64)here.st_size == parcel->size;
-    landing->kept += order > 0;
-    landing->current += same;
+    placement->kept += order > 0;
+    placement->current += same;
     return order <= 0 && !same;
 }
 
-static void take_remark(Landing *landing, char type, const char *path)
+static void take_remark(Placement *placement, char type, const char *path)
 {
     g_autofree char *shown = text_printable(path);
-    if (type == '?' && landing->unmatched->len < MAX_UNMATCHED)
-        g_string_append_printf(landing->unmatched, "%s%s", landing->unmatched->len ? ", " : "", shown);
-    else if (type == '!' && !landing->failure)
-        landing->failure =
+    if (type == '?' && placement->unmatched->len < MAX_UNMATCHED)
+        g_string_append_printf(placement->unmatched, "%s%s", placement->unmatched->len ? ", " : "", shown);
+    else if (type == '!' && !placement->failure)
+        placement->failure =
             g_strdup_printf("not all of %s could be read on the cluster; check its permissions", shown);
 }
 
 /* False for a parcel that is listed twice. Another file of the same name gets ~2, ~3, ... behind it. */
-static bool claim_path(Landing *landing, GHashTable *claims, Parcel *parcel)
+static bool claim_path(Placement *placement, GHashTable *claims, Parcel *parcel)
 {
     g_autofree char *wanted = g_strdup(parcel->path);
     const char *rival = NULL;
@@ -207,12 +208,12 @@ static bool claim_path(Landing *landing, GHashTable *claims, Parcel *parcel)
         g_free(parcel->path);
         parcel->path = g_strdup_printf("%s~%d", wanted, n);
     }
-    landing->renamed += !g_str_equal(wanted, parcel->path);
+    placement->renamed += !g_str_equal(wanted, parcel->path);
     g_hash_table_insert(claims, g_strdup(parcel->path), g_strdup(parcel->source));
     return true;
 }
 
-static void take_listing(Landing *landing, GBytes *listing)
+static void take_listing(Placement *placement, GBytes *listing)
 {
     g_autoptr(GHashTable) claims = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     size_t left, count = 0;
@@ -222,10 +223,10 @@ static void take_listing(Landing *landing, GBytes *listing)
         if (count % FIELDS || !*fields[0])
             continue;
         if (strchr("?!", *fields[0]))
-            take_remark(landing, *fields[0], fields[2]);
+            take_remark(placement, *fields[0], fields[2]);
         g_autoptr(Parcel) parcel = parcel_parse(fields);
-        if (parcel && claim_path(landing, claims, parcel) && is_needed(landing, parcel))
-            g_ptr_array_add(landing->parcels, g_steal_pointer(&parcel));
+        if (parcel && claim_path(placement, claims, parcel) && is_needed(placement, parcel))
+            g_ptr_array_add(placement->parcels, g_steal_pointer(&parcel));
     }
 }
 
@@ -239,10 +240,10 @@ static int write_text(const char *path, int flags, const GString *text)
 }
 
 /* Before the file is in place, so that no sync can ever see one that is not on the list. */
-static int record_fetched(const Landing *landing, const char *path, const struct stat *status)
+static int record_fetched(const Placement *placement, const char *path, const struct stat *status)
 {
     g_autofree char *item = local_fetched_item(path, status);
-    g_autofree char *list = g_build_filename(landing->to, FETCHED_LIST, NULL);
+    g_autofree char *list = g_build_filename(placement->to, FETCHED_LIST, NULL);
     g_autoptr(GString) text = g_string_new_len(item, (gssize)strlen(item) + 1);
     return write_text(list, O_APPEND, text);
 }
@@ -255,46 +256,46 @@ static int make_private(const char *path)
     return S_ISDIR(status.st_mode) ? 0 : -ENOTDIR;
 }
 
-char *landing_plan(Landing *landing, GBytes *listing)
+char *placement_plan(Placement *placement, GBytes *listing)
 {
-    int folder = landing->earlier ? open(landing->to, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+    int folder = placement->earlier ? open(placement->to, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
     if (folder >= 0) {
-        local_read_fetched(folder, "", landing->earlier);
+        local_read_fetched(folder, "", placement->earlier);
         close(folder);
     }
-    take_listing(landing, listing);
-    if (!landing->parcels->len)
+    take_listing(placement, listing);
+    if (!placement->parcels->len)
         return NULL;
 
     g_autoptr(GString) list = g_string_new(NULL);
-    for (guint i = 0; i < landing->parcels->len; i++) {
-        const Parcel *parcel = landing->parcels->pdata[i];
+    for (guint i = 0; i < placement->parcels->len; i++) {
+        const Parcel *parcel = placement->parcels->pdata[i];
         if (parcel->type != 'f')
             continue;
-        guint uses = GPOINTER_TO_UINT(g_hash_table_lookup(landing->uses, parcel->source));
-        g_hash_table_insert(landing->uses, parcel->source, GUINT_TO_POINTER(uses + 1));
+        guint uses = GPOINTER_TO_UINT(g_hash_table_lookup(placement->uses, parcel->source));
+        g_hash_table_insert(placement->uses, parcel->source, GUINT_TO_POINTER(uses + 1));
         if (uses)
             continue;
         g_string_append_printf(list, "/%s%c", parcel->source, '\0');
-        landing->needs.files++;
-        landing->needs.size += parcel->size;
+        placement->needs.files++;
+        placement->needs.size += parcel->size;
     }
-    int error = g_mkdir_with_parents(landing->to, 0777) < 0 ? -errno : 0;
-    if (!error && !(error = make_private(landing->private)) && !(error = make_private(landing->folder)) &&
-        !(error = write_text(landing->list, O_TRUNC, list)))
+    int error = g_mkdir_with_parents(placement->to, 0777) < 0 ? -errno : 0;
+    if (!error && !(error = make_private(placement->private)) && !(error = make_private(placement->folder)) &&
+        !(error = write_text(placement->list, O_TRUNC, list)))
         return NULL;
-    g_clear_pointer(&landing->failure, g_free);
-    note_failure(landing, "", -error);
-    return g_strdup(landing->failure);
+    g_clear_pointer(&placement->failure, g_free);
+    note_failure(placement, "", -error);
+    return g_strdup(placement->failure);
 }
 
-LandingNeeds landing_needs(const Landing *landing)
+PlacementNeeds placement_needs(const Placement *placement)
 {
-    return landing->needs;
+    return placement->needs;
 }
 
 /* Brings the parcel to `ready`, from where one rename puts it in place. -ENOENT if it has not arrived. */
-static int make_ready(Landing *landing, const Parcel *parcel, const char *ready)
+static int make_ready(Placement *placement, const Parcel *parcel, const char *ready)
 {
     unlink(ready);
     if (parcel->type == 'l') {
@@ -304,76 +305,77 @@ static int make_ready(Landing *landing, const Parcel *parcel, const char *ready)
         return failed ? -errno : 0;
     }
     struct stat status;
-    if (stat_below(landing->folder, parcel->source, &status) < 0 || !S_ISREG(status.st_mode) ||
+    if (stat_below(placement->folder, parcel->source, &status) < 0 || !S_ISREG(status.st_mode) ||
         time_compare(status.st_mtim, (struct timespec){parcel->mtime.tv_sec - 2, 0}) < 0)
         return -ENOENT;
-    guint uses = GPOINTER_TO_UINT(g_hash_table_lookup(landing->uses, parcel->source));
-    g_hash_table_insert(landing->uses, parcel->source, GUINT_TO_POINTER(uses - 1));
-    g_autofree char *arrived = g_build_filename(landing->folder, parcel->source, NULL);
+    guint uses = GPOINTER_TO_UINT(g_hash_table_lookup(placement->uses, parcel->source));
+    g_hash_table_insert(placement->uses, parcel->source, GUINT_TO_POINTER(uses - 1));
+    g_autofree char *arrived = g_build_filename(placement->folder, parcel->source, NULL);
     return (uses > 1 ? link(arrived, ready) : rename(arrived, ready)) < 0 ? -errno : 0;
 }
 
-static int place_in(Landing *landing, const Parcel *parcel, int parent)
+static int place_in(Placement *placement, const Parcel *parcel, int parent)
 {
     const char *name = last_name(parcel->path);
     if (parcel->type == 'd' && mkdirat(parent, name, 0777) < 0)
         return errno == EEXIST ? 0 : -errno;
     if (parcel->type == 'd')
-        return record_fetched(landing, parcel->path, NULL);
-    g_autofree char *ready = g_build_filename(landing->private, "ready", NULL);
-    int error = make_ready(landing, parcel, ready);
+        return record_fetched(placement, parcel->path, NULL);
+    g_autofree char *ready = g_build_filename(placement->private, "ready", NULL);
+    int error = make_ready(placement, parcel, ready);
     if (error)
         return error == -ENOENT ? 0 : error;
     struct stat here;
     if (fstatat(parent, name, &here, AT_SYMLINK_NOFOLLOW) == 0 &&
         time_compare(here.st_mtim, parcel->mtime) > 0) {
-        landing->kept++;
+        placement->kept++;
         return 0;
     }
-    if ((error = lstat(ready, &here) < 0 ? -errno : record_fetched(landing, parcel->path, &here)))
+    if ((error = lstat(ready, &here) < 0 ? -errno : record_fetched(placement, parcel->path, &here)))
         return error;
     if (renameat(AT_FDCWD, ready, parent, name) < 0)
         return -errno;
-    landing->placed++;
-    landing->placed_size += parcel->size;
+    placement->placed++;
+    placement->placed_size += parcel->size;
     return 0;
 }
 
-char *landing_finish(Landing *landing)
+char *placement_finish(Placement *placement)
 {
-    for (guint i = 0; i < landing->parcels->len; i++) {
-        const Parcel *parcel = landing->parcels->pdata[i];
-        int parent = open_parent(landing->to, parcel->path, true);
-        int error = parent < 0 ? parent : place_in(landing, parcel, parent);
+    for (guint i = 0; i < placement->parcels->len; i++) {
+        const Parcel *parcel = placement->parcels->pdata[i];
+        int parent = open_parent(placement->to, parcel->path, true);
+        int error = parent < 0 ? parent : place_in(placement, parcel, parent);
         if (parent >= 0)
             close(parent);
         if (error)
-            note_failure(landing, parcel->path, -error);
+            note_failure(placement, parcel->path, -error);
     }
-    local_remove_tree(landing->private);
-    return g_strdup(landing->failure);
+    local_remove_tree(placement->private);
+    return g_strdup(placement->failure);
 }
 
-bool landing_brought(const Landing *landing)
+bool placement_brought(const Placement *placement)
 {
-    return landing->placed > 0;
+    return placement->placed > 0;
 }
 
-char *landing_summary(const Landing *landing)
+char *placement_summary(const Placement *placement)
 {
-    g_autofree char *size = size_in_words(landing->placed_size);
+    g_autofree char *size = size_in_words(placement->placed_size);
     GString *text = g_string_new(NULL);
-    g_string_printf(text, "fetched %u file%s (%s)", landing->placed, landing->placed == 1 ? "" : "s", size);
-    if (landing->current)
-        g_string_append_printf(text, "; %u already there", landing->current);
-    if (landing->kept)
-        g_string_append_printf(text, "; kept %u newer here", landing->kept);
-    if (landing->renamed)
-        g_string_append_printf(text, "; %u renamed to NAME~N, since the name was taken", landing->renamed);
-    if (landing->refused)
-        g_string_append_printf(text, "; left out %u symlink%s to elsewhere", landing->refused,
-                               landing->refused == 1 ? "" : "s");
-    if (landing->unmatched->len)
-        g_string_append_printf(text, "; nothing matches %s", landing->unmatched->str);
+    g_string_printf(text, "fetched %u file%s (%s)", placement->placed, placement->placed == 1 ? "" : "s",
+                    size);
+    if (placement->current)
+        g_string_append_printf(text, "; %u already there", placement->current);
+    if (placement->kept)
+        g_string_append_printf(text, "; kept %u newer here", placement->kept);
+    if (placement->renamed)
+        g_string_append_printf(text, "; %u renamed to NAME~N, since the name was taken", placement->renamed);
+    if (placement->refused)
+        g_string_append_printf(text, "; left out %u symlink%s to elsewhere", placement->refused,
+                               placement->refused == 1 ? "" : "s");
+    if (placement->unmatched->len)
+        g_string_append_printf(text, "; nothing matches %s", placement->unmatched->str);
     return g_string_free(text, FALSE);
 }

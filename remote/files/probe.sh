@@ -24,7 +24,7 @@ pieces() {
   fi
 }
 
-look() {
+probe() {
   if [ "$length" != 0 ] && [ -f "$1" ]; then piece "$1" "$offset" "$length"; fi
   # Opening makes NFS ask its server; stat alone may be a minute behind.
   for path; do
@@ -52,8 +52,8 @@ look() {
 }
 
 case $pack in
-zstd) look "$@" | ZSTD_NBTHREADS=1 zstd -1 -q -c ;;
-gzip) look "$@" | gzip -1 -c ;;
-*) look "$@" ;;
+zstd) probe "$@" | ZSTD_NBTHREADS=1 zstd -1 -q -c ;;
+gzip) probe "$@" | gzip -1 -c ;;
+*) probe "$@" ;;
 esac 3<&0
 read -r uptime _ </proc/uptime && echo "$uptime" >&2

@@ -1,4 +1,5 @@
-#include "remote/files/look.h"
+/* Builds the request for probe.sh, and judges from its answer how each file has changed. */
+#include "remote/files/probe.h"
 
 #include "remote/base/work.h"
 #include "remote/files/pack.h"
@@ -7,7 +8,7 @@
 #include <string.h>
 #include <zlib.h>
 
-extern const char look_sh[];
+extern const char probe_sh[];
 
 enum {
     ANCHOR = 1024,
@@ -22,9 +23,9 @@ typedef struct {
     size_t count, length, max_output;
     char *nonce;
     const Pack *pack;
-    void (*done)(const LookReply *reply, void *data);
+    void (*done)(const ProbeReply *reply, void *data);
     void *data;
-} Look;
+} Probe;
 
 typedef struct {
     const char *at, *end, *nonce;
@@ -145,18 +146,18 @@ static bool read_answer(Reader *reader, GBytes *whole, const FileState *old, Fil
     return true;
 }
 
-static bool read_reply(const Look *look, GBytes *whole, FileAnswer *answers, GBytes **range)
+static bool read_reply(const Probe *probe, GBytes *whole, FileAnswer *answers, GBytes **range)
 {
     size_t size;
     const char *base = g_bytes_get_data(whole, &size);
     if (!size)
         return false;
-    Reader reader = {base, base + size, look->nonce};
+    Reader reader = {base, base + size, probe->nonce};
     Piece piece;
-    if (read_piece(&reader, &piece) && piece.size == look->length)
+    if (read_piece(&reader, &piece) && piece.size == probe->length)
         *range = g_bytes_new_from_bytes(whole, piece.bytes - base, piece.size);
-    for (size_t i = 0; i < look->count; i++)
-        if (!read_answer(&reader, whole, &look->known[i], &answers[i]))
+    for (size_t i = 0; i < probe->count; i++)
+        if (!read_answer(&reader, whole, &probe->known[i], &answers[i]))
             return false;
     g_autofree char *last = read_line(&reader);
     return g_strcmp0(last, "end") == 0;
@@ -169,26 +170,26 @@ static gint64 transit_time(const char *err)
     return clock_now() - (uptime > 0 && uptime < G_MAXINT32 ? (gint64)(uptime * G_USEC_PER_SEC) : 0);
 }
 
-static void look_answered(const LinkReply *sent, void *data)
+static void probe_answered(const LinkReply *sent, void *data)
 {
-    Look *look = data;
+    Probe *probe = data;
     gint64 transit = transit_time(sent->err);
-    g_autofree FileAnswer *answers = g_new0(FileAnswer, look->count);
+    g_autofree FileAnswer *answers = g_new0(FileAnswer, probe->count);
     g_autoptr(GBytes) range = NULL;
-    g_autoptr(GBytes) whole = sent->error ? NULL : look->pack->unpack(sent->out, look->max_output);
-    LookReply reply = {.error = sent->error && sent->error != -EMSGSIZE ? sent->error : -EIO};
-    if (whole && read_reply(look, whole, answers, &range))
-        reply = (LookReply){.files = answers, .range = range, .transit = transit};
-    look->done(&reply, look->data);
+    g_autoptr(GBytes) whole = sent->error ? NULL : probe->pack->unpack(sent->out, probe->max_output);
+    ProbeReply reply = {.error = sent->error && sent->error != -EMSGSIZE ? sent->error : -EIO};
+    if (whole && read_reply(probe, whole, answers, &range))
+        reply = (ProbeReply){.files = answers, .range = range, .transit = transit};
+    probe->done(&reply, probe->data);
 
-    for (size_t i = 0; i < look->count; i++)
+    for (size_t i = 0; i < probe->count; i++)
         g_bytes_unref(answers[i].tail);
-    g_free(look->known);
-    g_free(look->nonce);
-    g_free(look);
+    g_free(probe->known);
+    g_free(probe->nonce);
+    g_free(probe);
 }
 
-/* Appends the file's line of input to look.sh, and returns how much its answer may hold. */
+/* Appends the file's line of input to probe.sh, and returns how much its answer may hold. */
 static size_t append_query(GString *input, const FileQuery *file)
 {
     const FileState *known = &file->known;
@@ -202,39 +203,39 @@ static size_t append_query(GString *input, const FileQuery *file)
     return tail + FILE_OVERHEAD;
 }
 
-void look_start(Link *link, const LookRequest *request, void (*done)(const LookReply *reply, void *data),
-                void *data)
+void probe_start(Link *link, const ProbeRequest *request, void (*done)(const ProbeReply *reply, void *data),
+                 void *data)
 {
-    Look *look = g_new(Look, 1);
-    *look = (Look){.known = g_new(FileState, request->count),
-                   .count = request->count,
-                   .length = request->length,
-                   .max_output = request->length,
-                   .nonce = g_uuid_string_random(),
-                   .pack = request->compress ? pack_choose(link_info(link)) : &pack_none,
-                   .done = done,
-                   .data = data};
+    Probe *probe = g_new(Probe, 1);
+    *probe = (Probe){.known = g_new(FileState, request->count),
+                     .count = request->count,
+                     .length = request->length,
+                     .max_output = request->length,
+                     .nonce = g_uuid_string_random(),
+                     .pack = request->compress ? pack_choose(link_info(link)) : &pack_none,
+                     .done = done,
+                     .data = data};
 
     g_autofree char *offset = g_strdup_printf("%" G_GUINT64_FORMAT, request->offset);
     g_autofree char *length = g_strdup_printf("%zu", request->length);
     g_autofree char *anchor = g_strdup_printf("%d", ANCHOR);
     g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
-    g_strv_builder_add_many(builder, look->nonce, look->pack->name, anchor, offset, length, NULL);
+    g_strv_builder_add_many(builder, probe->nonce, probe->pack->name, anchor, offset, length, NULL);
     GString *input = g_string_new(NULL);
     for (size_t i = 0; i < request->count; i++) {
-        look->known[i] = request->files[i].known;
-        look->max_output += append_query(input, &request->files[i]);
+        probe->known[i] = request->files[i].known;
+        probe->max_output += append_query(input, &request->files[i]);
         g_strv_builder_add(builder, request->files[i].path);
     }
     g_auto(GStrv) args = g_strv_builder_end(builder);
     g_autoptr(GBytes) payload = g_string_free_to_bytes(input);
     link_request(link,
                  &(LinkRequest){.lane = LANE_FILES,
-                                .script = look_sh,
+                                .script = probe_sh,
                                 .args = (const char *const *)args,
                                 .payload = payload,
                                 /* Packing makes random bytes a little longer. */
-                                .max_output = look->max_output + look->max_output / 64,
+                                .max_output = probe->max_output + probe->max_output / 64,
                                 .slow = request->aside},
-                 look_answered, look);
+                 probe_answered, probe);
 }
