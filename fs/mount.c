@@ -1,5 +1,6 @@
 #include "fs/mount.h"
 
+#include "cache/cache.h"
 #include "fs/save/save.h"
 #include "fs/save/writing.h"
 #include "fs/spec/spec.h"

@@ -1,5 +1,6 @@
 #include "fs/save/compile.h"
 
+#include "cache/cache.h"
 #include "cache/desk.h"
 #include "fs/spec/spec.h"
 #include "remote/base/work.h"

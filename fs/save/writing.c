@@ -1,5 +1,6 @@
 #include "fs/save/writing.h"
 
+#include "cache/cache.h"
 #include "cache/events.h"
 #include "fs/save/await.h"
 #include "fs/save/save.h"

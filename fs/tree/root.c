@@ -1,5 +1,6 @@
 #include "fs/tree/root.h"
 
+#include "cache/cache.h"
 #include "cache/desk.h"
 #include "cache/poller/poller.h"
 #include "fs/tree/ctl.h"
