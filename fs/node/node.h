@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "cache/cache.h"
 #include "fs/config/mount_options.h"
 #include "fs/node/request.h"
 #include "remote/base/readahead.h"
