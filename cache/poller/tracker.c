@@ -57,6 +57,9 @@ static bool is_same_job(const Job *job, const Record *row)
     const char *origin = row->command ? row->command : row->submit_line;
     if (job->plan && origin && is_leader(row))
         return is_our_script(job, row, origin);
+    /* A job of --wrap has no script's path to compare. */
+    if (job->plan && !job->earliest && row->name && is_leader(row))
+        return resembles_plan(job, row);
 
     /* Ids are recycled. A requeue moves the submission time on, but counts as a restart. */
     const Record *known = job->record;

@@ -22,4 +22,6 @@ exec 8>&2
 exec 8>&-
 # Debian's profile starts PATH afresh, which would lose what a login shell other than bash had added.
 [[ $PATH == *"$slurmfs_path"* ]] || PATH=$PATH:$slurmfs_path
+# With this, the job's own scancel and scontrol would reach whichever job has its id on another cluster.
+unset SLURM_CLUSTERS
 builtin cd "$slurmfs_start" || exit

@@ -140,7 +140,7 @@ static const struct {
     {"wrap", "write `command` instead"},
     {"test-only", "write `dry_run: true` instead"},
     {"wait", "read the job's `wait` file instead"},
-    {"clusters", "the job would not show in this mount; mount that cluster instead"},
+    {"clusters", "the job would not show in this mount; mount that cluster with `-o cluster=NAME` instead"},
     {"quiet", "it hides the job's id"},
     {"help", "it submits nothing"},
     {"usage", "it submits nothing"},

@@ -2,6 +2,8 @@
 
 #include "remote/slurm/rows.h"
 
+#include "remote/slurm/rows.h"
+
 #include <string.h>
 
 extern const char first_gpus_sh[], shell_sh[], tunnel_sh[];
@@ -88,6 +90,11 @@ static char *launcher_for(Link *link, const Job *job, int task, GString *prelude
     g_string_append_printf(out, " --jobid=%u", heterogeneous ? record->id : raw_id);
     if (heterogeneous)
         g_string_append_printf(out, " --het-group=%d", MAX(task, 0));
+    /* srun asks the job's origin, which takes a job that runs on a sibling for pending. */
+    if (raw_id >= FIRST_FEDERATED_ID && record->shape == SHAPE_SINGLE)
+        g_string_append_printf(
+            prelude, "export SLURM_CLUSTERS=\"$(squeue -ah --sibling -t R -j %u -O cluster: </dev/null)\"\n",
+            raw_id);
     if (record->node_count != 1) {
         g_string_append_printf(prelude, "job=%u\n%s", raw_id, first_gpus_sh);
         g_string_append(out, " --relative=0 $gpus");

@@ -111,8 +111,9 @@ static const char *remark(const JobView *view, const json_t *usage, const Figure
     if (json_is_null(usage))
         return "Slurm's figures have not been fetched.";
     if (f->unsampled)
-        return f->tasks ? "Slurm gave live figures for only some of the tasks that run."
-                        : "Slurm has no live figures for it yet. Read this file again in a few seconds.";
+        return f->tasks
+                   ? "Slurm gave live figures for only some of the tasks that run."
+                   : "Slurm has no live figures for it yet. Read this file again in a few seconds. It never has any on a cluster other than the login node's own.";
     if (!f->tasks && json_is_false(json_object_get(usage, "accounting")))
         return "This cluster keeps no accounting, so CPU and memory are known only while a job runs.";
     if (!f->tasks)

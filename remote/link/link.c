@@ -105,11 +105,8 @@ static void dispatch(Link *link, Request *request)
         g_queue_push_tail(&link->waiting, request);
     } else if (link->info.state == LINK_UP) {
         link->info.requests++;
-        if (link->facts[FACT_SLURM_CLUSTERS][0] || !link->cluster.is_own) {
-            g_autofree char *setting = cluster_setting(&link->cluster),
-                            *script = (char *)request->asked.script;
-            request->asked.script = g_strconcat(setting, script, NULL);
-        }
+        g_autofree char *setting = cluster_setting(&link->cluster), *script = (char *)request->asked.script;
+        request->asked.script = g_strconcat(setting, script, NULL);
         connection_send(link->connection, request);
     } else {
         request_fail(request, -EHOSTUNREACH, "%s", link->error);

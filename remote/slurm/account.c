@@ -13,15 +13,31 @@ enum {
 #define SACCT_ROWS \
     SACCT "--allocations --duplicates --noconvert --parsable --delimiter=\"$2\" --format=\"$1\" "
 /* Runs `command` for each line of id_lines(). */
-#define FOR_IDS(command) "(while read -r ids; do " command "--jobs=\"$ids\" </dev/null || exit; done)"
+#define FOR_IDS(command) \
+    "(while read -r ids all; do " command "--jobs=\"$ids\" \"${all:-$sacct_scope}\" </dev/null || exit; done)"
+
+/* A federation's job may have run on any of its clusters. Any other id means a different job on each. */
+static void append_ids(GString *lines, const GArray *ids, bool federated)
+{
+    const char *end = federated ? " --allclusters\n" : "\n";
+    guint count = 0;
+    for (guint i = 0; i < ids->len; i++) {
+        guint32 id = g_array_index(ids, guint32, i);
+        if ((id >= FIRST_FEDERATED_ID) != federated)
+            continue;
+        g_string_append_printf(lines, "%s%u", count % IDS_PER_CALL ? "," : count ? end : "", id);
+        count++;
+    }
+    if (count)
+        g_string_append(lines, end);
+}
 
 static GBytes *id_lines(const GArray *ids)
 {
     /* No job has this id, and asking for it tells whether accounting works. */
     GString *lines = g_string_new(ids->len ? "" : "2147483647\n");
-    for (guint i = 0; i < ids->len; i++)
-        g_string_append_printf(lines, "%u%c", g_array_index(ids, guint32, i),
-                               (i + 1) % IDS_PER_CALL && i + 1 < ids->len ? ',' : '\n');
+    append_ids(lines, ids, false);
+    append_ids(lines, ids, true);
     return g_string_free_to_bytes(lines);
 }
 
@@ -42,8 +58,8 @@ typedef struct {
 /* Whether the job may have other tasks, or a later attempt, outside the window that this row came from. */
 static bool may_be_partial(const Record *record)
 {
-    static const char *const requeued[] = {"REQUEUED",  "NODE_FAIL", "PREEMPTED",
-                                           "BOOT_FAIL", "RESIZING",  NULL};
+    static const char *const requeued[] = {"REQUEUED", "NODE_FAIL", "PREEMPTED", "BOOT_FAIL",
+                                           "RESIZING", "REVOKED",   NULL};
     return record->shape != SHAPE_SINGLE || g_strv_contains(requeued, record->state);
 }
 
@@ -110,7 +126,7 @@ void slurm_account_window(Link *link, gint64 from, gint64 to, SlurmDone done, vo
     }
     RowQuery query = {
         .source = ROWS_SACCT,
-        .command = "TZ=UTC0 " SACCT_ROWS "--starttime=\"$3\" --endtime=\"$4\"",
+        .command = "TZ=UTC0 " SACCT_ROWS "\"$sacct_scope\" --starttime=\"$3\" --endtime=\"$4\"",
         .args = (const char *const[]){bounds[0], bounds[1], NULL},
     };
     Window window = {.link = link, .done = done, .data = data};

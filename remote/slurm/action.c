@@ -60,6 +60,24 @@ static char *find_complaints(const Act *act, const LinkReply *reply)
     return g_string_free(complaints, false);
 }
 
+/*
+ * For an array, scontrol prints "TASKS: WORDS" for each outcome, and success in the words of errno 0. NULL
+ * unless some tasks were changed.
+ */
+static char *describe_parts(const char *complaints)
+{
+    g_autoptr(GString) changed = g_string_new(NULL), unchanged = g_string_new(NULL);
+    g_auto(GStrv) lines = g_strsplit(complaints, "\n", -1);
+    for (char **line = lines; *line; line++) {
+        const char *words = strstr(*line, ": ");
+        if (words && (g_str_equal(words, ": No error") || g_str_equal(words, ": Success")))
+            g_string_append_printf(changed, "%s%.*s", changed->len ? ", " : "", (int)(words - *line), *line);
+        else
+            g_string_append_printf(unchanged, "; not changed: %s", *line);
+    }
+    return changed->len ? g_strconcat("changed: ", changed->str, unchanged->str, NULL) : NULL;
+}
+
 static void act_answered(const LinkReply *reply, void *data)
 {
     g_autofree Act *act = data;
@@ -76,6 +94,9 @@ static void act_answered(const LinkReply *reply, void *data)
         else
             result.error = -EPERM;
     }
+    g_autofree char *parts = result.error == -EPERM ? describe_parts(complaints) : NULL;
+    if (parts)
+        result = (SlurmReply){.error = -EPERM, .message = parts, .partial = true};
     act->done(&result, act->data);
 }
 

@@ -237,38 +237,14 @@ run_sbatch() {
   slurmfs_folder=$PWD
   command eval "$slurmfs_login" 2>/dev/null
   PWD=$slurmfs_folder
-  # These would keep sbatch from returning, or send the job where squeue does not look.
-  unset SBATCH_WAIT SBATCH_CLUSTERS
+  # SBATCH_WAIT would keep sbatch from returning. The job must not inherit SLURM_CLUSTERS, with which its own
+  # commands would need slurmdbd to find the cluster that they run on.
+  [ -z "${SLURM_CLUSTERS-}" ] || export SBATCH_CLUSTERS="$SLURM_CLUSTERS"
+  unset SBATCH_WAIT SLURM_CLUSTERS
   [ "$slurmfs_hash" != '#' ] || eval "unset $slurmfs_secrets"
   # The login may have wrapped sbatch in an exported function, which only a bash without -p defines.
   [ -z "${BASH_VERSION-}" ] || exec bash --norc -c 'sbatch "$@"' sbatch "$@"
   exec sbatch "$@"
-}
-
-# Sets `verdict` and `message` from what sbatch printed.
-judge() {
-  id='' message=$err
-  for line in $out; do
-    number=${line#Submitted batch job }
-    if [ "$number" = "$line" ]; then number=${line%%;*}; else number=${number%% *}; fi
-    case $number in
-      '' | 0* | *[!0-9]*) message=$message$newline$line ;;
-      *) id=$number ;;
-    esac
-  done
-  case ${id:+id }$status:$err in
-    'id 0:'*) verdict="accepted $id" ;;
-    0:*' to start at '*) verdict=refused message="the script asks sbatch for --test-only$newline$message" ;;
-    id* | 0:* | 124:* | 1[3-9]?:* | 129:*) verdict=unsure ;;
-    *'timed out'* | *'Zero Bytes'* | *'send failure'* | *'receive failure'* | *'shutdown failure'* | \
-      *'Connection reset'* | *'Broken pipe'* | *'Transport endpoint'* | *'nexpected m'* | *'Header lengths'* | \
-      *'Insane message'* | *'unpack'*) verdict=unsure ;;
-    *'connect failure'* | *'connection failure'* | *'Connection refused'* | *'standby mode'* | \
-      *'configuration source'* | *'Munge encode failed'* | *'failed: Resource temporarily'* | \
-      *'MaxJobCount limit'* | *'Rate limit exceeded'*) verdict=void ;;
-    *'authentication error'* | *'Unable to contact'*) verdict=unsure ;;
-    *) if [ -n "$message" ]; then verdict=refused; else verdict=unsure; fi ;;
-  esac
 }
 
 take_turn() {
@@ -277,6 +253,8 @@ take_turn() {
   exec </dev/null
   prepare
   cd "${directory:-.}" || give_up refused "cannot enter $directory on the cluster; check that it exists"
+  check_cluster
+  check_array_size "$@"
   [ -z "$late" ] || give_up refused ''
 
   test_only=''

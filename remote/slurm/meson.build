@@ -1,6 +1,8 @@
 sources += files(
   'account.c',
   'action.c',
+  'exits.c',
+  'federation.c',
   'hosts.c',
   'log_path.c',
   'query.c',
@@ -15,6 +17,6 @@ sources += files(
   'survey.c',
   'values.c',
 )
-sources += embed.process('cancel.sh', 'claim.sh', 'detach.sh', 'slurm_settings.sh', 'survey.sh')
+sources += embed.process('cancel.sh', 'claim.sh', 'detach.sh', 'exits.sh', 'sbatch.sh', 'slurm_settings.sh', 'survey.sh')
 sources += files('topics.c', 'topics_nodes.c', 'usage.c')
 sources += embed.process('topics.sh', 'usage.sh')

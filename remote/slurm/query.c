@@ -66,18 +66,21 @@ static GPtrArray *read_records(const Query *query, GBytes *out)
 static void query_answered(const LinkReply *reply, void *data)
 {
     g_autoptr(Query) query = data;
-    SlurmReply result = slurm_reply_from(reply);
+    SlurmReply result =
+        query->format.source == ROWS_SACCT ? slurm_account_reply_from(reply) : slurm_reply_from(reply);
     /* A command that lost its daemon halfway may still exit with 0. */
     bool sound = !result.error && !(strstr(reply->err, "error") && slurm_says_unreachable(reply->err));
     GPtrArray *records = sound ? read_records(query, reply->out) : NULL;
     if (records) {
+        rows_merge_siblings(records);
         if (query->format.source == ROWS_SACCT)
             rows_keep_latest(records);
-        hosts_resolve(query->link, records, query->done, query->data);
+        exits_resolve(query->link, records, query->done, query->data);
         return;
     }
     if (!result.error)
         result.error = -EIO;
+    result.outage |= !sound && !reply->error && slurm_says_unreachable(reply->err);
     if (!*result.message)
         result.message = query->format.source == ROWS_SACCT ? "sacct gave no whole list of jobs"
                                                             : "squeue gave no whole list of jobs";
@@ -96,8 +99,12 @@ static void query_send(Query *query)
     if (query->args)
         g_strv_builder_addv(builder, (const char **)query->args);
     g_auto(GStrv) args = g_strv_builder_end(builder);
-    g_autofree char *script = g_strdup_printf("{ %s && printf %%s \"$2\"; }%s", query->command,
-                                              query->compressed ? " | gzip -1" : "");
+    /* A pipeline's status would be gzip's, so the command's own leaves on descriptor 7. */
+    g_autofree char *script = g_strdup_printf(
+        query->compressed
+            ? "exec 6>&1; exit \"$({ { %s 7>&- && printf %%s \"$2\"; echo $? >&7; } | gzip -1 >&6; } 7>&1)\""
+            : "%s && printf %%s \"$2\"",
+        query->command);
 
     bool slow = query->format.source == ROWS_SACCT;
     LinkRequest request = {

@@ -25,6 +25,9 @@ enum {
     ACCOUNT_TIMEOUT_MS = 60 * 1000
 };
 
+/* Corrects the exit codes of sacct's rows, and goes on with hosts_resolve(). Takes `records`. */
+void exits_resolve(Link *link, GPtrArray *records, SlurmDone done, void *data);
+
 /*
  * Sets `log_host` in rows that need it, asking sinfo once per connection, then calls `done` with them. Takes
  * `records`.

@@ -36,8 +36,8 @@ typedef struct {
     const char *output;
     const char *error; /* NULL if merged into `output` */
 
-    gint64 submitted, started,
-        ended;             /* seconds since 1970; set once they have happened, `ended` from COMPLETING on */
+    /* Seconds since 1970, set only once they have happened. A job that is COMPLETING has ended. */
+    gint64 submitted, started, ended;
     gint64 expected_start; /* Slurm's estimate for a waiting job */
     gint64 time_limit;     /* seconds */
     gint64 memory;         /* bytes asked for, over all nodes */

@@ -35,6 +35,8 @@ typedef enum {
     COLUMN_EXIT,
     COLUMN_RESTARTS,
     COLUMN_BATCH,
+    COLUMN_TASK_GPUS,
+    COLUMN_TASKS,
     COLUMN_COUNT,
 } Column;
 
@@ -75,6 +77,8 @@ static const ColumnKind columns[COLUMN_COUNT] = {
     [COLUMN_EXIT] = {"exit_code", "ExitCode"},
     [COLUMN_RESTARTS] = {"RestartCnt", NULL},
     [COLUMN_BATCH] = {"BatchFlag", NULL},
+    [COLUMN_TASK_GPUS] = {"tres-per-task", NULL},
+    [COLUMN_TASKS] = {"NumTasks", NULL},
 };
 
 /* One row's text by column; "" for what it lacks. */
@@ -169,17 +173,33 @@ static void read_run(Record *record, const Row *row)
     record_set(&record->batch_host, has_host ? host : first);
 }
 
+/* Whether a list of resources has `shard` or `mps`, each of which is a part of one GPU on a node. */
+static bool has_gpu_part(const char *list)
+{
+    return (strstr(list, "shard") || strstr(list, "mps")) &&
+           g_regex_match_simple("(^|,)(gres[:/])?(shard|mps)([:=,]|$)", list, G_REGEX_RAW, 0);
+}
+
+/* GPUs are among a job's accounted resources only where the site accounts for them. */
+static gint64 requested_gpus(const Row *row, gint64 nodes)
+{
+    gint64 tasks = MAX(value_number(row->at[COLUMN_TASKS], G_MAXINT), 1);
+    gint64 gpus = value_gpus(row->at[COLUMN_JOB_GPUS]);
+    if (!gpus)
+        gpus =
+            MAX(value_gpus(row->at[COLUMN_NODE_GPUS]) * nodes, value_gpus(row->at[COLUMN_TASK_GPUS]) * tasks);
+    if (!gpus && (has_gpu_part(row->at[COLUMN_NODE_GPUS]) || has_gpu_part(row->at[COLUMN_ALLOCATED]) ||
+                  has_gpu_part(row->at[COLUMN_REQUESTED])))
+        gpus = nodes;
+    return gpus;
+}
+
 static void read_resources(Record *record, const Row *row)
 {
     value_read_resources(record, row->at[COLUMN_REQUESTED]);
     value_read_resources(record, row->at[COLUMN_ALLOCATED]);
-    /* GPUs are among those only where the site accounts for them. */
-    if (!record->gpus)
-        record->gpus = value_gpus(row->at[COLUMN_JOB_GPUS]);
-    if (!record->gpus) {
-        gint64 gpus = (gint64)value_gpus(row->at[COLUMN_NODE_GPUS]) * MAX(record->node_count, 1);
-        record->gpus = (int)MIN(gpus, G_MAXINT);
-    }
+    gint64 gpus = record->gpus ? record->gpus : requested_gpus(row, MAX(record->node_count, 1));
+    record->gpus = (int)MIN(gpus, G_MAXINT);
 }
 
 /* Older releases make up WORKDIR/slurm-RAW_ID.out for the default name, which is wrong for an array task. */

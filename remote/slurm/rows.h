@@ -6,8 +6,14 @@
 /* Releases, as year * 100 + month, that changed what the commands print. */
 enum {
     SLURM_OLDEST = 2011,
-    SLURM_SUBMIT_LINE = 2108,    /* sacct has SubmitLine and --batch-script */
-    SLURM_ACCOUNTED_LOGS = 2405, /* sacct has StdOut and StdErr */
+    SLURM_SUBMIT_LINE = 2108,      /* sacct has SubmitLine and --batch-script */
+    SLURM_ACCOUNTED_LOGS = 2405,   /* sacct has StdOut and StdErr */
+    SLURM_WHOLE_EXIT_CODES = 2511, /* sacct prints exit codes of 128 and more as they are */
+};
+
+/* The higher bits of an id tell the cluster of a federation that gave it out, and are 0 outside one. */
+enum {
+    FIRST_FEDERATED_ID = 1 << 26
 };
 
 /* 2205 for "22.05.8"; SLURM_OLDEST for NULL and for what is no version. */
@@ -38,6 +44,12 @@ GPtrArray *rows_parse(const RowFormat *format, const char *text, size_t length);
  * those of earlier jobs that had the same id.
  */
 void rows_keep_latest(GPtrArray *records);
+
+/*
+ * Reduces the rows that the clusters of a federation have of one job to the one that counts, and sacct's of
+ * earlier attempts. That row is REVOKED only if the cluster that took the job has not answered.
+ */
+void rows_merge_siblings(GPtrArray *records);
 
 /* Whether two of sacct's rows can be of one submission, as opposed to two that got the same id. */
 bool rows_share_submission(const Record *a, const Record *b);

@@ -30,7 +30,8 @@ bool slurm_says_unreachable(const char *words)
         "connection failure",
         "Connection refused",
         "persistent connection",
-        "Problem talking to the database",
+        "roblem talking to the database",
+        "can't be reached now", /* a cluster that is named, and whose controller slurmdbd does not know */
         "Unable to connect to database",
         "standby mode",
         "authentication error",
@@ -68,11 +69,22 @@ SlurmReply slurm_reply_from(const LinkReply *reply)
     return result;
 }
 
+SlurmReply slurm_account_reply_from(const LinkReply *reply)
+{
+    static const char *const refusals[] = {"ermission denied", "not permitted", "not allowed", NULL};
+    SlurmReply result = slurm_reply_from(reply);
+    /* These are the shell's statuses for a program that it may not run, and for one that it cannot find. */
+    if (result.error == -EIO && !result.outage &&
+        (reply->status == 126 || reply->status == 127 || says_any(reply->err, refusals)))
+        result.error = -EOPNOTSUPP;
+    return result;
+}
+
 void slurm_queue(Link *link, SlurmDone done, void *data)
 {
     RowQuery query = {
         .source = ROWS_SQUEUE,
-        .command = "squeue --me --all --states=all --noconvert --sort=i --Format=\"$1\"",
+        .command = "squeue --me --all --sibling --states=all --noconvert --sort=i --Format=\"$1\"",
     };
     query_rows(link, &query, done, data);
 }

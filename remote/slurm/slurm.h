@@ -67,3 +67,5 @@ void slurm_live_script(Link *link, guint32 id, SlurmScriptsDone done, void *data
 void slurm_request(Link *link, const LinkRequest *request, LinkDone done, void *data);
 /* The SlurmReply that a link's reply amounts to, without records. It borrows from `reply`. */
 SlurmReply slurm_reply_from(const LinkReply *reply);
+/* The same for a script whose status is sacct's, which a site may have removed or closed to its users. */
+SlurmReply slurm_account_reply_from(const LinkReply *reply);

@@ -11,7 +11,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-extern const char claim_sh[], detach_sh[];
+extern const char claim_sh[], detach_sh[], sbatch_sh[];
 
 enum {
     WORK_LIMIT = 20 * 60,  /* seconds for unpacking, `prepare` and sbatch together */
@@ -80,7 +80,7 @@ static void errand_send(Errand *errand, const char *verb, const char *token, Lin
     g_ptr_array_add(args, NULL);
 
     /* The link sends a script once for each connection, and an argument each time. */
-    g_autofree char *claim = g_shell_quote(claim_sh);
+    g_autofree char *whole = g_strconcat(sbatch_sh, claim_sh, NULL), *claim = g_shell_quote(whole);
     g_autofree char *script = g_strdup_printf("set -- %s \"$@\"\n%s", claim, detach_sh);
     bool wanted = strcmp(verb, errand->verb) == 0;
     /* Not slurm_request(): what that exports would reach the job. */

@@ -35,10 +35,11 @@ has_apptainer() {
 # Unlike sinfo, squeue answers whatever PrivateData hides.
 probe bounded squeue --me --noheader --format=%i
 probe bounded sinfo --all --noheader --format='%P|%a|%l|%G'
-probe bounded sacct --noheader --allocations --starttime=now-60 --format=jobid
+probe bounded sacct ${SLURM_CLUSTERS:+"--clusters=$SLURM_CLUSTERS"} --noheader --allocations --starttime=now-60 --format=jobid
 probe writable "$1"
 probe command -v rsync
 probe has_pyxis
 probe command -v enroot
 probe has_apptainer
-probe bounded sacctmgr --noheader --parsable2 show associations user="$(id -un)" format=account
+probe bounded sacctmgr --noheader --parsable2 show associations user="$(id -un)" \
+  ${SLURM_CLUSTERS:+"cluster=$SLURM_CLUSTERS"} format=account

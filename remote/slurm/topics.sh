@@ -15,7 +15,7 @@ accounts)
   rows=$(sacctmgr -n -P show associations user="$me" cluster="$cluster" \
     format=Account,Partition,QOS,DefaultQOS,MaxJobs,MaxSubmitJobs,MaxWall,MaxTRES,GrpTRES) || exit
   sacctmgr -n -P show user "$me" cluster="$cluster" format=DefaultAccount | sed 's/^/default|/'
-  sshare -n -P -U -o Account,FairShare 2>/dev/null | sed 's/^ */share|/'
+  sshare ${SLURM_CLUSTERS:+"--clusters=$SLURM_CLUSTERS"} -n -P -U -o Account,FairShare 2>/dev/null | sed 's/^ */share|/'
   printf '%s\n' "$rows" | sed 's/^/account|/'
   ;;
 queue)

@@ -1,5 +1,7 @@
 #include "remote/slurm/usage.h"
 
+#include "remote/slurm/rows.h"
+
 #include <errno.h>
 #include <string.h>
 
@@ -185,8 +187,9 @@ GArray *usage_parse(const char *text)
 static void on_reply(const LinkReply *reply, void *data)
 {
     g_autofree Call *call = data;
-    int error = slurm_reply_from(reply).error;
-    bool accounting = error != -EOPNOTSUPP;
+    SlurmReply result = slurm_account_reply_from(reply);
+    int error = result.error;
+    bool accounting = error != -EOPNOTSUPP && (error != -EIO || result.outage);
 
     if (error && accounting) {
         call->done(&(UsageReply){.error = error}, call->data);
@@ -197,12 +200,21 @@ static void on_reply(const LinkReply *reply, void *data)
     call->done(&(UsageReply){.accounting = accounting, .usages = usages}, call->data);
 }
 
+static bool are_federated(const char *ids)
+{
+    g_auto(GStrv) each = g_strsplit(ids, ",", -1);
+    for (GStrv id = each; *id; id++)
+        if (g_ascii_strtoull(*id, NULL, 10) < FIRST_FEDERATED_ID)
+            return false;
+    return true;
+}
+
 void usage_ask(Link *link, const char *ids, const char *running, UsageDone done, void *data)
 {
     LinkRequest request = {
         .lane = LANE_SLURM,
         .script = usage_sh,
-        .args = (const char *[]){ids, running, NULL},
+        .args = (const char *[]){ids, running, are_federated(ids) ? "--allclusters" : "", NULL},
         .timeout_ms = TIMEOUT_MS,
         .slow = true,
     };

@@ -191,3 +191,15 @@ machine b login c password d'
     unmount_cluster
   done
 }
+
+@test "a login at which sinfo cannot tell its version keeps the last one" {
+  mount_cluster
+  version=$(connection_field slurm)
+  wrap sinfo <<<'echo "sinfo: fatal: Could not establish a configuration source" >&2; exit 1'
+  remount_cluster
+  assert_equal "$(connection_field state) $(connection_field slurm)" "connected $version"
+  unmount_cluster
+  mount_arguments "state=$HOME/anew"
+  run -1 within slurmfs "${ARGUMENTS[@]}"
+  assert_contains "$output" 'finds no sinfo that works'
+}

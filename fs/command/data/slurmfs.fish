@@ -2,7 +2,7 @@
 
 function __slurmfs_options
     printf '%s\n' poll= poll_floor= timeout= keep= link=auto link=libssh2 link=openssh state= cache_size= \
-        ssh_config= confirm ro
+        ssh_config= cluster= confirm ro
 end
 
 complete -c slurmfs -f

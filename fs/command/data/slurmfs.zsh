@@ -12,6 +12,7 @@ _slurmfs_options() {
     'timeout[longest wait for a silent cluster]:seconds' \
     'keep[how long ended jobs from elsewhere stay in jobs/]:days' \
     'link[how to reach the cluster]:kind:(auto libssh2 openssh)' \
+    'cluster[one of several Slurm clusters there]:name' \
     'state[journal and drafts]:folder:_files -/' \
     'cache_size[most log bytes kept on this machine]:size' \
     'ssh_config[ssh configuration]:file:_files' \

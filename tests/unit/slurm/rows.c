@@ -198,3 +198,84 @@ Test(rows, gpus_and_first_nodes_are_read_in_every_spelling)
     g_autofree char *node = value_first_node("r[2,5]n[007-9]-ib,m1");
     cr_expect_str_eq(node, "r2n007-ib");
 }
+
+/* The Record of one row of squeue, which has only the fields that `values` names, as "NAME=VALUE". */
+static Record *queue_row(const char *const *values)
+{
+    const RowFormat *format = &captures[NEW_SQUEUE].format;
+    g_autofree char *columns = rows_columns(format);
+    g_auto(GStrv) names = g_strsplit(columns, ",", -1);
+    g_autoptr(GString) header = g_string_new("JOBID"), row = g_string_new("\n7");
+    for (GStrv name = names; *name; name++) {
+        size_t length = strcspn(*name, ":");
+        for (const char *const *value = values; *value; value++)
+            if (strncmp(*value, *name, length) == 0 && (*value)[length] == '=')
+                g_string_append(row, *value + length + 1);
+        g_string_append(header, DELIMITER);
+        g_string_append(row, DELIMITER);
+    }
+    g_string_append_printf(header, "%s\n", row->str);
+    g_autoptr(GPtrArray) records = rows_parse(format, header->str, header->len);
+    cr_assert(records && records->len == 1);
+    return g_ptr_array_steal_index(records, 0);
+}
+
+Test(rows, gpus_for_each_task_and_parts_of_gpus_are_counted)
+{
+    static const struct {
+        const char *values[4];
+        int gpus;
+    } cases[] = {
+        {{"tres-per-task=cpu=2,gres/gpu=2", "NumTasks=3"}, 6},
+        {{"tres-per-task=gres:gpu:h200:1", "NumTasks=4", "tres-per-job=gres:gpu:8"}, 8},
+        {{"tres-per-task=cpu=2", "NumTasks=3"}, 0},
+        {{"tres-per-node=gres:shard:5", "tres-alloc=cpu=2,node=2"}, 2},
+        {{"tres-alloc=cpu=1,node=1,gres/mps=50"}, 1},
+        {{"tres-per-node=gres/pumps:1,gres/shards:2"}, 0},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_autoptr(Record) record = queue_row(cases[i].values);
+        cr_expect_eq(record->gpus, cases[i].gpus, "%s gives %d", cases[i].values[0], record->gpus);
+    }
+}
+
+Test(rows, a_federated_job_has_one_row_and_its_earlier_attempts)
+{
+    static const struct {
+        bool accounted;
+        struct {
+            const char *state;
+            gint64 submitted, started;
+        } rows[4];
+        const char *expected;
+    } cases[] = {
+        {false, {{"REVOKED", 10, 20}, {"RUNNING", 11, 20}}, "RUNNING 10 0"},
+        {false, {{"PENDING", 11}, {"PENDING", 10}}, "PENDING 10 0"},
+        {false, {{"PENDING", 11}, {"RUNNING", 10, 11}}, "RUNNING 10 0"},
+        {false, {{"REVOKED", 10, 20}}, "REVOKED 10 0"},
+        {true, {{"CANCELLED", 10}, {"PENDING", 11}, {"REVOKED", 11}}, "CANCELLED 10 0"},
+        {true,
+         {{"REVOKED", 10, 20}, {"REQUEUED", 10, 20}, {"REVOKED", 30}, {"FAILED", 30, 40}},
+         "FAILED 30 1"},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_autoptr(GPtrArray) records = g_ptr_array_new_with_free_func((GDestroyNotify)record_free);
+        for (size_t n = 0; n < G_N_ELEMENTS(cases[i].rows) && cases[i].rows[n].state; n++) {
+            Record *row = record_new();
+            row->id = FIRST_FEDERATED_ID + 1;
+            row->accounted = cases[i].accounted;
+            row->submitted = cases[i].rows[n].submitted;
+            row->started = cases[i].rows[n].started;
+            record_set(&row->state, cases[i].rows[n].state);
+            g_ptr_array_add(records, row);
+        }
+        rows_merge_siblings(records);
+        if (cases[i].accounted)
+            rows_keep_latest(records);
+        cr_assert_eq(records->len, 1);
+        const Record *kept = records->pdata[0];
+        g_autofree char *actual =
+            g_strdup_printf("%s %d %d", kept->state, (int)kept->submitted, kept->restarts);
+        cr_expect_str_eq(actual, cases[i].expected);
+    }
+}

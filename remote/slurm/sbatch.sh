@@ -1,0 +1,131 @@
+# shellcheck shell=sh disable=SC2034,SC2154
+# What claim.sh knows of sbatch: which jobs it must not be given, and what its answer means. It comes before
+# claim.sh in one script, and shares its variables.
+
+# NAMES LETTER: prints each value that the job's #SBATCH lines give an option. NAMES is a pattern of its long names.
+script_values() {
+  LC_ALL=C awk -v long="^--($1)(=|\$)" -v short="^-$2" '
+    !/^[ \t]*(#|$)/ { exit }
+    sub(/^#(SBATCH|SLURM)/, "") {
+      while (match($0, /^[ \t]*("[^"]*"|\047[^\047]*\047|\\.|[^ \t"\047#\\])+/)) {
+        word = substr($0, 1, RLENGTH)
+        $0 = substr($0, RLENGTH + 1)
+        gsub(/^[ \t]+|["\047]/, "", word)
+        if (!follows && !sub(long, "", word) && !sub(short, "", word)) continue
+        follows = word == ""
+        if (!follows) print word
+      }
+    }' "$private/job.sh"
+}
+
+# NAME: a value of the controller's configuration, or nothing.
+setting() {
+  timeout 30 scontrol show config 2>/dev/null | sed -n "s/^$1 *= *//p"
+}
+
+mounted_cluster() {
+  if [ -n "${SLURM_CLUSTERS-}" ]; then echo "$SLURM_CLUSTERS"; else setting ClusterName; fi
+}
+
+# CLUSTER
+how_to_mount() {
+  case $1 in all | *,*) set -- NAME ;; esac
+  echo "to run it there, mount that cluster with \`-o cluster=$1\`, or with \`cluster: $1\` under a server in ~/.cluster.yaml"
+}
+
+check_cluster() {
+  for wanted in $(script_values 'clusters?' M | tr '[:upper:]' '[:lower:]'); do
+    mounted=$(mounted_cluster)
+    [ -n "$mounted" ] || give_up void "Slurm does not say whether this is the cluster $wanted, which the script asks for"
+    [ "$wanted" = "$mounted" ] ||
+      give_up refused "the script asks for --clusters=$wanted, and this mount follows only the cluster $mounted; \
+remove that option, or, $(how_to_mount "$wanted")"
+  done
+}
+
+# OPTION...: Slurm answers an array that can never fit as it answers a queue that is full for now.
+check_array_size() {
+  array=''
+  # shellcheck disable=SC2086
+  for word in "$@" $options; do
+    case $word in --array=*) array=${word#*=} ;; esac
+  done
+  [ -n "$array" ] || array=$(script_values 'ar|arr|arra|array' a | tail -n 1)
+  [ -n "$array" ] || return 0
+  tasks=$(echo "${array%%\%*}" | tr , '\n' |
+    awk -F '[-:]' '{ count += NF < 2 ? 1 : int(($2 - $1) / ($3 > 0 ? $3 : 1)) + 1 } END { printf "%.0f", count }')
+  # No site's limit is this low, so a small array costs no call.
+  [ "$tasks" -ge 100 ] || return 0
+  most=$(setting MaxJobCount)
+  [ -z "$most" ] || [ "$tasks" -lt "$most" ] ||
+    give_up refused "an array of $tasks tasks can never fit, since the whole cluster holds fewer jobs than its \
+MaxJobCount of $most; split it, or let each task do more"
+}
+
+# Leaves out of `err` what a site's job_submit or cli_filter rule said, which may read like a network failure.
+# Slurm's own lines name the function that failed.
+slurms_own_words() {
+  case $err in
+    *'submission failed: '* | *'allocation failure: '* | *'cli_filter plugin terminated'*)
+      printf '%s\n' "$err" | grep -E 'submission failed: |allocation failure: |Munge |error: (slurm)?_[a-z_]+[:(]'
+      ;;
+    *) printf '%s\n' "$err" ;;
+  esac
+}
+
+# A site's wrapper or cli_filter rule can send the job to another cluster, where its id means nothing to the mount.
+check_destination() {
+  mounted=$(mounted_cluster)
+  [ "$destination" != "$mounted" ] || return 0
+  verdict=unsure
+  [ -n "$mounted" ] || return 0
+  if said=$(scancel --clusters="$destination" "$id" 2>&1) && [ -z "$said" ]; then
+    verdict=refused said='so it was cancelled at once'
+  else
+    said="and cancelling it failed ($said)"
+  fi
+  message="sbatch sent the job to the cluster $destination as $id, which this mount does not follow, $said; \
+$(how_to_mount "$destination")"
+}
+
+# Sets `verdict` and `message` from what sbatch printed.
+judge() {
+  id='' destination='' message=$err
+  for line in $out; do
+    number=${line#Submitted batch job }
+    if [ "$number" = "$line" ]; then number=${line%%;*}; else number=${number%% *}; fi
+    case $number in
+      '' | 0* | *[!0-9]*) message=$message$newline$line ;;
+      *)
+        id=$number
+        case $line in *';'?* | *' on cluster '?*) destination=${line##*[; ]} ;; esac
+        ;;
+    esac
+  done
+  words=$err
+  [ "$status" = 0 ] || words=$(slurms_own_words)
+  case ${id:+id }$status:$words in
+    'id 0:'*)
+      verdict="accepted $id"
+      [ -z "$destination" ] || check_destination
+      ;;
+    0:*' to start at '*) verdict=refused message="the script asks sbatch for --test-only$newline$message" ;;
+    id* | 0:* | 124:* | 1[3-9]?:* | 129:*) verdict=unsure ;;
+    # sbatch asks slurmdbd where a named cluster is, before it sends anything.
+    *'roblem talking to'*'database'* | *"can't be reached now"*) verdict=void ;;
+    *'timed out'* | *'Zero Bytes'* | *'send failure'* | *'receive failure'* | *'shutdown failure'* | \
+      *'Connection reset'* | *'Broken pipe'* | *'Transport endpoint'* | *'nexpected m'* | *'Header lengths'* | \
+      *'Insane message'* | *'unpack'*) verdict=unsure ;;
+    *'connect failure'* | *'connection failure'* | *'Connection refused'* | *'standby mode'* | \
+      *'configuration source'* | *'Munge encode failed'* | *'failed: Resource temporarily'* | \
+      *'MaxJobCount limit'* | *'Rate limit exceeded'*) verdict=void ;;
+    *'authentication error'* | *'Unable to contact'*) verdict=unsure ;;
+    *) if [ -n "$message" ]; then verdict=refused; else verdict=unsure; fi ;;
+  esac
+  case $verdict:$err in
+    refused:*MaxSubmitJob* | refused:*GrpSubmitJob*)
+      message="$message${newline}Each waiting or running job or array task counts towards this limit; save again once \
+some have ended, or make the array smaller."
+      ;;
+  esac
+}
