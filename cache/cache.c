@@ -8,6 +8,7 @@
 #include "cache/poller/marks_watch.h"
 #include "cache/poller/poller.h"
 #include "cache/poller/tracking.h"
+#include "cache/store.h"
 
 #include <malloc.h>
 

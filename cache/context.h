@@ -4,8 +4,6 @@
 #include "cache/details/details.h"
 #include "cache/logs/browse.h"
 #include "cache/logs/logs.h"
-#include "cache/question.h"
-#include "cache/table.h"
 
 typedef struct {
     const char *state_dir, *cache_dir, *mountpoint;

@@ -10,9 +10,6 @@
  */
 #include "cache/desk.h"
 
-#include "cache/table.h"
-#include "remote/base/work.h"
-
 #include <fnmatch.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -299,18 +296,9 @@ static void drop_layer(Jobs *jobs, Job *job, Layer layer)
 }
 
 /* A job has `notes` once its files are listed. */
-static void start_empty(Job *job)
+void desk_start_empty(Job *job)
 {
     job->notes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_bytes_unref);
-}
-
-Job *desk_new_draft(Jobs *jobs, const char *dir)
-{
-    Job *job = job_new();
-    job->dir = g_strdup(dir);
-    start_empty(job);
-    jobs_add(jobs, job);
-    return job;
 }
 
 static void take_names(GArray *rows, void *data)
@@ -320,7 +308,7 @@ static void take_names(GArray *rows, void *data)
     if (!rows)
         return;
 
-    start_empty(job);
+    desk_start_empty(job);
     for (guint i = 0; i < rows->len; i++) {
         const Cell *cells = g_array_index(rows, Row, i).cells;
         g_autofree char *path = text_from_bytes(cells[1].bytes);
@@ -408,7 +396,7 @@ void jobs_keep_note(Jobs *jobs, Job *job, const char *name, GBytes *content)
         g_hash_table_insert(job->notes, g_strdup(name), g_bytes_ref(content));
 }
 
-void table_erase_files(Jobs *jobs, Job *job)
+void desk_erase(Jobs *jobs, Job *job)
 {
     /* One by one, so that each takes back a write that did not fit on the disk. */
     drop_layer(jobs, job, LAYER_SUBMITTED);
@@ -416,13 +404,17 @@ void table_erase_files(Jobs *jobs, Job *job)
     journal_write(jobs->journal, NULL, "DELETE FROM files WHERE job = ?", "i", job->key);
 }
 
-void table_pass_files(Jobs *jobs, Job *from, Job *to)
+void desk_copy(Jobs *jobs, Job *from, Job *to)
 {
     g_autoptr(GPtrArray) shown = desk_list(from, "");
-    start_empty(to);
+    desk_start_empty(to);
     for (guint i = 0; i < shown->len; i++)
         put(jobs, to, LAYER_EDITED, file_copy(shown->pdata[i]));
-    drop_layer(jobs, from, LAYER_EDITED);
+}
+
+void desk_drop_edits(Jobs *jobs, Job *job)
+{
+    drop_layer(jobs, job, LAYER_EDITED);
 }
 
 const StagedFile *desk_find(const Job *job, const char *path)

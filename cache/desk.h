@@ -7,13 +7,16 @@
  */
 #pragma once
 
-#include "cache/jobs.h"
+#include "cache/table.h"
 #include "remote/slurm/submit.h"
 
 #define SPEC_NAME "spec.yaml"
 
-/* A draft with no files. */
-Job *desk_new_draft(Jobs *jobs, const char *dir);
+/* 0 once the job's files, with their content, and its `notes` are in memory. */
+int jobs_load(Jobs *jobs, Job *job);
+
+/* Stores a note in the journal, and in `notes` if they are loaded. */
+void jobs_keep_note(Jobs *jobs, Job *job, const char *name, GBytes *content);
 
 /*
  * 0 once the names, modes and sizes of the job's files, its spec and its `notes` are read from the journal.
@@ -47,3 +50,9 @@ bool desk_is_litter(const char *path);
 /* For the outbox: `files` from desk_collect() become the frozen ones; and back. */
 void desk_freeze(Jobs *jobs, Job *job, GPtrArray *files);
 void desk_thaw(Jobs *jobs, Job *job);
+
+/* For jobs.c. A new job starts with no files, or with those that `from` shows, as edited ones. */
+void desk_start_empty(Job *job);
+void desk_copy(Jobs *jobs, Job *from, Job *to);
+void desk_drop_edits(Jobs *jobs, Job *job);
+void desk_erase(Jobs *jobs, Job *job);

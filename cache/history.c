@@ -2,6 +2,7 @@
 
 #include "cache/poller/poller.h"
 #include "cache/poller/sacct.h"
+#include "cache/store.h"
 
 #include <string.h>
 

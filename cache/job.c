@@ -15,6 +15,7 @@ Job *job_new(void)
     job->references = 1;
     job->warnings = g_ptr_array_new_with_free_func(g_free);
     job->attempts = g_ptr_array_new_with_free_func((GDestroyNotify)attempt_free);
+    job->pieces = g_ptr_array_new();
     job->events = g_string_new(NULL);
     return job;
 }
@@ -55,6 +56,7 @@ static void job_free(Job *job)
     ranges_free(job->all_tasks);
     g_ptr_array_unref(job->warnings);
     g_ptr_array_unref(job->attempts);
+    g_ptr_array_unref(job->pieces);
     g_string_free(job->events, TRUE);
     g_clear_pointer(&job->tasks, g_hash_table_unref);
     g_clear_pointer(&job->groups, g_ptr_array_unref);
@@ -105,6 +107,47 @@ bool job_is_submitting(const Job *job)
     return job->stage == STAGE_RECORDING || job->stage == STAGE_SUBMITTING;
 }
 
+const char *state_for_array(const char *state, size_t *rank)
+{
+static const struct {
+    const char *phase, *state;
+} precedence[] = {
+    {"running", "RUNNING"}, {"paused", "RUNNING"},     {"pending", "PENDING"}, {"error", "FAILED"},
+    {"unknown", "UNKNOWN"}, {"canceled", "CANCELLED"}, {"done", "COMPLETED"},
+};
+
+    const char *phase = state_phase(state);
+    for (*rank = 0; *rank + 1 < G_N_ELEMENTS(precedence) && !g_str_equal(precedence[*rank].phase, phase);)
+        ++*rank;
+    return precedence[*rank].state;
+}
+
+Job *job_piece(const Job *job, int task)
+{
+    for (guint left = job->pieces->len; left > 0; left--)
+        if (ranges_has(((Job *)job->pieces->pdata[left - 1])->all_tasks, task))
+            return job->pieces->pdata[left - 1];
+    return (Job *)job;
+}
+
+static const char *status_with_pieces(const Job *job)
+{
+    const char *first = "UNKNOWN";
+    size_t first_rank = G_MAXSIZE, rank = 0;
+
+    for (guint i = 0; i <= job->pieces->len; i++) {
+        const Job *piece = i ? job->pieces->pdata[i - 1] : job;
+        for (int task = -1; (task = ranges_next(piece->all_tasks, task)) >= 0;) {
+            const char *state = state_for_array(job_is_submitting(piece) ? "PENDING" : job_status(piece, task), &rank);
+            if (rank < first_rank && job_piece(job, task) == piece) {
+                first = state;
+                first_rank = rank;
+            }
+        }
+    }
+    return first;
+}
+
 const char *job_status(const Job *job, int task)
 {
     static const char *const words[] = {[STAGE_DRAFT] = "DRAFT",
@@ -113,18 +156,38 @@ const char *job_status(const Job *job, int task)
                                         [STAGE_SUBMITTING] = "SUBMITTING"};
     if (job->stage < STAGE_SUBMITTED)
         return words[job->stage];
+    if (task == NO_TASK && job->pieces->len)
+        return status_with_pieces(job);
     const Record *record = job_record(job, task);
     return record && record->state ? record->state : "UNKNOWN";
 }
 
-bool job_has_ended(const Job *job, int task)
+static bool is_an_end(const Job *job, const Record *record)
 {
     if (job->stage != STAGE_SUBMITTED)
         return job->stage == STAGE_LOST;
-    const char *state = job_status(job, task);
-    if (task != NO_TASK && (g_str_equal(state, "COMPLETED") || g_str_equal(state, "FAILED")))
+    const char *state = record && record->state ? record->state : "UNKNOWN";
+    if (record != job->record && (g_str_equal(state, "COMPLETED") || g_str_equal(state, "FAILED")))
         return true;
     return !job->provisional && (state_is_final(state) || g_str_equal(state, "UNKNOWN"));
+}
+
+bool job_itself_has_ended(const Job *job)
+{
+    return is_an_end(job, job->record);
+}
+
+bool job_has_ended(const Job *job, int task)
+{
+    for (guint i = 0; task == NO_TASK && i < job->pieces->len; i++)
+        if (job_is_live(job->pieces->pdata[i]))
+            return false;
+    return is_an_end(job, job_record(job, task));
+}
+
+bool job_is_open(const Job *job)
+{
+    return job_is_live(job) || job->owed;
 }
 
 bool job_is_live(const Job *job)

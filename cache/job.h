@@ -17,6 +17,7 @@ typedef enum {
     PLACE_JOBS,
     PLACE_HISTORY,
     PLACE_NOWHERE, /* a draft that was removed */
+    PLACE_PIECE, /* a further submission in the directory of its `owner` */
 } JobPlace;
 
 /* What the outbox has yet to do for a job, besides submitting it. The journal holds these numbers. */
@@ -51,6 +52,8 @@ struct Job {
     gint64 used_at;
     Job *successor;          /* the job that took over its directory */
     gint64 replaces;         /* the key of the job whose directory it took over, or 0 */
+    gint64 owner; /* in PLACE_PIECE, the key of the job that has the directory */
+    GPtrArray *pieces; /* of Job, borrowed, oldest first: those that it is the owner of */
     GHashTable *dirty_tasks; /* the numbers of the tasks to write at the next commit, or NULL */
     GHashTable *notes;       /* name -> GBytes: what was fetched about it and is kept; NULL until loaded */
     GString *events;         /* its lines of the mount's events */
@@ -97,7 +100,17 @@ void *job_attach(Job *job, const char *name, size_t size, GDestroyNotify release
 /* Gives a job the empty `tasks`, `groups` and `all_tasks` of an array. */
 void job_expect_tasks(Job *job);
 
-/* Each of these is about one task, or with NO_TASK about the whole job. */
+/*
+ * One directory can hold several submissions: its own, and `pieces` that add tasks to its array or run some
+ * again. Each is a Job, with a staging folder, an id and machines of its own. This gives the latest one that
+ * has `task`, which is where everything about that task is found.
+ */
+Job *job_piece(const Job *job, int task);
+
+/*
+ * Each of these is about one task, or with NO_TASK about the whole job. The status and the end of a whole job
+ * cover its pieces; all else is about its own submission.
+ */
 
 /* NULL before Slurm has the job, and for a task that it lacks. For a task it may be a group's row. */
 const Record *job_record(const Job *job, int task);
@@ -105,11 +118,16 @@ const Record *job_record(const Job *job, int task);
 const char *job_status(const Job *job, int task);
 /* Whether it has ended for good. True also for one that vanished and is UNKNOWN. */
 bool job_has_ended(const Job *job, int task);
+/* The same without its pieces. */
+bool job_itself_has_ended(const Job *job);
 /* "12", "12_3" or "12+1"; NULL before Slurm has the job. */
 char *job_id(const Job *job, int task);
 
 /* The reverse. */
 bool job_id_parse(const char *text, guint32 *id, int *task);
+
+/* An array is in the state that comes first among those of its tasks. This gives the one for a task's. */
+const char *state_for_array(const char *state, size_t *rank);
 
 typedef enum {
     STREAM_OUT,
@@ -128,6 +146,8 @@ bool job_is_draft(const Job *job);
 bool job_is_submitting(const Job *job);
 /* Whether it is neither a draft nor over. */
 bool job_is_live(const Job *job);
+/* Whether the mount must go on polling it or acting for it. */
+bool job_is_open(const Job *job);
 /* Whether it has run at some time, so that a file at its log's path is its own. */
 bool job_has_started(const Job *job, int task);
 /* Names one attempt of it, for logs_get(). */

@@ -1,130 +1,11 @@
-#include "cache/table.h"
-
-#include "remote/base/work.h"
-
-#include <string.h>
-
-static int compare_keys(const void *a, const void *b, void *unused)
-{
-    gint64 left = *(const gint64 *)a, right = *(const gint64 *)b;
-    return (left > right) - (left < right);
-}
-
-static void day_free(void *data)
-{
-    Day *day = data;
-    g_hash_table_unref(day->by_name);
-    g_free(day);
-}
-
-Day *table_day(Jobs *jobs, const char *name)
-{
-    Day *day = g_hash_table_lookup(jobs->days, name);
-    if (!day) {
-        day = g_new0(Day, 1);
-        day->by_name = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-        g_hash_table_insert(jobs->days, g_strdup(name), day);
-    }
-    return day;
-}
-
-static gboolean do_nothing(void *data)
-{
-    return G_SOURCE_REMOVE;
-}
-
-/* For what callers may have borrowed in this turn of the loop. */
-static void release_later(void *object, GDestroyNotify release)
-{
-    if (object)
-        g_idle_add_full(G_PRIORITY_DEFAULT, do_nothing, object, release);
-}
-
-static void forget_lists(Jobs *jobs)
-{
-    release_later(g_steal_pointer(&jobs->listed), (GDestroyNotify)g_ptr_array_unref);
-    release_later(g_steal_pointer(&jobs->known), (GDestroyNotify)g_ptr_array_unref);
-}
-
-static void remove_if(GHashTable *index, const void *key, Job *job)
-{
-    if (g_hash_table_lookup(index, key) == job)
-        g_hash_table_remove(index, key);
-}
-
-static void index_place(Jobs *jobs, Job *job)
-{
-    if (job->place == PLACE_JOBS)
-        g_hash_table_insert(jobs->by_name, g_strdup(job->dir), job);
-    if (job->place == PLACE_HISTORY) {
-        if (!job->day)
-            job->day = job_day(job);
-        g_hash_table_insert(table_day(jobs, job->day)->by_name, job_history_name(job), job);
-    }
-    forget_lists(jobs);
-}
-
-static void unindex_place(Jobs *jobs, Job *job)
-{
-    remove_if(jobs->by_name, job->dir, job);
-    if (job->place == PLACE_HISTORY) {
-        g_autofree char *name = job_history_name(job);
-        remove_if(table_day(jobs, job->day)->by_name, name, job);
-    }
-    forget_lists(jobs);
-}
-
-static void index_slurm(Jobs *jobs, Job *job)
-{
-    if (job->record) {
-        Job *holder = jobs_by_id(jobs, job->record->id);
-        if (!holder || holder->first_submitted < job->first_submitted ||
-            (holder->first_submitted == job->first_submitted && holder->key < job->key))
-            g_hash_table_insert(jobs->by_id, GUINT_TO_POINTER(job->record->id), job);
-    }
-    if (!job->record && job_is_open(job))
-        g_hash_table_insert(jobs->by_stage, g_path_get_basename(job->plan->stage), job_ref(job));
-    else if (job->plan && job->plan->stage && g_hash_table_size(jobs->by_stage))
-        g_hash_table_remove(jobs->by_stage, strrchr(job->plan->stage, '/') + 1);
-}
-
-void table_index(Jobs *jobs, Job *job)
-{
-    job->used_at = clock_now();
-    job->last_status = g_intern_string(job_status(job, NO_TASK));
-    g_tree_insert(jobs->by_key, &job->key, job);
-    index_place(jobs, job);
-    index_slurm(jobs, job);
-}
-
-void table_unindex(Jobs *jobs, Job *job)
-{
-    unindex_place(jobs, job);
-    if (job->record)
-        remove_if(jobs->by_id, GUINT_TO_POINTER(job->record->id), job);
-    if (job->plan && job->plan->stage)
-        g_hash_table_remove(jobs->by_stage, strrchr(job->plan->stage, '/') + 1);
-    release_later(job_ref(job), (GDestroyNotify)job_unref);
-    g_tree_remove(jobs->by_key, &job->key);
-}
-
-void jobs_store(Jobs *jobs, Job *job)
-{
-    g_hash_table_add(jobs->dirty, job_ref(job));
-    journal_soon(jobs->journal);
-}
-
-bool job_is_open(const Job *job)
-{
-    return job_is_live(job) || job->owed;
-}
+#include "cache/jobs.h"
 
 static void enter(Jobs *jobs, Job *job)
 {
     job->key = ++jobs->last_key;
     job->created = clock_epoch();
     job->changed = job->changed ? job->changed : job->created;
-    table_index(jobs, job);
+    job_table_add(jobs, job);
     jobs_store(jobs, job);
 }
 
@@ -132,6 +13,30 @@ void jobs_add(Jobs *jobs, Job *job)
 {
     enter(jobs, job);
     jobs->hooks.moved(job, PLACE_NOWHERE, jobs->hooks.data);
+}
+
+Job *desk_new_draft(Jobs *jobs, const char *dir)
+{
+    Job *job = job_new();
+    job->dir = g_strdup(dir);
+    desk_start_empty(job);
+    jobs_add(jobs, job);
+    return job;
+}
+
+Job *jobs_new_piece(Jobs *jobs, Job *owner, const char *array)
+{
+    g_autoptr(Ranges) tasks = ranges_parse(array);
+    Job *piece = job_new();
+
+    piece->dir = g_strdup(owner->dir);
+    piece->place = PLACE_PIECE;
+    piece->owner = owner->key;
+    job_expect_tasks(piece);
+    ranges_unite(piece->all_tasks, tasks);
+    enter(jobs, piece);
+    desk_copy(jobs, owner, piece);
+    return piece;
 }
 
 void jobs_touch(Jobs *jobs, Job *job)
@@ -143,7 +48,7 @@ void jobs_touch(Jobs *jobs, Job *job)
     bool passing = job->stage == STAGE_RECORDING || (job_is_draft(job) && job->place == PLACE_NOWHERE);
     job->last_status = g_intern_string(job_status(job, NO_TASK));
     job->used_at = clock_now();
-    index_slurm(jobs, job);
+    job_table_index_slurm(jobs, job);
     jobs_store(jobs, job);
     if (previous != job->last_status && !passing) {
         job->changed = clock_epoch();
@@ -151,20 +56,29 @@ void jobs_touch(Jobs *jobs, Job *job)
     }
     jobs->hooks.changed(job, jobs->hooks.data);
 
+    if (job->place == PLACE_PIECE && jobs_by_key(jobs, job->owner))
+        jobs_touch(jobs, jobs_by_key(jobs, job->owner));
     if (job->place == PLACE_NOWHERE && !job_is_open(job)) {
-        table_erase_files(jobs, job);
-        table_unindex(jobs, job);
+        desk_erase(jobs, job);
+        job_table_remove(jobs, job);
+    }
+}
+
+/* Outside jobs/, each submission stands for itself. */
+static void release_pieces(Jobs *jobs, Job *job)
+{
+    while (job->pieces->len) {
+        Job *piece = job->pieces->pdata[0];
+        jobs_move(jobs, piece, piece->record ? PLACE_HISTORY : PLACE_NOWHERE, NULL);
     }
 }
 
 void jobs_move(Jobs *jobs, Job *job, JobPlace place, const char *dir)
 {
     JobPlace from = job->place;
-    unindex_place(jobs, job);
-    job->place = place;
-    if (dir)
-        text_set(&job->dir, dir);
-    index_place(jobs, job);
+    if (place != PLACE_JOBS)
+        release_pieces(jobs, job);
+    job_table_set_place(jobs, job, place, dir);
     if (from != place)
         jobs->hooks.moved(job, from, jobs->hooks.data);
     jobs_touch(jobs, job);
@@ -190,11 +104,6 @@ void jobs_relist(Jobs *jobs, Job *job)
     jobs_move(jobs, job, PLACE_JOBS, dir);
 }
 
-gint64 jobs_archived_at(Jobs *jobs, guint32 id)
-{
-    return (gint64)GPOINTER_TO_SIZE(g_hash_table_lookup(jobs->archived, GUINT_TO_POINTER(id)));
-}
-
 Job *jobs_succeed(Jobs *jobs, Job *job)
 {
     Job *next = job_new();
@@ -203,58 +112,16 @@ Job *jobs_succeed(Jobs *jobs, Job *job)
     next->replaces = job->key;
     g_string_assign(next->events, job->events->str);
 
-    unindex_place(jobs, job);
-    job->place = PLACE_HISTORY;
+    release_pieces(jobs, job);
+    job_table_set_place(jobs, job, PLACE_HISTORY, NULL);
     job->successor = job_ref(next);
-    index_place(jobs, job);
     enter(jobs, next);
     next->last_status = job->last_status;
-    table_pass_files(jobs, job, next);
+    desk_copy(jobs, job, next);
+    desk_drop_edits(jobs, job);
     jobs->hooks.moved(job, PLACE_JOBS, jobs->hooks.data);
     jobs_touch(jobs, job);
     return next;
-}
-
-static gboolean collect(void *key, void *job, void *list)
-{
-    g_ptr_array_add(list, job);
-    return FALSE;
-}
-
-GPtrArray *jobs_known(Jobs *jobs)
-{
-    if (!jobs->known) {
-        jobs->known = g_ptr_array_sized_new(g_tree_nnodes(jobs->by_key));
-        g_tree_foreach(jobs->by_key, collect, jobs->known);
-    }
-    return jobs->known;
-}
-
-GPtrArray *jobs_listed(Jobs *jobs)
-{
-    if (!jobs->listed) {
-        GPtrArray *known = jobs_known(jobs);
-        jobs->listed = g_ptr_array_new();
-        for (guint i = 0; i < known->len; i++)
-            if (((Job *)known->pdata[i])->place == PLACE_JOBS)
-                g_ptr_array_add(jobs->listed, known->pdata[i]);
-    }
-    return jobs->listed;
-}
-
-Job *jobs_by_name(Jobs *jobs, const char *dir)
-{
-    return g_hash_table_lookup(jobs->by_name, dir);
-}
-
-Job *jobs_by_id(Jobs *jobs, guint32 id)
-{
-    return g_hash_table_lookup(jobs->by_id, GUINT_TO_POINTER(id));
-}
-
-Job *jobs_by_key(Jobs *jobs, gint64 key)
-{
-    return g_tree_lookup(jobs->by_key, &key);
 }
 
 void jobs_evict(Jobs *jobs, void (*leaving)(Job *job, void *data), void *data)
@@ -270,45 +137,7 @@ void jobs_evict(Jobs *jobs, void (*leaving)(Job *job, void *data), void *data)
             now - job->used_at < JOB_UNUSED_AFTER)
             continue;
         leaving(job, data);
-        table_day(jobs, job->day)->evicted_at = now;
-        table_unindex(jobs, job);
+        job_table_day(jobs, job->day)->evicted_at = now;
+        job_table_remove(jobs, job);
     }
-}
-
-Jobs *jobs_new(Journal *journal, TableHooks hooks)
-{
-    Jobs *jobs = g_new0(Jobs, 1);
-    jobs->journal = journal;
-    jobs->hooks = hooks;
-    jobs->by_key = g_tree_new_full(compare_keys, NULL, NULL, (GDestroyNotify)job_unref);
-    jobs->by_name = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    jobs->by_id = g_hash_table_new(NULL, NULL);
-    jobs->by_stage = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)job_unref);
-    jobs->days = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, day_free);
-    jobs->archived = g_hash_table_new(NULL, NULL);
-    jobs->dirty = g_hash_table_new_full(NULL, NULL, (GDestroyNotify)job_unref, NULL);
-    jobs->holding_content = g_hash_table_new_full(NULL, NULL, (GDestroyNotify)job_unref, NULL);
-    if (!table_load(jobs)) {
-        jobs_free(jobs);
-        return NULL;
-    }
-    journal_set_gather(journal, table_store, jobs);
-    return jobs;
-}
-
-void jobs_free(Jobs *jobs)
-{
-    if (!jobs)
-        return;
-    forget_lists(jobs);
-    g_clear_handle_id(&jobs->trim_source, g_source_remove);
-    g_hash_table_unref(jobs->holding_content);
-    g_hash_table_unref(jobs->dirty);
-    g_hash_table_unref(jobs->archived);
-    g_hash_table_unref(jobs->days);
-    g_hash_table_unref(jobs->by_stage);
-    g_hash_table_unref(jobs->by_id);
-    g_hash_table_unref(jobs->by_name);
-    g_tree_unref(jobs->by_key);
-    g_free(jobs);
 }

@@ -1,26 +1,26 @@
-/* The table of jobs, kept in the journal. See cache/ready.h for NOT_YET. */
+/* Changes to the table of jobs. Each is indexed, stored in the journal and announced through the hooks. */
 #pragma once
 
-#include "cache/job.h"
-#include "cache/ready.h"
-
-typedef struct Jobs Jobs;
+#include "cache/desk.h"
 
 /* How long a job of history/ stays in memory, if nothing else holds it. */
 #define JOB_UNUSED_AFTER (5 * G_TIME_SPAN_MINUTE)
 
-/* The jobs in jobs/, oldest first. The array is borrowed, and holds until the loop's next turn. */
-GPtrArray *jobs_listed(Jobs *jobs);
-/* Every job in memory, those of history/ that were looked at too, in the order of their keys. Borrowed. */
-GPtrArray *jobs_known(Jobs *jobs);
-
-Job *jobs_by_name(Jobs *jobs, const char *dir);
-/* Only among the jobs in memory; see history_find_id(). */
-Job *jobs_by_id(Jobs *jobs, guint32 id);
-Job *jobs_by_key(Jobs *jobs, gint64 key);
-
-/* 0 once the job's files, with their content, and its `notes` are in memory. */
-int jobs_load(Jobs *jobs, Job *job);
-
-/* Stores a note in the journal, and in `notes` if they are loaded. */
-void jobs_keep_note(Jobs *jobs, Job *job, const char *name, GBytes *content);
+/* Takes a new job, with its `dir` and `place` set. */
+void jobs_add(Jobs *jobs, Job *job);
+/* A draft with no files. */
+Job *desk_new_draft(Jobs *jobs, const char *dir);
+/* A draft that is a further piece of `owner`, with the same files, for the tasks of `array`. */
+Job *jobs_new_piece(Jobs *jobs, Job *owner, const char *array);
+/* To be called after any change to a job. */
+void jobs_touch(Jobs *jobs, Job *job);
+/* `dir` is NULL to keep the name. A job that is nowhere and not open leaves the journal. */
+void jobs_move(Jobs *jobs, Job *job, JobPlace place, const char *dir);
+/* Gives an ended job's directory to a new draft with the same files, and moves the job to history/. */
+Job *jobs_succeed(Jobs *jobs, Job *job);
+/* Brings a job that turns out to be live back into jobs/, as NAME-ID. */
+void jobs_relist(Jobs *jobs, Job *job);
+/* NAME-ID, or a variant of it that no directory in jobs/ has. */
+char *jobs_free_name(Jobs *jobs, const char *name, guint32 id);
+/* Drops from memory what history/ holds and nobody has used for a while. */
+void jobs_evict(Jobs *jobs, void (*leaving)(Job *job, void *data), void *data);

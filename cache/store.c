@@ -1,14 +1,12 @@
-/* Moves jobs and their tasks between the table and the journal. */
-#include "cache/table.h"
+#include "cache/store.h"
 
 #include "cache/journal/document.h"
-#include "remote/base/work.h"
 
 #include <stdlib.h>
 
-/* Each job's row, then its tasks' rows: key, task or -1, document. */
-#define JOBS_WHERE(condition)                                      \
-    "SELECT key, -1, doc FROM jobs WHERE " condition " UNION ALL " \
+/* The jobs' rows, oldest first, and then their tasks' rows: key, task or -1, document. */
+#define JOBS_WHERE(condition) \
+    "SELECT * FROM (SELECT key, -1, doc FROM jobs WHERE " condition " ORDER BY +key) UNION ALL " \
     "SELECT job, task, doc FROM tasks WHERE job IN (SELECT key FROM jobs WHERE " condition ")"
 
 static void note_archived(Jobs *jobs, gint64 id, gint64 submitted)
@@ -42,7 +40,7 @@ static void store_job(Jobs *jobs, Job *job)
         journal_write(jobs->journal, slot, "DELETE FROM jobs WHERE key = ?", "i", job->key);
         return;
     }
-    gint64 active = job->place == PLACE_JOBS || job_is_open(job);
+    gint64 active = job->place == PLACE_JOBS || job->place == PLACE_PIECE || job_is_open(job);
     gint64 id = job->record ? job->record->id : 0, submitted = job->record ? job->record->submitted : 0;
     const char *day = job->place == PLACE_HISTORY ? job->day : NULL;
     char *text = document_write(job, jobs->hooks.store);
@@ -55,7 +53,7 @@ static void store_job(Jobs *jobs, Job *job)
         note_archived(jobs, id, submitted);
 }
 
-void table_store(void *data)
+static void store_changed(void *data)
 {
     Jobs *jobs = data;
     GHashTableIter iter;
@@ -81,7 +79,7 @@ static void load_row(Row *row, void *data)
 
     if (task < 0 && !job && (job = document_read(row->cells[2].bytes, reading->jobs->hooks.load))) {
         job->key = key;
-        table_index(reading->jobs, job);
+        job_table_add(reading->jobs, job);
         g_hash_table_add(reading->loaded, job);
     } else if (task >= 0 && job && job->tasks && g_hash_table_contains(reading->loaded, job)) {
         Record *record = document_read_task(row->cells[2].bytes);
@@ -98,20 +96,25 @@ static void load_archived(Row *row, void *jobs)
 static void load_day(Row *row, void *jobs)
 {
     g_autofree char *day = text_from_bytes(row->cells[0].bytes);
-    table_day(jobs, day);
+    job_table_day(jobs, day);
 }
 
-bool table_load(Jobs *jobs)
+Jobs *jobs_new(Journal *journal, TableHooks hooks)
 {
+    Jobs *jobs = job_table_new(journal, hooks);
     g_autoptr(GHashTable) loaded = g_hash_table_new(NULL, NULL);
     Reading reading = {.jobs = jobs, .loaded = loaded};
-    Journal *journal = jobs->journal;
 
     jobs->last_key = journal_get_number(journal, "last_key");
-    return !journal_error(journal) && journal_read_now(journal, JOBS_WHERE("active"), load_row, &reading) &&
-           journal_read_now(journal, "SELECT DISTINCT day FROM jobs WHERE day IS NOT NULL", load_day, jobs) &&
-           journal_read_now(journal, "SELECT id, submitted FROM jobs WHERE id > 0 AND +day IS NOT NULL",
-                            load_archived, jobs);
+    if (journal_error(journal) || !journal_read_now(journal, JOBS_WHERE("active"), load_row, &reading) ||
+        !journal_read_now(journal, "SELECT DISTINCT day FROM jobs WHERE day IS NOT NULL", load_day, jobs) ||
+        !journal_read_now(journal, "SELECT id, submitted FROM jobs WHERE id > 0 AND +day IS NOT NULL",
+                          load_archived, jobs)) {
+        jobs_free(jobs);
+        return NULL;
+    }
+    journal_set_gather(journal, store_changed, jobs);
+    return jobs;
 }
 
 static void recalled(GArray *rows, void *data)

@@ -1,7 +1,7 @@
-/* The side of the job table that only cache/ uses: its fields, and the calls that change it. */
+/* The jobs that are in memory, and the ways to find one. jobs.h has the calls that change them. */
 #pragma once
 
-#include "cache/jobs.h"
+#include "cache/job.h"
 #include "cache/journal/journal.h"
 #include "cache/question.h"
 
@@ -15,7 +15,8 @@ typedef struct {
     void *data;
 } TableHooks;
 
-struct Jobs {
+/* Only cache/ uses the fields. */
+typedef struct {
     Journal *journal;
     TableHooks hooks;
     GTree *by_key;             /* holds a reference to every job in memory */
@@ -33,7 +34,7 @@ struct Jobs {
     guint trim_source;
     bool (*needs_content)(Job *job, void *data);
     void *needs_content_data;
-};
+} Jobs;
 
 typedef struct {
     GHashTable *by_name; /* its jobs that are in memory */
@@ -41,45 +42,29 @@ typedef struct {
     gint64 evicted_at;   /* when one last left memory */
 } Day;
 
-/* Reads the jobs that are listed or still owed something. NULL if the journal cannot be read. */
-Jobs *jobs_new(Journal *journal, TableHooks hooks);
-/* After journal_free(). */
-void jobs_free(Jobs *jobs);
+/* The jobs in jobs/, oldest first. The array is borrowed, and holds until the loop's next turn. */
+GPtrArray *jobs_listed(Jobs *jobs);
+/* Every job in memory, those of history/ that were looked at too, in the order of their keys. Borrowed. */
+GPtrArray *jobs_known(Jobs *jobs);
 
-/* Takes a new job, with its `dir` and `place` set. */
-void jobs_add(Jobs *jobs, Job *job);
-/* To be called after any change to a job: it is indexed, stored and announced. */
-void jobs_touch(Jobs *jobs, Job *job);
-/* Only stores it. */
-void jobs_store(Jobs *jobs, Job *job);
-/* `dir` is NULL to keep the name. A job that is nowhere and owed nothing leaves the journal. */
-void jobs_move(Jobs *jobs, Job *job, JobPlace place, const char *dir);
-/* Gives an ended job's directory to a new draft with the same files, and moves the job to history/. */
-Job *jobs_succeed(Jobs *jobs, Job *job);
-
-/* Brings a job that turns out to be live back into jobs/, as NAME-ID. */
-void jobs_relist(Jobs *jobs, Job *job);
-/* NAME-ID, or a variant of it that no directory in jobs/ has. */
-char *jobs_free_name(Jobs *jobs, const char *name, guint32 id);
+Job *jobs_by_name(Jobs *jobs, const char *dir);
+/* Only among the jobs in memory; see history_find_id(). */
+Job *jobs_by_id(Jobs *jobs, guint32 id);
+Job *jobs_by_key(Jobs *jobs, gint64 key);
 /* The latest submission time of a job with that id in the journal's history; 0 if it has none. */
 gint64 jobs_archived_at(Jobs *jobs, guint32 id);
 
-/* Whether the mount must go on polling it or acting for it. */
-bool job_is_open(const Job *job);
+/* Has the job written at the next commit, and tells nobody. */
+void jobs_store(Jobs *jobs, Job *job);
 
-/* Brings jobs of history/ back into memory: 0 once they are, or -EIO. */
-int jobs_recall_day(Jobs *jobs, const char *name, gint64 since);
-/* The same, answering `question`. */
-void jobs_recall_id(Jobs *jobs, guint32 id, Question *question);
-void jobs_recall_key(Jobs *jobs, gint64 key, Question *question);
-/* Drops from memory what history/ holds and nobody has used for a while. */
-void jobs_evict(Jobs *jobs, void (*leaving)(Job *job, void *data), void *data);
-
-/* Between the table's own files. */
-void table_index(Jobs *jobs, Job *job);
-void table_unindex(Jobs *jobs, Job *job);
-Day *table_day(Jobs *jobs, const char *name);
-void table_store(void *data);
-bool table_load(Jobs *jobs);
-void table_erase_files(Jobs *jobs, Job *job);
-void table_pass_files(Jobs *jobs, Job *from, Job *to);
+/* The rest is for this folder. */
+Jobs *job_table_new(Journal *journal, TableHooks hooks);
+/* After journal_free(). */
+void jobs_free(Jobs *jobs);
+void job_table_add(Jobs *jobs, Job *job);
+void job_table_remove(Jobs *jobs, Job *job);
+/* `dir` is NULL to keep the name. */
+void job_table_set_place(Jobs *jobs, Job *job, JobPlace place, const char *dir);
+/* After its id or its life has changed. */
+void job_table_index_slurm(Jobs *jobs, Job *job);
+Day *job_table_day(Jobs *jobs, const char *name);

@@ -204,14 +204,6 @@ void tasks_assume(Job *job, const Ranges *which, const char *state)
     }
 }
 
-/* The array is in the first of these states that one of its tasks is in. */
-static const struct {
-    const char *phase, *state;
-} precedence[] = {
-    {"running", "RUNNING"}, {"paused", "RUNNING"},     {"pending", "PENDING"}, {"error", "FAILED"},
-    {"unknown", "UNKNOWN"}, {"canceled", "CANCELLED"}, {"done", "COMPLETED"},
-};
-
 typedef struct {
     const Record *leader; /* the lowest task of the first state */
     size_t rank;
@@ -221,10 +213,8 @@ typedef struct {
 
 static void summary_add(Summary *summary, const Record *row)
 {
-    const char *phase = state_phase(row->state);
     size_t rank = 0;
-    while (rank + 1 < G_N_ELEMENTS(precedence) && !g_str_equal(precedence[rank].phase, phase))
-        rank++;
+    state_for_array(row->state, &rank);
 
     if (!summary->leader || rank < summary->rank ||
         (rank == summary->rank && (guint)row->task < (guint)summary->leader->task)) {
@@ -256,7 +246,7 @@ void tasks_summarise(Job *job)
     record->raw_id = record->id;
     record->started = summary.started;
     record->ended = summary.all_ended ? summary.ended : 0;
-    record_set(&record->state, precedence[summary.rank].state);
+    record_set(&record->state, state_for_array(record->state, &summary.rank));
     record_free(job->record);
     job->record = record;
 }

@@ -23,6 +23,7 @@ static const Field job_fields[] = {
     {"dirty_tree", 'f', offsetof(Job, dirty_tree)},
     {"unconfirmed", 'f', offsetof(Job, provisional)},
     {"replaces", 'n', offsetof(Job, replaces)},
+    {"owner", 'n', offsetof(Job, owner)},
     {"after_ids", 't', offsetof(Job, after_ids)},
     {"earliest", 'n', offsetof(Job, earliest)},
     {"day", 't', offsetof(Job, day)},
@@ -39,7 +40,7 @@ static const Field attempt_fields[] = {
 
 static const char *const stages[] = {"draft",     "rejected", "submitting", "submitting",
                                      "submitted", "lost",     NULL};
-static const char *const places[] = {"jobs", "history", "nowhere", NULL};
+static const char *const places[] = {"jobs", "history", "nowhere", "piece", NULL};
 
 static void write_fields(json_t *json, const Field *fields, const void *object)
 {

@@ -170,6 +170,10 @@ static int resolve(OutboxEntry *entry, const After *after, GString *terms, char 
         return NOT_YET;
     }
 
+    /* Slurm would never count a submission as COMPLETED whose failed tasks another one has run again. */
+    if (earlier && earlier->pieces->len && job_is_live(earlier))
+        return NOT_YET;
+
     if (!earlier) {
         *error = complain(after, after->job_key ? "which was removed before it was submitted" : unknown_name);
     } else if (earlier->stage != STAGE_SUBMITTED) {

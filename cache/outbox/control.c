@@ -165,17 +165,21 @@ int control_remove_task(Cache *cache, Job *job, int task, Asker asker)
     return control_act(cache, job, task, ACTION_CANCEL, NULL, asker);
 }
 
+/* Removes the directory at once, and leaves it to the outbox to see that nothing of it runs. */
 static int withdraw(Cache *cache, Job *job, Asker asker)
 {
-    g_autoptr(Job) held = job_ref(job);
+    g_autoptr(GPtrArray) all = g_ptr_array_new_with_free_func((GDestroyNotify)job_unref);
     bool was_draft = job_is_draft(job);
 
     if (job_is_submitting(job))
         events_add(cache, job, asker.who,
                    submission_may_have_left(job) ? "withdrawn; if Slurm has it, it will be cancelled"
                                                  : "withdrawn");
+    for (guint i = 0; i <= job->pieces->len; i++)
+        g_ptr_array_add(all, job_ref(i ? job->pieces->pdata[i - 1] : job));
     leave_jobs(cache, job, asker.who);
-    submission_withdraw(cache, job);
+    for (guint i = 0; i < all->len; i++)
+        submission_withdraw(cache, all->pdata[i]);
     if (was_draft)
         return 0;
     /* Until the journal knows, a crash would bring the job back and send it. */
@@ -192,7 +196,7 @@ int control_remove(Cache *cache, Job *job, Asker asker)
     int error = await_answer(cache, job, asker.since);
     if (error)
         return error;
-    if (job->stage != STAGE_SUBMITTED)
+    if (job->stage != STAGE_SUBMITTED || job->pieces->len)
         return withdraw(cache, job, asker);
     if ((error = check_identity(cache, job, asker.since)))
         return error;

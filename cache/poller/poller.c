@@ -148,6 +148,8 @@ static int await_poll(Cache *cache, gint64 oldest)
 
 int poller_need_job(Cache *cache, Job *job, gint64 since)
 {
+    if (job->pieces->len && job_is_live(job))
+        return poller_need_all(cache, since);
     if (!job->record || job_has_ended(job, NO_TASK))
         return 0;
     const TrackingFacts *facts = tracking_facts(job);

@@ -124,7 +124,7 @@ static bool is_news_from_sacct(const Job *job, const Record *row)
         return true;
     if (row->shape == SHAPE_SINGLE || !job->tasks)
         return tracking_facts(job)->state != TRACKING_LISTED ||
-               (job_has_ended(job, NO_TASK) && !state_is_final(job->record->state));
+               (job_itself_has_ended(job) && !state_is_final(job->record->state));
     int task = row->group ? ranges_next(row->group, -1) : row->task;
     return !ranges_has(job->all_tasks, task) || ranges_has(tracking_facts(job)->missing, task) ||
            g_str_equal(job_status(job, task), "UNKNOWN");
@@ -287,7 +287,7 @@ static void note_absent(Cache *cache, gint64 asked_at)
     GPtrArray *known = jobs_known(cache->jobs);
     for (guint i = 0; i < known->len; i++) {
         Job *job = known->pdata[i];
-        if (job->record && job_is_live(job) && tracking_absent(job, asked_at))
+        if (job->record && !job_itself_has_ended(job) && tracking_absent(job, asked_at))
             tracking_settle(cache, job);
     }
 }

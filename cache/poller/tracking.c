@@ -104,7 +104,7 @@ bool tracking_is_settling(const Job *job)
 gint64 tracking_sacct_interval(const Cache *cache, const Job *job, gint64 asked_at)
 {
     const Tracking *tracking = job->tracking;
-    bool missing = is_missing(job) && !job_has_ended(job, NO_TASK);
+    bool missing = is_missing(job) && !job_itself_has_ended(job);
     bool lacks_cause = tracking->requeued_at && clock_now() - tracking->requeued_at < cause_delay &&
                        !cache->no_accounting && attempts_lack_cause(job);
 
@@ -132,7 +132,7 @@ void tracking_settle(Cache *cache, Job *job)
 
     INVARIANT(is_missing(job) == (tracking->facts.missing_since != 0));
     INVARIANT(ranges_count(tracking->facts.missing) ? is_missing(job) : !is_missing(job) || !job->tasks);
-    INVARIANT(!tracking_is_deciding(job) || !job_has_ended(job, NO_TASK));
+    INVARIANT(!tracking_is_deciding(job) || !job_itself_has_ended(job));
     jobs_touch(cache->jobs, job);
 }
 
@@ -289,7 +289,7 @@ bool tracking_sacct_answered(Cache *cache, Job *job, SacctAnswer answer)
     tracking->doubts_tasks &= answer == SACCT_FAILED;
     if (doubted)
         tracking_settle(cache, job);
-    if (!is_missing(job) || job_has_ended(job, NO_TASK))
+    if (!is_missing(job) || job_itself_has_ended(job))
         return false;
     if (answer == SACCT_SAYS_LIVE && !has_been_missing(job, runaway_after)) {
         if (tracking_is_deciding(job))

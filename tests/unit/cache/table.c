@@ -1,5 +1,5 @@
-#include "cache/table.h"
-#include "cache/desk.h"
+#include "cache/store.h"
+#include "cache/jobs.h"
 #include "cache/jobs/tasks.h"
 
 #include <criterion/criterion.h>
