@@ -2,13 +2,13 @@
 
 #include "cache/events.h"
 #include "cache/history.h"
+#include "cache/jobs/persist.h"
 #include "cache/outbox/outbox.h"
 #include "cache/outbox/send.h"
 #include "cache/poller/catch_up.h"
 #include "cache/poller/marks_watch.h"
 #include "cache/poller/poller.h"
 #include "cache/poller/tracking.h"
-#include "cache/store.h"
 
 #include <malloc.h>
 
@@ -105,8 +105,8 @@ static void on_evicted(Job *job, void *data)
 {
     Cache *cache = data;
     /* Any other working directory may be shared with jobs that stay. */
-    if (job->plan && job->plan->stage && job_workdir(job) &&
-        g_str_has_prefix(job_workdir(job), job->plan->stage))
+    if (job->plan && job->plan->staging_dir && job_workdir(job) &&
+        g_str_has_prefix(job_workdir(job), job->plan->staging_dir))
         browser_forget(cache->browser, job_workdir(job));
 }
 

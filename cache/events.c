@@ -51,15 +51,16 @@ void events_add(Cache *cache, Job *job, const char *who, const char *format, ...
 
 void events_add_status(Cache *cache, Job *job)
 {
-    const char *status = job_status(job, NO_TASK), *phase = state_phase(status);
+    const char *status = job_status(job, NO_TASK);
+    Phase phase = state_phase(status);
     const Record *record = job->record;
     g_autoptr(GString) text = g_string_new(status);
 
-    if (record && record->nodes && g_str_equal(status, "RUNNING") && !job->tasks)
+    if (record && record->nodes && state_of(status) == STATE_RUNNING && !job->tasks)
         g_string_append_printf(text, " on %s", record->nodes);
-    else if (record && record->signal > 0 && g_str_equal(phase, "error"))
+    else if (record && record->signal > 0 && phase == PHASE_ERROR)
         g_string_append_printf(text, ", signal %d", record->signal);
-    else if (record && record->exit_code > 0 && g_str_equal(phase, "error"))
+    else if (record && record->exit_code > 0 && phase == PHASE_ERROR)
         g_string_append_printf(text, ", exit code %d", record->exit_code);
     events_add(cache, job, NULL, "%s", text->str);
 }

@@ -1,8 +1,8 @@
 #include "cache/history.h"
 
+#include "cache/jobs/persist.h"
 #include "cache/poller/poller.h"
 #include "cache/poller/sacct.h"
-#include "cache/store.h"
 
 #include <string.h>
 

@@ -2,4 +2,3 @@ foreach folder : ['outbox', 'poller', 'details', 'logs', 'jobs', 'journal']
   subdir(folder)
 endforeach
 sources += files('cache.c', 'context.c', 'events.c', 'history.c', 'question.c')
-sources += files('job.c', 'marks.c', 'desk.c', 'jobs.c', 'store.c', 'table.c')

@@ -190,7 +190,7 @@ static void keep_note(Answers *answers, const Entry *entry, Job *job)
     if (kept && g_bytes_get_size(kept) >= g_bytes_get_size(entry->content))
         return;
     g_autofree char *name = note_name(source, job, entry->task, entry->final);
-    jobs_keep_note(answers->jobs, job, name, entry->content);
+    job_files_keep_note(answers->jobs, job, name, entry->content);
 }
 
 GBytes *answers_peek(Answers *answers, const Source *source, Job *job, int task)

@@ -21,7 +21,7 @@ static void fetch(Batch *batch)
         .lane = LANE_FILES,
         .script = custom_check_sh,
         .args = (const char *[]){job_workdir(target->job), plan->check, id ? id : "",
-                                 plan->stage ? plan->stage : "", NULL},
+                                 plan->staging_dir ? plan->staging_dir : "", NULL},
         .timeout_ms = 60 * 1000,
         .max_output = 2 << 20,
         .slow = true,

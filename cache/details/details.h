@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "cache/jobs.h"
+#include "cache/jobs/jobs.h"
 #include "remote/link/link.h"
 
 typedef struct Details Details;

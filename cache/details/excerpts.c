@@ -65,7 +65,7 @@ static void list_logs(GArray *parts, const Job *job, int task)
 
 static bool is_staged(const Job *job, const char *path)
 {
-    return job->plan && job->plan->stage && g_str_has_prefix(path, job->plan->stage);
+    return job->plan && job->plan->staging_dir && g_str_has_prefix(path, job->plan->staging_dir);
 }
 
 static void list_failed_logs(GArray *parts, const Job *job, int task)
@@ -73,7 +73,7 @@ static void list_failed_logs(GArray *parts, const Job *job, int task)
     list_logs(parts, job, task == NO_TASK ? details_failed_task(job) : task);
     /* This small file tells a log that was never written from one that was deleted with its folder. */
     if (parts->len && is_staged(job, g_array_index(parts, Part, 0).path))
-        add_part(parts, NULL, task, g_strconcat(job->plan->stage, "/" STAGE_PRIVATE "/turn.1", NULL));
+        add_part(parts, NULL, task, g_strconcat(job->plan->staging_dir, "/" STAGE_PRIVATE "/turn.1", NULL));
 }
 
 static void list_task_logs(GArray *parts, const Job *job, int whole)
@@ -291,8 +291,8 @@ static bool has_failed(const Job *job, int task)
 {
     if (task == NO_TASK && job->tasks)
         return details_failed_task(job) != NO_TASK;
-    const char *phase = state_phase(job_status(job, task));
-    return job_has_started(job, task) && (g_str_equal(phase, "error") || g_str_equal(phase, "unknown"));
+    Phase phase = job_phase(job, task);
+    return job_has_started(job, task) && (phase == PHASE_ERROR || phase == PHASE_UNKNOWN);
 }
 
 static bool has_own_log(const Job *job, int task)

@@ -44,7 +44,7 @@ int details_failed_task(const Job *job)
     for (g_hash_table_iter_init(&tasks, job->tasks); g_hash_table_iter_next(&tasks, &task, &value);) {
         const Record *record = value;
         if ((first == NO_TASK || GPOINTER_TO_INT(task) < first) && record->state &&
-            g_str_equal(state_phase(record->state), "error"))
+            state_phase(record->state) == PHASE_ERROR)
             first = GPOINTER_TO_INT(task);
     }
     return first;

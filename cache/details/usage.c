@@ -38,7 +38,7 @@ static GPtrArray *started_records(const Target *target)
 
 static bool is_running(const Record *record)
 {
-    return g_strcmp0(record->state, "RUNNING") == 0;
+    return state_of(record->state) == STATE_RUNNING;
 }
 
 /* sacct may still show an earlier attempt, or by now another job with the same id. */

@@ -60,7 +60,7 @@ static void requeue_row(Job *job, Record *row)
     row->restarts++;
     row->started = row->ended = 0;
     row->exit_code = row->signal = -1;
-    record_set(&row->state, "PENDING");
+    record_set_state(row, STATE_PENDING);
     record_set(&row->reason, NULL);
     record_set(&row->nodes, NULL);
     if (job->tasks)

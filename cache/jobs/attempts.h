@@ -1,7 +1,7 @@
 /* The earlier runs of a requeued job or task, and why each ended. */
 #pragma once
 
-#include "cache/job.h"
+#include "cache/jobs/job.h"
 
 /* The entry of the job's `attempts` for that run, made if missing; NULL once there are too many. */
 Attempt *attempts_get(Job *job, int task, int restart);

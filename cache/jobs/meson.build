@@ -1,1 +1,12 @@
-sources += files('attempts.c', 'tasks.c')
+sources += files(
+  'attempts.c',
+  'document.c',
+  'files.c',
+  'job.c',
+  'jobs.c',
+  'marks.c',
+  'persist.c',
+  'plan.c',
+  'table.c',
+  'tasks.c',
+)

@@ -167,16 +167,16 @@ bool tasks_put(Job *job, Record *const *rows, guint count)
     return changed;
 }
 
-static bool assume(Record *row, const char *state)
+static bool assume(Record *row, State state)
 {
     if (state_is_final(row->state))
         return false;
-    record_set(&row->state, state);
+    record_set_state(row, state);
     record_set(&row->reason, NULL);
     return true;
 }
 
-void tasks_assume(Job *job, const Ranges *which, const char *state)
+void tasks_assume(Job *job, const Ranges *which, State state)
 {
     g_autoptr(GPtrArray) parts = g_ptr_array_new();
     GHashTableIter iter;
@@ -206,20 +206,18 @@ void tasks_assume(Job *job, const Ranges *which, const char *state)
 
 typedef struct {
     const Record *leader; /* the lowest task of the first state */
-    size_t rank;
+    Phase phase;
     gint64 started, ended;
     bool all_ended;
 } Summary;
 
 static void summary_add(Summary *summary, const Record *row)
 {
-    size_t rank = 0;
-    state_for_array(row->state, &rank);
-
-    if (!summary->leader || rank < summary->rank ||
-        (rank == summary->rank && (guint)row->task < (guint)summary->leader->task)) {
+    Phase phase = state_phase(row->state);
+    if (!summary->leader || phase < summary->phase ||
+        (phase == summary->phase && (guint)row->task < (guint)summary->leader->task)) {
         summary->leader = row;
-        summary->rank = rank;
+        summary->phase = phase;
     }
     if (row->started && (!summary->started || row->started < summary->started))
         summary->started = row->started;
@@ -246,7 +244,7 @@ void tasks_summarise(Job *job)
     record->raw_id = record->id;
     record->started = summary.started;
     record->ended = summary.all_ended ? summary.ended : 0;
-    record_set(&record->state, state_for_array(record->state, &summary.rank));
+    record_set_state(record, phase_state(summary.phase));
     record_free(job->record);
     job->record = record;
 }

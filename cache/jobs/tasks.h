@@ -3,12 +3,12 @@
  */
 #pragma once
 
-#include "cache/job.h"
+#include "cache/jobs/job.h"
 
 /* Puts rows in place of what was known of their job or tasks. Returns whether anything changed. */
 bool tasks_put(Job *job, Record *const *rows, guint count);
 /* Sets the state of a single job, or of those of `which`, unless it is final. */
-void tasks_assume(Job *job, const Ranges *which, const char *state);
+void tasks_assume(Job *job, const Ranges *which, State state);
 /* Has the row of a task that was changed in place written to the journal. */
 void tasks_note_changed(Job *job, int task);
 /* Makes the job's `record` the summary of its tasks. */

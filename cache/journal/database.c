@@ -425,7 +425,8 @@ static int configure(Database *database, gint64 format)
                                  "PRAGMA secure_delete = FAST");
     if (code == SQLITE_OK)
         code = migrate(database, format);
-    /* A file from format 1 can shrink only once it is rewritten. If that fails, the next mount tries again.
+    /*
+     * A file from format 1 can shrink only once it is rewritten. If that fails, the next mount tries again.
      */
     if (code == SQLITE_OK && format && !shrinks)
         execute(database, "VACUUM; PRAGMA wal_checkpoint(TRUNCATE)");

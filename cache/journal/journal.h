@@ -26,8 +26,10 @@ void journal_write(Journal *journal, const char *slot, const char *sql, const ch
 
 /* Asks for a commit within a moment. */
 void journal_soon(Journal *journal);
-/* Asks for a commit now. The number that it returns stands for all that was queued or will be gathered by
- * then. */
+/*
+ * Asks for a commit now. The number that it returns stands for all that was queued or will be gathered by
+ * then.
+ */
 guint64 journal_commit(Journal *journal);
 /* 0 once the writes of `commit_seq` are on the disk; -ENOSPC or -EIO while their commit fails. */
 int journal_reached(Journal *journal, guint64 commit_seq);

@@ -1,1 +1,1 @@
-sources += files('database.c', 'document.c', 'journal.c')
+sources += files('database.c', 'journal.c')

@@ -48,8 +48,8 @@ char *outbox_bind_after(Cache *cache, const Job *job, GPtrArray *after, bool dra
 static bool is_met(AfterKind kind, const char *status)
 {
     if (kind == AFTER_OK)
-        return g_str_equal(status, "COMPLETED");
-    return kind != AFTER_FAILED || (state_is_final(status) && !g_str_equal(status, "COMPLETED"));
+        return state_of(status) == STATE_COMPLETED;
+    return kind != AFTER_FAILED || (state_is_final(status) && state_of(status) != STATE_COMPLETED);
 }
 
 static void add_term(GString *terms, const char *kind, const char *id)
@@ -176,7 +176,7 @@ static int resolve(OutboxEntry *entry, const After *after, GString *terms, char 
 
     if (!earlier) {
         *error = complain(after, after->job_key ? "which was removed before it was submitted" : unknown_name);
-    } else if (earlier->stage != STAGE_SUBMITTED) {
+    } else if (earlier->life != JOB_SUBMITTED) {
         *error = complain(after, "which did not reach Slurm; mend that first, then save this again");
     } else if (!job_has_ended(earlier, task)) {
         g_autofree char *target = job_id(earlier, earlier->record->shape == SHAPE_ARRAY ? task : NO_TASK);
@@ -209,9 +209,9 @@ int after_resolve(OutboxEntry *entry, GString *terms, char **error)
 
 static bool is_waiting(const Job *job)
 {
-    if (job->stage != STAGE_SUBMITTED)
+    if (job->life != JOB_SUBMITTED)
         return job_is_submitting(job);
-    return g_str_equal(state_phase(job_status(job, NO_TASK)), "pending");
+    return job_phase(job, NO_TASK) == PHASE_PENDING;
 }
 
 void after_inherit(Cache *cache, Job *job)

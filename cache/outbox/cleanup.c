@@ -18,7 +18,7 @@ static void secrets_removed(const LinkReply *reply, void *data)
 
 void cleanup_remove_secrets(OutboxEntry *entry)
 {
-    g_autofree char *path = g_build_filename(entry->job->plan->stage, STAGE_SECRETS, NULL);
+    g_autofree char *path = g_build_filename(entry->job->plan->staging_dir, STAGE_SECRETS, NULL);
     LinkRequest request = {
         .lane = LANE_FILES,
         .script = "rm -f -- \"$1\"",
@@ -44,7 +44,7 @@ void cleanup_report_import(OutboxEntry *entry)
     LinkRequest request = {
         .lane = LANE_FILES,
         .script = import_failure_sh,
-        .args = (const char *[]){entry->job->plan->stage, entry->job->plan->image, NULL},
+        .args = (const char *[]){entry->job->plan->staging_dir, entry->job->plan->image, NULL},
     };
     link_request(entry->cache->link, &request, import_reported, entry_begin(entry, ENTRY_REQUESTING));
 }

@@ -24,7 +24,7 @@ typedef struct {
     Action action;
     bool removal;
     char *what, *who;
-    Ticket *ticket;
+    Outcome *outcome;
 } Act;
 
 static void assume_done(Cache *cache, Job *job, int task, Action action)
@@ -45,8 +45,7 @@ static void leave_jobs(Cache *cache, Job *job, const char *who)
 /* What Slurm leaves unsaid, and surprises people. */
 static const char *remark(const Act *act, const SlurmReply *reply)
 {
-    if (act->action == ACTION_HOLD && !reply->error &&
-        g_str_equal(job_status(act->job, act->task), "RUNNING"))
+    if (act->action == ACTION_HOLD && !reply->error && job_state(act->job, act->task) == STATE_RUNNING)
         return "; what runs keeps running, since a hold only prevents a start";
     if (reply->error == -EPERM && strstr(act->what, " TimeLimit") &&
         strstr(reply->message, "permission denied"))
@@ -78,7 +77,8 @@ static void acted(const SlurmReply *reply, void *data)
         if (job->tasks)
             tracking_distrust(job);
     }
-    ticket_close(cache, act->ticket, !reply->error || reply->error == -EPERM ? reply->error : -EHOSTUNREACH);
+    outcome_close(cache, act->outcome,
+                  !reply->error || reply->error == -EPERM ? reply->error : -EHOSTUNREACH);
     job_unref(job);
     g_free(act->what);
     g_free(act->who);
@@ -99,21 +99,21 @@ static bool holds_its_id(Cache *cache, Job *job)
     return jobs_by_id(cache->jobs, job->record->id) == job && !tracking_facts(job)->displaced;
 }
 
-static int start(Act act, const char *argument, Asker asker)
+static int start(Act act, const char *argument, Requester requester)
 {
     Cache *cache = act.cache;
     g_autofree char *id = job_id(act.job, act.task);
 
     if (!holds_its_id(cache, act.job)) {
-        events_add(cache, act.job, asker.who, "%s was refused: its id now belongs to another job",
+        events_add(cache, act.job, requester.who, "%s was refused: its id now belongs to another job",
                    action_names[act.action]);
         return -EPERM;
     }
     act.job = job_ref(act.job);
     act.what = g_strdup_printf("%s %s%s%s", action_names[act.action], id, argument ? " " : "",
                                argument ? argument : "");
-    act.who = g_strdup(asker.who);
-    act.ticket = ticket_issue(asker);
+    act.who = g_strdup(requester.who);
+    act.outcome = outcome_issue(requester);
     Action action = act.action == ACTION_CANCEL && act.job->foreign ? ACTION_CANCEL_UNLESS_CRON : act.action;
     slurm_act(cache->link, action, id, argument, acted, g_memdup2(&act, sizeof act));
     return NOT_YET;
@@ -135,78 +135,78 @@ static int await_answer(Cache *cache, Job *job, gint64 since)
     return expected && !cache_has_reached(cache, since + answer_patience) ? NOT_YET : 0;
 }
 
-int control_act(Cache *cache, Job *job, int task, Action action, const char *argument, Asker asker)
+int control_act(Cache *cache, Job *job, int task, Action action, const char *argument, Requester requester)
 {
-    if (*asker.ticket)
-        return ticket_result(cache, *asker.ticket);
-    int error = await_answer(cache, job, asker.since);
+    if (*requester.outcome)
+        return outcome_result(cache, *requester.outcome);
+    int error = await_answer(cache, job, requester.since);
     if (error)
         return error;
-    if (job->stage != STAGE_SUBMITTED) {
-        events_add(cache, job, asker.who, "%s was refused: Slurm does not have the job, which is %s%s",
+    if (job->life != JOB_SUBMITTED) {
+        events_add(cache, job, requester.who, "%s was refused: Slurm does not have the job, which is %s%s",
                    action_names[action], job_status(job, NO_TASK),
                    job_is_submitting(job) ? "; removing its directory withdraws it" : "");
         return -EPERM;
     }
-    if ((error = check_identity(cache, job, asker.since)))
+    if ((error = check_identity(cache, job, requester.since)))
         return error;
     if (action == ACTION_CANCEL && job_has_ended(job, task))
         return 0;
     /* Nothing keeps an ended job's state fresh, and only squeue tells whether its id has passed on. */
-    if (job_has_ended(job, NO_TASK) && (error = poller_need_all(cache, asker.since)))
+    if (job_has_ended(job, NO_TASK) && (error = poller_need_all(cache, requester.since)))
         return error;
-    return start((Act){.cache = cache, .job = job, .task = task, .action = action}, argument, asker);
+    return start((Act){.cache = cache, .job = job, .task = task, .action = action}, argument, requester);
 }
 
-int control_remove_task(Cache *cache, Job *job, int task, Asker asker)
+int control_remove_task(Cache *cache, Job *job, int task, Requester requester)
 {
-    if (!*asker.ticket && job->protected)
-        return refuse_protected(cache, job, asker.who);
-    return control_act(cache, job, task, ACTION_CANCEL, NULL, asker);
+    if (!*requester.outcome && job->protected)
+        return refuse_protected(cache, job, requester.who);
+    return control_act(cache, job, task, ACTION_CANCEL, NULL, requester);
 }
 
 /* Removes the directory at once, and leaves it to the outbox to see that nothing of it runs. */
-static int withdraw(Cache *cache, Job *job, Asker asker)
+static int withdraw(Cache *cache, Job *job, Requester requester)
 {
     g_autoptr(GPtrArray) all = g_ptr_array_new_with_free_func((GDestroyNotify)job_unref);
     bool was_draft = job_is_draft(job);
 
     if (job_is_submitting(job))
-        events_add(cache, job, asker.who,
+        events_add(cache, job, requester.who,
                    submission_may_have_left(job) ? "withdrawn; if Slurm has it, it will be cancelled"
                                                  : "withdrawn");
     for (guint i = 0; i <= job->pieces->len; i++)
         g_ptr_array_add(all, job_ref(i ? job->pieces->pdata[i - 1] : job));
-    leave_jobs(cache, job, asker.who);
+    leave_jobs(cache, job, requester.who);
     for (guint i = 0; i < all->len; i++)
         submission_withdraw(cache, all->pdata[i]);
     if (was_draft)
         return 0;
     /* Until the journal knows, a crash would bring the job back and send it. */
-    ticket_close_durably(cache, ticket_issue(asker));
+    outcome_close_durably(cache, outcome_issue(requester));
     return NOT_YET;
 }
 
-int control_remove(Cache *cache, Job *job, Asker asker)
+int control_remove(Cache *cache, Job *job, Requester requester)
 {
-    if (*asker.ticket)
-        return ticket_result(cache, *asker.ticket);
+    if (*requester.outcome)
+        return outcome_result(cache, *requester.outcome);
     if (job->protected)
-        return refuse_protected(cache, job, asker.who);
-    int error = await_answer(cache, job, asker.since);
+        return refuse_protected(cache, job, requester.who);
+    int error = await_answer(cache, job, requester.since);
     if (error)
         return error;
-    if (job->stage != STAGE_SUBMITTED || job->pieces->len)
-        return withdraw(cache, job, asker);
-    if ((error = check_identity(cache, job, asker.since)))
+    if (job->life != JOB_SUBMITTED || job->pieces->len)
+        return withdraw(cache, job, requester);
+    if ((error = check_identity(cache, job, requester.since)))
         return error;
 
-    bool already_cancelled = g_str_equal(job_status(job, NO_TASK), "CANCELLED") && !job->tasks;
+    bool already_cancelled = job_state(job, NO_TASK) == STATE_CANCELLED && !job->tasks;
     if (!job_has_ended(job, NO_TASK) && !already_cancelled && holds_its_id(cache, job))
         return start(
             (Act){.cache = cache, .job = job, .task = NO_TASK, .action = ACTION_CANCEL, .removal = true},
-            NULL, asker);
-    leave_jobs(cache, job, asker.who);
+            NULL, requester);
+    leave_jobs(cache, job, requester.who);
     return 0;
 }
 

@@ -5,10 +5,10 @@
 #include "cache/outbox/queue.h"
 #include "remote/slurm/slurm.h"
 
-int control_act(Cache *cache, Job *job, int task, Action action, const char *argument, Asker asker);
+int control_act(Cache *cache, Job *job, int task, Action action, const char *argument, Requester requester);
 /* Cancels the job if it is live, and takes it out of jobs/. */
-int control_remove(Cache *cache, Job *job, Asker asker);
-int control_remove_task(Cache *cache, Job *job, int task, Asker asker);
+int control_remove(Cache *cache, Job *job, Requester requester);
+int control_remove_task(Cache *cache, Job *job, int task, Requester requester);
 
 void control_protect(Cache *cache, Job *job, bool protect, const char *who);
 void control_rename_draft(Cache *cache, Job *job, const char *dir);

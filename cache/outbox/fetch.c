@@ -9,23 +9,24 @@ enum {
     JUST_ENDED_SECONDS = 600,
 };
 
-/* A user waits for its `ticket`, or the outbox for its `entry`. With neither, it is a fetch's second look. */
+/* A user waits for its `outcome`, or the outbox for its `entry`. With neither, it is a fetch's second look.
+ */
 typedef struct {
     Cache *cache;
     Job *job;
     char *what, *who;
-    Ticket *ticket;
+    Outcome *outcome;
     OutboxEntry *entry;
 } Report;
 
-static Report *report_new(Cache *cache, Job *job, char *what, const Asker *asker)
+static Report *report_new(Cache *cache, Job *job, char *what, const Requester *requester)
 {
     Report *report = g_new0(Report, 1);
     report->cache = cache;
     report->job = job ? job_ref(job) : NULL;
     report->what = what;
-    report->who = asker ? g_strdup(asker->who) : NULL;
-    report->ticket = asker ? ticket_issue(*asker) : NULL;
+    report->who = requester ? g_strdup(requester->who) : NULL;
+    report->outcome = requester ? outcome_issue(*requester) : NULL;
     return report;
 }
 
@@ -37,7 +38,7 @@ static void report_free(Report *report)
     g_free(report);
 }
 
-static void fetch(Cache *cache, Job *job, const char *to, const Asker *asker, OutboxEntry *entry);
+static void fetch(Cache *cache, Job *job, const char *to, const Requester *requester, OutboxEntry *entry);
 
 static void report_end(int error, const char *message, void *data)
 {
@@ -45,7 +46,7 @@ static void report_end(int error, const char *message, void *data)
     Job *job = report->job;
     g_autofree char *outcome = g_strdup_printf("%s%s: %s", report->what, error ? " failed" : "", message);
 
-    if (!job || g_strcmp0(job->transfer, outcome) != 0 || report->ticket)
+    if (!job || g_strcmp0(job->transfer, outcome) != 0 || report->outcome)
         events_add(report->cache, job, report->who, "%s", outcome);
     if (job) {
         text_set(&job->transfer, outcome);
@@ -56,8 +57,8 @@ static void report_end(int error, const char *message, void *data)
         if (!error && !(job->owed & OWED_FETCH) && clock_epoch() - job->record->ended < JUST_ENDED_SECONDS)
             fetch(report->cache, job, NULL, NULL, NULL);
     }
-    if (report->ticket)
-        ticket_close(report->cache, report->ticket, error);
+    if (report->outcome)
+        outcome_close(report->cache, report->outcome, error);
     report_free(report);
 }
 
@@ -103,15 +104,15 @@ static char *destination(const Job *job)
 }
 
 /* `to` is NULL for the spec's own folder. */
-static void fetch(Cache *cache, Job *job, const char *to, const Asker *asker, OutboxEntry *entry)
+static void fetch(Cache *cache, Job *job, const char *to, const Requester *requester, OutboxEntry *entry)
 {
-    bool second_look = !asker && !entry;
+    bool second_look = !requester && !entry;
     static const char *const nothing[] = {NULL};
     g_autofree char *planned = destination(job);
     to = to ? to : planned;
     g_autoptr(GPtrArray) logs = g_ptr_array_new_with_free_func(g_free);
-    g_autofree char *out = job->plan ? g_build_filename(job->plan->stage, STAGE_OUT, NULL) : NULL;
-    Report *report = report_new(cache, job, g_strconcat("fetch to ", to, NULL), asker);
+    g_autofree char *out = job->plan ? g_build_filename(job->plan->staging_dir, STAGE_OUT, NULL) : NULL;
+    Report *report = report_new(cache, job, g_strconcat("fetch to ", to, NULL), requester);
 
     if (job->record->shape != SHAPE_ARRAY)
         add_logs(logs, job, NO_TASK);
@@ -135,34 +136,35 @@ static void fetch(Cache *cache, Job *job, const char *to, const Asker *asker, Ou
     projects_fetch(cache->outbox->projects, &order, watch);
 }
 
-int chores_fetch(Cache *cache, Job *job, const char *to, Asker asker)
+int outbox_fetch(Cache *cache, Job *job, const char *to, Requester requester)
 {
-    if (*asker.ticket)
-        return ticket_result(cache, *asker.ticket);
+    if (*requester.outcome)
+        return outcome_result(cache, *requester.outcome);
     if (!job->record || (!to && !(job->plan && job->plan->fetch_to))) {
-        events_add(cache, job, asker.who, "fetch was refused: %s",
+        events_add(cache, job, requester.who, "fetch was refused: %s",
                    job->record ? "the spec names no folder for it; write `fetch DIR`"
                                : "the job has not run");
         return -EPERM;
     }
-    fetch(cache, job, to, &asker, NULL);
+    fetch(cache, job, to, &requester, NULL);
     return NOT_YET;
 }
 
-int chores_sync(Cache *cache, const SyncOrder *order, Asker asker)
+int outbox_sync(Cache *cache, const SyncOrder *order, Requester requester)
 {
-    if (*asker.ticket)
-        return ticket_result(cache, *asker.ticket);
-    Report *report = report_new(cache, NULL, g_strconcat("sync of ", order->from, NULL), &asker);
+    if (*requester.outcome)
+        return outcome_result(cache, *requester.outcome);
+    Report *report = report_new(cache, NULL, g_strconcat("sync of ", order->from, NULL), &requester);
     projects_sync(cache->outbox->projects, order, (TransferWatch){.done = transferred, .data = report});
     return NOT_YET;
 }
 
-int chores_registry_login(Cache *cache, const char *host, const char *user, const char *password, Asker asker)
+int outbox_registry_login(Cache *cache, const char *host, const char *user, const char *password,
+                          Requester requester)
 {
-    if (*asker.ticket)
-        return ticket_result(cache, *asker.ticket);
-    Report *report = report_new(cache, NULL, g_strconcat("registry-login to ", host, NULL), &asker);
+    if (*requester.outcome)
+        return outcome_result(cache, *requester.outcome);
+    Report *report = report_new(cache, NULL, g_strconcat("registry-login to ", host, NULL), &requester);
     registry_login(cache->link, host, user, password, report_end, report);
     return NOT_YET;
 }

@@ -5,10 +5,10 @@
 #include "cache/outbox/queue.h"
 
 /* These are as outcome.h says. `to` is absolute, or NULL for the spec's. */
-int chores_fetch(Cache *cache, Job *job, const char *to, Asker asker);
-int chores_sync(Cache *cache, const SyncOrder *order, Asker asker);
-int chores_registry_login(Cache *cache, const char *host, const char *user, const char *password,
-                          Asker asker);
+int outbox_fetch(Cache *cache, Job *job, const char *to, Requester requester);
+int outbox_sync(Cache *cache, const SyncOrder *order, Requester requester);
+int outbox_registry_login(Cache *cache, const char *host, const char *user, const char *password,
+                          Requester requester);
 
 /* For the outbox: the fetch that the spec of an ended job asked for. */
 void fetch_as_planned(OutboxEntry *entry);

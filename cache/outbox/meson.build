@@ -5,7 +5,6 @@ sources += files(
   'fetch.c',
   'outbox.c',
   'outcome.c',
-  'plan.c',
   'queue.c',
   'send.c',
   'submission.c',

@@ -1,37 +1,37 @@
 #include "cache/outbox/outcome.h"
 
-struct Ticket {
+struct Outcome {
     int result;
     guint64 commit_seq;
 };
 
-Ticket *ticket_issue(Asker asker)
+Outcome *outcome_issue(Requester requester)
 {
-    Ticket *ticket = g_rc_box_new(Ticket);
-    *ticket = (Ticket){NOT_YET};
-    return *asker.ticket = g_rc_box_acquire(ticket);
+    Outcome *outcome = g_rc_box_new(Outcome);
+    *outcome = (Outcome){NOT_YET};
+    return *requester.outcome = g_rc_box_acquire(outcome);
 }
 
-int ticket_result(Cache *cache, const Ticket *ticket)
+int outcome_result(Cache *cache, const Outcome *outcome)
 {
-    return ticket->result ? ticket->result : journal_reached(cache->journal, ticket->commit_seq);
+    return outcome->result ? outcome->result : journal_reached(cache->journal, outcome->commit_seq);
 }
 
-void ticket_close(Cache *cache, Ticket *ticket, int result)
+void outcome_close(Cache *cache, Outcome *outcome, int result)
 {
-    ticket->result = result;
-    ticket_release(ticket);
+    outcome->result = result;
+    outcome_release(outcome);
     cache_news(cache);
 }
 
-void ticket_close_durably(Cache *cache, Ticket *ticket)
+void outcome_close_durably(Cache *cache, Outcome *outcome)
 {
-    ticket->commit_seq = journal_commit(cache->journal);
-    ticket_close(cache, ticket, 0);
+    outcome->commit_seq = journal_commit(cache->journal);
+    outcome_close(cache, outcome, 0);
 }
 
-void ticket_release(Ticket *ticket)
+void outcome_release(Outcome *outcome)
 {
-    if (ticket)
-        g_rc_box_release(ticket);
+    if (outcome)
+        g_rc_box_release(outcome);
 }

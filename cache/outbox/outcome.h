@@ -3,27 +3,27 @@
 
 #include "cache/context.h"
 
-typedef struct Ticket Ticket;
+typedef struct Outcome Outcome;
 
 /*
- * A call that takes one of these acts once however often it is made: it notes what it has begun in `*ticket`,
- * which starts as NULL and is released with ticket_release(). A refusal is -EPERM, and `events` has its
- * cause.
+ * A call that takes one of these acts once however often it is made: it notes what it has begun in
+ * `*outcome`, which starts as NULL and is released with outcome_release(). A refusal is -EPERM, and `events`
+ * has its cause.
  */
 typedef struct {
     const char *who; /* the process that asked, for `events`; or NULL */
     gint64 since;    /* see cache/ready.h */
-    Ticket **ticket;
-} Asker;
+    Outcome **outcome;
+} Requester;
 
-void ticket_release(Ticket *ticket);
+void outcome_release(Outcome *outcome);
 
 /* The rest is for the outbox. */
 
-/* An open one, with a second reference in the asker. */
-Ticket *ticket_issue(Asker asker);
-int ticket_result(Cache *cache, const Ticket *ticket);
+/* An open one, with a second reference in the requester. */
+Outcome *outcome_issue(Requester requester);
+int outcome_result(Cache *cache, const Outcome *outcome);
 /* Releases it. */
-void ticket_close(Cache *cache, Ticket *ticket, int result);
+void outcome_close(Cache *cache, Outcome *outcome, int result);
 /* The same, with a result that comes once all changes so far are on the disk, or cannot be put there. */
-void ticket_close_durably(Cache *cache, Ticket *ticket);
+void outcome_close_durably(Cache *cache, Outcome *outcome);

@@ -1,7 +1,7 @@
 #include "cache/outbox/send.h"
 
-#include "cache/desk.h"
 #include "cache/events.h"
+#include "cache/jobs/files.h"
 #include "cache/outbox/after.h"
 #include "cache/outbox/submission.h"
 
@@ -123,7 +123,7 @@ static void add_file(GPtrArray *files, const char *path, guint32 mode, const cha
 static GPtrArray *gather_files(const Job *job, char **error)
 {
     const Plan *plan = job->plan;
-    g_autoptr(GPtrArray) files = desk_collect(job);
+    g_autoptr(GPtrArray) files = job_files_collect(job);
     g_autoptr(GString) secrets = g_string_new(NULL);
 
     for (GStrv name = plan->secrets; *name && !plan->dry_run; name++) {
@@ -168,7 +168,7 @@ static void send_to_sbatch(OutboxEntry *entry)
     g_autofree char *error = NULL;
 
     if ((!plan->dry_run && after_resolve(entry, dependency, &error) == NOT_YET) ||
-        !is_loaded(entry, jobs_load(cache->jobs, job)))
+        !is_loaded(entry, job_files_load(cache->jobs, job)))
         return;
     if (plan->dependency)
         g_string_append_printf(dependency, "%s%s", dependency->len ? "," : "", plan->dependency);
@@ -179,7 +179,7 @@ static void send_to_sbatch(OutboxEntry *entry)
     }
 
     SubmitOrder order = {
-        .stage = plan->stage,
+        .stage = plan->staging_dir,
         .files = files,
         .prepare = plan->prepare,
         .directory = plan->dry_run && plan->sync ? NULL : plan->workdir,
@@ -199,7 +199,7 @@ static void send_to_sbatch(OutboxEntry *entry)
 static void send_withdrawal(OutboxEntry *entry)
 {
     SubmitOrder order = {
-        .stage = entry->job->plan->stage,
+        .stage = entry->job->plan->staging_dir,
         .first_sent = entry->job->created,
         .await_queue = entry_await_squeue,
     };
@@ -250,7 +250,7 @@ void send_step(OutboxEntry *entry)
     if (error && error != NOT_YET && job_is_submitting(job))
         note_obstacle(cache, job, journal_error(cache->journal));
     /* A rejection gives the files back to the draft, and needs their names for that. */
-    if (error || !is_loaded(entry, desk_load_names(cache->jobs, job)))
+    if (error || !is_loaded(entry, job_files_load_names(cache->jobs, job)))
         return;
     if (state == SUBMISSION_SNAPSHOTTING)
         projects_sync(

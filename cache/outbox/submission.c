@@ -28,8 +28,8 @@
  */
 #include "cache/outbox/submission.h"
 
-#include "cache/desk.h"
 #include "cache/events.h"
+#include "cache/jobs/files.h"
 #include "cache/jobs/tasks.h"
 #include "cache/outbox/queue.h"
 #include "cache/poller/tracking.h"
@@ -47,25 +47,24 @@ typedef struct Submission {
 #define TO_AN_END (TO(IDLE) | TO(REJECTED) | TO(ACCEPTED))
 
 static const struct {
-    JobStage life;
+    JobLife life;
     const char *stored; /* the flag that stands for it in the job's document */
     unsigned next;
 } states[] = {
-    [SUBMISSION_IDLE] = {STAGE_DRAFT, NULL, TO(IDLE) | TO(DRY_RUN) | TO(RECORDING) | TO(REJECTED)},
-    [SUBMISSION_DRY_RUN] = {STAGE_DRAFT, NULL, TO(IDLE) | TO(REJECTED)},
-    [SUBMISSION_REJECTED] = {STAGE_REJECTED, NULL, TO(IDLE)},
-    [SUBMISSION_RECORDING] = {STAGE_RECORDING, NULL, TO_AN_END | TO(QUEUED) | TO(OFFLINE) | TO(SNAPSHOTTING)},
-    [SUBMISSION_OFFLINE] = {STAGE_SUBMITTING, "unsent", TO_AN_END | TO(QUEUED)},
-    [SUBMISSION_SNAPSHOTTING] = {STAGE_SUBMITTING, "needs_sync", TO_AN_END | TO(SYNCING) | TO(QUEUED)},
-    [SUBMISSION_SYNCING] = {STAGE_SUBMITTING, "needs_sync", TO_AN_END | TO(QUEUED)},
-    [SUBMISSION_QUEUED] = {STAGE_SUBMITTING, NULL, TO_AN_END | TO(SENDING)},
-    [SUBMISSION_SENDING] = {STAGE_SUBMITTING, NULL,
+    [SUBMISSION_IDLE] = {JOB_DRAFT, NULL, TO(IDLE) | TO(DRY_RUN) | TO(RECORDING) | TO(REJECTED)},
+    [SUBMISSION_DRY_RUN] = {JOB_DRAFT, NULL, TO(IDLE) | TO(REJECTED)},
+    [SUBMISSION_REJECTED] = {JOB_REJECTED, NULL, TO(IDLE)},
+    [SUBMISSION_RECORDING] = {JOB_RECORDING, NULL, TO_AN_END | TO(QUEUED) | TO(OFFLINE) | TO(SNAPSHOTTING)},
+    [SUBMISSION_OFFLINE] = {JOB_SUBMITTING, "unsent", TO_AN_END | TO(QUEUED)},
+    [SUBMISSION_SNAPSHOTTING] = {JOB_SUBMITTING, "needs_sync", TO_AN_END | TO(SYNCING) | TO(QUEUED)},
+    [SUBMISSION_SYNCING] = {JOB_SUBMITTING, "needs_sync", TO_AN_END | TO(QUEUED)},
+    [SUBMISSION_QUEUED] = {JOB_SUBMITTING, NULL, TO_AN_END | TO(SENDING)},
+    [SUBMISSION_SENDING] = {JOB_SUBMITTING, NULL,
                             TO(REJECTED) | TO(ACCEPTED) | TO(QUEUED) | TO(REPEATING) | TO(WITHDRAWING)},
-    [SUBMISSION_REPEATING] = {STAGE_SUBMITTING, NULL,
-                              TO(REJECTED) | TO(ACCEPTED) | TO(LOST) | TO(WITHDRAWING)},
-    [SUBMISSION_WITHDRAWING] = {STAGE_SUBMITTING, "withdrawing", TO_AN_END | TO(LOST) | TO(WITHDRAWING)},
-    [SUBMISSION_ACCEPTED] = {STAGE_SUBMITTED},
-    [SUBMISSION_LOST] = {STAGE_LOST, NULL, TO(ACCEPTED)},
+    [SUBMISSION_REPEATING] = {JOB_SUBMITTING, NULL, TO(REJECTED) | TO(ACCEPTED) | TO(LOST) | TO(WITHDRAWING)},
+    [SUBMISSION_WITHDRAWING] = {JOB_SUBMITTING, "withdrawing", TO_AN_END | TO(LOST) | TO(WITHDRAWING)},
+    [SUBMISSION_ACCEPTED] = {JOB_SUBMITTED},
+    [SUBMISSION_LOST] = {JOB_LOST, NULL, TO(ACCEPTED)},
 };
 
 SubmissionState submission_state(const Job *job)
@@ -94,12 +93,12 @@ void submission_enter(Cache *cache, Job *job, SubmissionState next)
 {
     Submission *submission = job->submission ? job->submission : submission_new(job);
     /* The steps on the way to sbatch change nothing that is stored or shown, so they cost no write. */
-    bool unseen = job->stage == STAGE_SUBMITTING && states[next].life == STAGE_SUBMITTING &&
+    bool unseen = job->life == JOB_SUBMITTING && states[next].life == JOB_SUBMITTING &&
                   g_strcmp0(states[submission->state].stored, states[next].stored) == 0;
 
     INVARIANT(states[submission->state].next & 1U << next);
     submission->state = next;
-    job->stage = states[next].life;
+    job->life = states[next].life;
     INVARIANT((next == SUBMISSION_ACCEPTED) == (job->record != NULL));
     INVARIANT(job_is_draft(job) ? !job->owed : job->plan != NULL);
     INVARIANT(next != SUBMISSION_REJECTED || job->error);
@@ -126,10 +125,10 @@ static bool was_stored(const json_t *document, SubmissionState state)
 
 void submission_load(Job *job, const json_t *document)
 {
-    SubmissionState state = job->stage == STAGE_LOST ? SUBMISSION_LOST : SUBMISSION_REJECTED;
-    if (job->stage == STAGE_DRAFT || job->stage == STAGE_SUBMITTED)
+    SubmissionState state = job->life == JOB_LOST ? SUBMISSION_LOST : SUBMISSION_REJECTED;
+    if (job->life == JOB_DRAFT || job->life == JOB_SUBMITTED)
         return;
-    if (job->stage == STAGE_SUBMITTING)
+    if (job->life == JOB_SUBMITTING)
         state = was_stored(document, SUBMISSION_OFFLINE) ? SUBMISSION_OFFLINE : SUBMISSION_REPEATING;
     if (state == SUBMISSION_REPEATING && was_stored(document, SUBMISSION_SYNCING))
         text_set(&job->error,
@@ -147,7 +146,7 @@ static void reject(Cache *cache, Job *job, const char *error, const char *who)
     text_set(&job->notice, NULL);
     text_set(&job->transfer, NULL);
     queue_forgive(job, ~0U);
-    desk_thaw(cache->jobs, job);
+    job_files_thaw(cache->jobs, job);
     submission_enter(cache, job, SUBMISSION_REJECTED);
 }
 
@@ -197,7 +196,7 @@ void outbox_submit(Cache *cache, Job *job, Plan *plan, GPtrArray *files, const c
             who);
     } else {
         events_add(cache, job, who, "submit");
-        desk_freeze(cache->jobs, job, files);
+        job_files_freeze(cache->jobs, job, files);
         job->protected |= plan->protect;
         job->created = clock_epoch();
         job->submission->recorded_as = plan->sync ? SUBMISSION_SNAPSHOTTING
@@ -247,7 +246,7 @@ void submission_withdraw(Cache *cache, Job *job)
     }
     queue_owe(cache, job, OWED_CANCEL);
     queue_add(cache, job)->retry_at = 0;
-    if (job->stage == STAGE_SUBMITTING)
+    if (job->life == JOB_SUBMITTING)
         submission_enter(cache, job, SUBMISSION_WITHDRAWING);
 }
 
@@ -270,7 +269,7 @@ static Record *expected_record(const Plan *plan, guint32 id)
     record->id = record->raw_id = id;
     record->batch = true;
     record->submitted = clock_epoch();
-    record_set(&record->state, "PENDING");
+    record_set_state(record, STATE_PENDING);
     record_set(&record->reason, plan->hold ? "JobHeldUser" : NULL);
     record_set(&record->name, plan->name);
     record_set(&record->workdir, plan->workdir);

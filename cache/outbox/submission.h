@@ -33,7 +33,8 @@ void submission_load(Job *job, const json_t *document);
 
 /*
  * A save in the directory of a job that is not live, with its files loaded. If the job has run, it goes to
- * history/ and a new job takes the directory. The first takes `plan`; `files` is from desk_collect(). A further piece of a directory is submitted in the same way, on the draft from jobs_new_piece().
+ * history/ and a new job takes the directory. The first takes `plan`; `files` is from job_files_collect(). A
+ * further piece of a directory is submitted in the same way, on the draft from jobs_new_piece().
  */
 void outbox_submit(Cache *cache, Job *job, Plan *plan, GPtrArray *files, const char *who);
 void outbox_reject(Cache *cache, Job *job, const char *error, const char *who);
@@ -55,4 +56,3 @@ void submission_not_found(Cache *cache, Job *job, const char *message);
  * Slurm has it under `id`. `answered_at` is the clock_now() of the cluster's answer, or 0 if a row showed it.
  */
 void submission_accept(Cache *cache, Job *job, guint32 id, gint64 answered_at);
-#define outbox_is_recording(job) ((job)->stage == STAGE_RECORDING)

@@ -109,8 +109,7 @@ static void note_attempt(Cache *cache, Job *job, const Mark *mark)
 static bool is_behind(const Watched *watched)
 {
     const Job *job = watched->job;
-    return watched->awaits_end ? !job_has_ended(job, NO_TASK)
-                               : g_str_equal(state_phase(job_status(job, NO_TASK)), "pending");
+    return watched->awaits_end ? !job_has_ended(job, NO_TASK) : job_phase(job, NO_TASK) == PHASE_PENDING;
 }
 
 /* Only the start and the end of a whole array are worth an early poll, or its tasks would set the pace. */
@@ -174,7 +173,7 @@ static bool step(Cache *cache, Watched *watched)
     bool follow = watched->waiters && job->record && job->plan && job->plan->marks && job_is_live(job);
 
     if (!watched->log && (follow || watched->wanted_at)) {
-        g_autofree char *path = g_build_filename(job->plan->stage, STAGE_MARKS, NULL);
+        g_autofree char *path = g_build_filename(job->plan->staging_dir, STAGE_MARKS, NULL);
         watched->log = logs_get(cache->logs, path, "marks");
         g_hash_table_insert(cache->marks_watch->by_log, watched->log, watched);
     }

@@ -1,11 +1,11 @@
 /*
- * Reads the marks of jobs (cache/marks.h): once when asked, and as they grow while somebody waits for the
- * job. They tell why it was requeued, and they show its start and its end before the next squeue would.
+ * Reads the marks of jobs (cache/jobs/marks.h): once when asked, and as they grow while somebody waits for
+ * the job. They tell why it was requeued, and they show its start and its end before the next squeue would.
  */
 #pragma once
 
 #include "cache/context.h"
-#include "cache/marks.h"
+#include "cache/jobs/marks.h"
 
 struct MarksWatch *marks_watch_new(void);
 void marks_watch_free(struct MarksWatch *all);

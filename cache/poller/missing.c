@@ -34,7 +34,7 @@ static void take_mark(Job *job, const Mark *mark, GHashTable *rows)
         row->exit_code = (int)g_ascii_strtoll(mark->detail, NULL, 10);
         row->signal = 0;
         row->ended = mark->time;
-        record_set(&row->state, row->exit_code ? "FAILED" : "COMPLETED");
+        record_set_state(row, row->exit_code ? STATE_FAILED : STATE_COMPLETED);
     }
 }
 

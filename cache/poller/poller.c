@@ -227,12 +227,12 @@ static void count_waiter(Cache *cache, Job *job, int change)
     poll_if_due(cache);
 }
 
-void watch_begin(Cache *cache, Job *job)
+void poller_add_waiter(Cache *cache, Job *job)
 {
     count_waiter(cache, job, 1);
 }
 
-void watch_end(Cache *cache, Job *job)
+void poller_remove_waiter(Cache *cache, Job *job)
 {
     count_waiter(cache, job, -1);
 }

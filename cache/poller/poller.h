@@ -22,8 +22,8 @@ int poller_refresh(Cache *cache, gint64 since);
 void poller_note_listing(Cache *cache);
 
 /* Somebody waits for news of `job`, or with NULL of any job, until the matching call. */
-void watch_begin(Cache *cache, Job *job);
-void watch_end(Cache *cache, Job *job);
+void poller_add_waiter(Cache *cache, Job *job);
+void poller_remove_waiter(Cache *cache, Job *job);
 
 typedef struct {
     gint64 as_of;      /* when squeue last answered, in seconds since 1970; 0 for never */

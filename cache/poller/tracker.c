@@ -44,7 +44,7 @@ static bool resembles_plan(const Job *job, const Record *row)
  */
 static bool is_our_script(const Job *job, const Record *row, const char *origin)
 {
-    if (strstr(origin, strrchr(job->plan->stage, '/')))
+    if (strstr(origin, strrchr(job->plan->staging_dir, '/')))
         return true;
     if (job->record->command)
         return strstr(origin, job->record->command);
@@ -90,8 +90,8 @@ bool tracker_has_expired(Cache *cache, const Job *job)
 /* Slurm reports these a moment before it requeues the job. */
 static bool may_be_requeued(const char *state)
 {
-    return g_str_equal(state, "NODE_FAIL") || g_str_equal(state, "PREEMPTED") ||
-           g_str_equal(state, "BOOT_FAIL");
+    return state_of(state) == STATE_NODE_FAIL || state_of(state) == STATE_PREEMPTED ||
+           state_of(state) == STATE_BOOT_FAIL;
 }
 
 /* Brings `row` into line with what is known, and notes in `sighting` what is special about it. */
@@ -105,8 +105,8 @@ static void reconcile(Job *job, Record *row, bool is_new, Sighting *sighting)
     if (!row->group)
         sighting->requeued |= attempts_note_restarts(job, is_new ? NULL : old, row);
 
-    if (old && g_str_equal(row->state, "COMPLETING") && g_str_equal(old->state, "CANCELLED")) {
-        record_set(&row->state, "CANCELLED");
+    if (old && state_of(row->state) == STATE_COMPLETING && state_of(old->state) == STATE_CANCELLED) {
+        record_set_state(row, STATE_CANCELLED);
         row->ended = 0;
         sighting->revocable = true;
     }
@@ -127,7 +127,7 @@ static bool is_news_from_sacct(const Job *job, const Record *row)
                (job_itself_has_ended(job) && !state_is_final(job->record->state));
     int task = row->group ? ranges_next(row->group, -1) : row->task;
     return !ranges_has(job->all_tasks, task) || ranges_has(tracking_facts(job)->missing, task) ||
-           g_str_equal(job_status(job, task), "UNKNOWN");
+           job_state(job, task) == STATE_UNKNOWN;
 }
 
 /* Returns whether anything changed. */
@@ -219,7 +219,7 @@ static void adopt(Cache *cache, const Report *report)
         return;
 
     Job *job = job_new();
-    job->stage = STAGE_SUBMITTED;
+    job->life = JOB_SUBMITTED;
     job->foreign = true;
     tracking_begin(job, record_copy(first), 0, 0);
     job->first_submitted = submitted;
@@ -236,16 +236,16 @@ static void adopt(Cache *cache, const Report *report)
 /* The submission of ours that a row shows to have gone through, though its answer never came. */
 static Job *claimant(Cache *cache, const Record *row)
 {
-    if (!g_hash_table_size(cache->jobs->by_stage))
+    if (!g_hash_table_size(cache->jobs->by_staging_dir))
         return NULL;
     g_autofree char *stage = submit_stage_of(row->command, row->submit_line);
-    return stage ? g_hash_table_lookup(cache->jobs->by_stage, strrchr(stage, '/') + 1) : NULL;
+    return stage ? g_hash_table_lookup(cache->jobs->by_staging_dir, strrchr(stage, '/') + 1) : NULL;
 }
 
 /* Slurm keeps a record of some submissions that it refuses. One of ours is REJECTED, and is no job. */
 static bool is_refusal(const Record *row)
 {
-    if (row->started || row->ended - row->submitted > 1 || !g_str_equal(row->state, "FAILED"))
+    if (row->started || row->ended - row->submitted > 1 || state_of(row->state) != STATE_FAILED)
         return false;
     g_autofree char *stage = submit_stage_of(row->command, row->submit_line);
     return stage != NULL;
@@ -261,7 +261,7 @@ static void take_report(Cache *cache, const Report *report)
         cache->found(cache, ours, first->id);
 
     Job *job = ours ? ours : jobs_by_id(cache->jobs, first->id);
-    bool same = job && is_same_job(job, first), revoked = g_str_equal(first->state, "REVOKED");
+    bool same = job && is_same_job(job, first), revoked = state_of(first->state) == STATE_REVOKED;
     if (job && report->source == SOURCE_SQUEUE)
         tracking_id_listed(job, same, revoked);
     if (revoked)

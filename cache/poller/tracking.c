@@ -179,12 +179,12 @@ void tracking_acted(Job *job, int task, Action action)
         ranges_add(one, task);
 
     if (action == ACTION_CANCEL) {
-        tasks_assume(job, task == NO_TASK ? job->all_tasks : one, "CANCELLED");
+        tasks_assume(job, task == NO_TASK ? job->all_tasks : one, STATE_CANCELLED);
         tracking->doubts_tasks |= job->tasks && task == NO_TASK && g_hash_table_size(job->tasks);
     } else if (action == ACTION_REQUEUE) {
         attempts_assume_requeued(job, task);
     } else if ((action == ACTION_HOLD || action == ACTION_RELEASE) && !job->tasks &&
-               g_str_equal(job->record->state, "PENDING")) {
+               state_of(job->record->state) == STATE_PENDING) {
         record_set(&job->record->reason, action == ACTION_HOLD ? "JobHeldUser" : NULL);
     }
     tracking->doubts_state |= action == ACTION_REQUEUE || action == ACTION_CANCEL;
@@ -267,9 +267,9 @@ static void conclude(Cache *cache, Job *job, bool starts_are_known, bool failed)
         if (job->tasks && starts_are_known &&
             (!tracking->absent || tracking->sacct == SACCT_KNOWS_JOB || overdue)) {
             g_autoptr(Ranges) never_started = tasks_never_started(job, missing);
-            tasks_assume(job, never_started, "CANCELLED");
+            tasks_assume(job, never_started, STATE_CANCELLED);
         }
-        tasks_assume(job, missing, "UNKNOWN");
+        tasks_assume(job, missing, STATE_UNKNOWN);
         bool over = !failed && (overdue || (!job->tasks && state_is_final(job->record->state)));
         /* The rest of the array may go on for days, and sacct has no more to say of these tasks. */
         if (over && job->tasks && !tracking->absent && tasks_have_ended(job, missing))

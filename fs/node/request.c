@@ -6,14 +6,14 @@ int request_need_caller(Request *request)
     return request->wait.for_caller ? NOT_YET : 0;
 }
 
-Asker request_asker(Request *request)
+Requester request_requester(Request *request)
 {
-    return (Asker){request->caller.label, request->since, &request->progress.ticket};
+    return (Requester){request->caller.label, request->since, &request->progress.outcome};
 }
 
 void request_clear_progress(Request *request)
 {
-    ticket_release(request->progress.ticket);
+    outcome_release(request->progress.outcome);
     if (request->progress.data)
         request->progress.data_free(request->progress.data);
     request->progress = (Progress){0};

@@ -22,7 +22,7 @@ typedef struct {
 /* What an operation keeps between its calls. */
 typedef struct {
     bool begun; /* it has done what it must do only once */
-    Ticket *ticket;
+    Outcome *outcome;
     guint64 flush; /* for cache_flush() */
     void *data;
     GDestroyNotify data_free;
@@ -43,7 +43,7 @@ typedef struct {
 /* 0 once `caller` is filled in. */
 int request_need_caller(Request *request);
 /* For the outbox, after request_need_caller(). */
-Asker request_asker(Request *request);
+Requester request_requester(Request *request);
 void request_clear_progress(Request *request);
 
 /* For a wait that is only for fresher data: it ends well when the time is up, or when nobody waits. */

@@ -24,7 +24,7 @@ static int await_outbox(Request *request, Tree *tree, Job *job, Await what)
 
     if (state == OUTBOX_IDLE || state == OUTBOX_OBSTRUCTED || what <= AWAIT_SAVE)
         return 0;
-    if (outbox_is_recording(job) && what == AWAIT_ANSWER)
+    if (job->life == JOB_RECORDING && what == AWAIT_ANSWER)
         return unless_timed_out(request, NOT_YET);
     /* Behind many other submissions, the wait goes on for as long as sbatch keeps answering those. */
     if (what == AWAIT_ID) {

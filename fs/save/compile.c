@@ -1,7 +1,7 @@
 #include "fs/save/compile.h"
 
 #include "cache/cache.h"
-#include "cache/desk.h"
+#include "cache/jobs/files.h"
 #include "fs/spec/spec.h"
 #include "remote/base/work.h"
 
@@ -116,8 +116,8 @@ Compilation *compilation_start(Tree *tree, const Job *job, const char *only_task
     g_autofree char *time = g_date_time_format(now, "%Y%m%d-%H%M%S");
     g_autofree char *token = g_strdup_printf("%s-%08x%04x", time, g_random_int(), g_random_int() & 0xffff);
 
-    compilation->input.text = g_bytes_ref(desk_find(job, SPEC_NAME)->data);
-    compilation->input.files = compilation->made.files = desk_collect(job);
+    compilation->input.text = g_bytes_ref(job_files_find(job, SPEC_NAME)->data);
+    compilation->input.files = compilation->made.files = job_files_collect(job);
     compilation->input.directory = keep(compilation, job->dir);
     compilation->input.token = keep(compilation, token);
     compilation->input.only_tasks = keep(compilation, only_tasks);

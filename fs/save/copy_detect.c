@@ -88,8 +88,7 @@ static int admit(Request *request, Node *folder, const char *name, guint32 mode,
         return NOT_YET;
     if (is_cloning(request, folder, name))
         return job_is_draft(folder->job) && !S_ISDIR(mode) ? 0 : refusal;
-    bool content_will_tell =
-        S_ISREG(mode) && g_str_equal(name, INFO_NAME) && folder->job->stage == STAGE_DRAFT;
+    bool content_will_tell = S_ISREG(mode) && g_str_equal(name, INFO_NAME) && folder->job->life == JOB_DRAFT;
     return content_will_tell ? 0 : refuse(request, folder, name, refusal);
 }
 

@@ -27,8 +27,8 @@
  */
 #include "fs/save/save.h"
 
-#include "cache/desk.h"
 #include "cache/events.h"
+#include "cache/jobs/files.h"
 #include "fs/save/compile.h"
 #include "fs/save/recent.h"
 #include "fs/spec/spec.h"
@@ -93,7 +93,7 @@ static void enter(Save *save, SaveState state)
 {
     INVARIANT(save->state != SAVE_COMPILING || state == SAVE_IDLE);
     INVARIANT(state != SAVE_AWAITING_FILES || (is_awaiting(save) && save->open_files > 0));
-    INVARIANT(state == SAVE_IDLE || (save->job->place == PLACE_JOBS && desk_find(save->job, SPEC_NAME)));
+    INVARIANT(state == SAVE_IDLE || (save->job->place == PLACE_JOBS && job_files_find(save->job, SPEC_NAME)));
     INVARIANT(state != SAVE_COMPILING || save->compilation);
 
     bool ends = save->state != SAVE_IDLE && state == SAVE_IDLE;
@@ -142,7 +142,7 @@ static void ignore(Save *save, const char *why)
 {
     events_add(save->tree->cache, save->job, save->writer.label, "not submitted: %s", why);
     if (!job_is_draft(save->job))
-        desk_drop(save->tree->cache->jobs, save->job, SPEC_NAME);
+        job_files_drop(save->tree->cache->jobs, save->job, SPEC_NAME);
     enter(save, SAVE_IDLE);
 }
 
@@ -188,9 +188,9 @@ static char *describe_missing_files(const Save *save)
 static void conclude(Save *save, const char *only_tasks)
 {
     Job *job = save->job;
-    const StagedFile *spec = desk_find(job, SPEC_NAME);
+    const StagedFile *spec = job_files_find(job, SPEC_NAME);
     g_autofree char *missing = describe_missing_files(save);
-    bool may_have_succeeded = job->stage == STAGE_LOST || g_str_equal(job_status(job, NO_TASK), "COMPLETED");
+    bool may_have_succeeded = job->life == JOB_LOST || job_state(job, NO_TASK) == STATE_COMPLETED;
 
     text_set(&save->incomplete_reason, NULL);
     if (!spec || !S_ISREG(spec->mode)) {
@@ -200,7 +200,7 @@ static void conclude(Save *save, const char *only_tasks)
         ignore(save, "it is a copy of another job; edit and save spec.yaml, or `echo submit > ctl`");
     } else if (missing) {
         reject(save, missing);
-    } else if (!save->ordered && may_have_succeeded && desk_is_unchanged(job)) {
+    } else if (!save->ordered && may_have_succeeded && job_files_is_unchanged(job)) {
         ignore(save, "nothing has changed; `echo resubmit > ctl` runs it again");
     } else {
         save->compilation = compilation_start(save->tree, job, only_tasks, on_compiled, save);
@@ -270,7 +270,7 @@ static Save *begin(Tree *tree, Job *job, const Caller *writer, bool ordered)
 
 void save_written(Tree *tree, Job *job, const Caller *writer, const char *error)
 {
-    const StagedFile *spec = desk_find(job, SPEC_NAME);
+    const StagedFile *spec = job_files_find(job, SPEC_NAME);
     Save *save = spec && spec->data ? begin(tree, job, writer, false) : NULL;
     if (!save)
         return;
@@ -311,9 +311,9 @@ void save_writer_done(Tree *tree, Job *job)
 void save_spec_changing(Tree *tree, Job *job)
 {
     Save *save = find_or_make(tree, job);
-    const StagedFile *spec = desk_find(job, SPEC_NAME);
+    const StagedFile *spec = job_files_find(job, SPEC_NAME);
 
-    if (desk_file_size(spec)) {
+    if (staged_file_size(spec)) {
         g_bytes_unref(save->previous_spec);
         save->previous_spec = g_bytes_ref(spec->data);
     }

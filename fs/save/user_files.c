@@ -44,13 +44,14 @@ static Node *node_for(Node *folder, const char *name, guint32 mode)
 int user_files_lookup(Request *request, Node *folder, const char *name, Node **out)
 {
     Job *job = node_job(folder);
-    int error =
-        node_job_folder(folder)->task == NO_TASK ? desk_load_names(folder->tree->cache->jobs, job) : -ENOENT;
+    int error = node_job_folder(folder)->task == NO_TASK
+                    ? job_files_load_names(folder->tree->cache->jobs, job)
+                    : -ENOENT;
     if (error)
         return error;
 
     g_autofree char *path = child_path(folder, name);
-    const StagedFile *file = path ? desk_find(job, path) : NULL;
+    const StagedFile *file = path ? job_files_find(job, path) : NULL;
     if (!file || recent_find(folder, RECENT_REMOVED, request->thread, name))
         return -ENOENT;
     *out = node_for(folder, name, file->mode);
@@ -63,7 +64,7 @@ int user_files_list(Request *request, Node *folder, DirList *list)
     if (!path || node_job_folder(folder)->task != NO_TASK)
         return 0;
 
-    g_autoptr(GPtrArray) below = desk_list(node_job(folder), path);
+    g_autoptr(GPtrArray) below = job_files_list(node_job(folder), path);
     for (guint i = 0; i < below->len; i++) {
         const StagedFile *file = below->pdata[i];
         const char *name = file->path + strlen(path) + (*path != '\0');
@@ -79,7 +80,7 @@ static int user_stat(Request *request, Node *node, Attributes *out)
 
     out->mode = file ? (node->mode & S_IFMT) | (file->mode & 0777) : node->mode;
     out->mtime = file && !node->buffer ? file->mtime : node->mtime;
-    out->size = node->buffer ? node->buffer->len : desk_file_size(file);
+    out->size = node->buffer ? node->buffer->len : staged_file_size(file);
     return 0;
 }
 
@@ -106,8 +107,8 @@ static int user_change(Request *request, Node *node, const Change *change)
     if (change->mtime >= 0)
         node->mtime = change->mtime;
     guint32 mode = change->mode < 0 ? file->mode : (file->mode & S_IFMT) | change->mode;
-    desk_put(node->tree->cache->jobs, node_job(node),
-             staged_file_new(path, mode, change->mtime < 0 ? file->mtime : change->mtime, file->data));
+    job_files_put(node->tree->cache->jobs, node_job(node),
+                  staged_file_new(path, mode, change->mtime < 0 ? file->mtime : change->mtime, file->data));
     save_file_touched(node->tree, node_job(node), 0);
     return 0;
 }
@@ -131,7 +132,7 @@ int user_files_make(Request *request, Node *folder, const char *name, guint32 mo
     g_autoptr(GBytes) data = S_ISDIR(mode) ? NULL : text_to_bytes(g_strdup(target ? target : ""));
     if (is_spec(path))
         save_spec_changing(folder->tree, job);
-    desk_put(folder->tree->cache->jobs, job, staged_file_new(path, mode, clock_epoch(), data));
+    job_files_put(folder->tree->cache->jobs, job, staged_file_new(path, mode, clock_epoch(), data));
     save_file_touched(folder->tree, job, 0);
     node_detach(node_child(folder, name));
     *out = node_for(folder, name, mode);
@@ -140,7 +141,7 @@ int user_files_make(Request *request, Node *folder, const char *name, guint32 mo
 
 static bool holds_anything(const Job *job, const char *path)
 {
-    g_autoptr(GPtrArray) below = desk_list(job, path);
+    g_autoptr(GPtrArray) below = job_files_list(job, path);
     return below->len > 0;
 }
 
@@ -153,38 +154,38 @@ int user_files_remove(Request *request, Node *folder, const char *name, bool is_
     bool generated = members_find_any(folder, name);
 
     int error = save_await(request, tree, top->job, AWAIT_COMPILED);
-    if (error || !path || !top->in_jobs || (error = desk_load_names(tree->cache->jobs, top->job)))
+    if (error || !path || !top->in_jobs || (error = job_files_load_names(tree->cache->jobs, top->job)))
         return error;
 
     Job *job = top->job;
-    if (generated || desk_is_frozen(job, path) || job->protected) {
+    if (generated || job_files_is_frozen(job, path) || job->protected) {
         if (generated ? job_is_draft(job) : !job_is_live(job) && !is_folder)
             recent_note(folder, RECENT_REMOVED, request->thread, name);
-        if (!job->protected || !desk_is_litter(path))
+        if (!job->protected || !job_files_is_editor_leftover(path))
             return 0;
     }
     if (is_folder && holds_anything(job, path))
         return job_is_draft(job) ? -ENOTEMPTY : 0;
     if (is_spec(path))
         save_spec_changing(tree, job);
-    desk_drop(tree->cache->jobs, job, path);
+    job_files_drop(tree->cache->jobs, job, path);
     save_file_touched(tree, job, 0);
     return 0;
 }
 
 static void move_files(Jobs *jobs, Job *job, const char *from, const char *to)
 {
-    g_autoptr(GPtrArray) below = desk_list(job, from);
+    g_autoptr(GPtrArray) below = job_files_list(job, from);
     g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
 
     g_ptr_array_add(paths, g_strdup(from));
     for (guint i = 0; i < below->len; i++)
         g_ptr_array_add(paths, g_strdup(((StagedFile *)below->pdata[i])->path));
     for (guint i = 0; i < paths->len; i++) {
-        const StagedFile *file = desk_find(job, paths->pdata[i]);
+        const StagedFile *file = job_files_find(job, paths->pdata[i]);
         g_autofree char *path = g_strconcat(to, file->path + strlen(from), NULL);
-        desk_put(jobs, job, staged_file_new(path, file->mode, file->mtime, file->data));
-        desk_drop(jobs, job, paths->pdata[i]);
+        job_files_put(jobs, job, staged_file_new(path, file->mode, file->mtime, file->data));
+        job_files_drop(jobs, job, paths->pdata[i]);
     }
 }
 
@@ -206,17 +207,17 @@ static int check_arriving_spec(Request *request, Node *source)
     save_spec_changing(tree, job);
     if (!error)
         return 0;
-    desk_put(tree->cache->jobs, job, staged_file_new(SPEC_NAME, file->mode, clock_epoch(), content));
+    job_files_put(tree->cache->jobs, job, staged_file_new(SPEC_NAME, file->mode, clock_epoch(), content));
     save_written(tree, job, &request->caller, error);
     return -EINVAL;
 }
 
 static int check_rename(Job *job, const char *from, const char *to, bool replace)
 {
-    const StagedFile *file = desk_find(job, from), *existing = desk_find(job, to);
+    const StagedFile *file = job_files_find(job, from), *existing = job_files_find(job, to);
     if (!file)
         return -ENOENT;
-    if (S_ISDIR(file->mode) && desk_is_frozen(job, from))
+    if (S_ISDIR(file->mode) && job_files_is_frozen(job, from))
         return -EPERM;
     if (existing && !replace)
         return -EEXIST;
@@ -249,7 +250,7 @@ int user_files_rename(Request *request, Node *folder, const char *name, Node *to
     if (members_find_any(to_folder, to_name)) {
         g_autoptr(GBytes) content = writing_content(source);
         if (!(error = copy_receive(request, to_folder, to_name, content))) {
-            desk_drop(tree->cache->jobs, job, from);
+            job_files_drop(tree->cache->jobs, job, from);
             node_detach(source);
         }
         return error;
@@ -259,7 +260,7 @@ int user_files_rename(Request *request, Node *folder, const char *name, Node *to
     if (is_spec(from))
         save_spec_changing(tree, job);
     unhide(request, to_folder, to_name);
-    if (desk_is_frozen(job, from))
+    if (job_files_is_frozen(job, from))
         recent_note(folder, RECENT_REMOVED, request->thread, name);
     move_files(tree->cache->jobs, job, from, to);
     node_move(source, to_folder, to_name);
@@ -267,7 +268,7 @@ int user_files_rename(Request *request, Node *folder, const char *name, Node *to
 
     if (is_spec(to) && source->buffer)
         writing_became_spec(source, &request->caller);
-    else if (is_spec(to) && desk_file_size(user_file(source)))
+    else if (is_spec(to) && staged_file_size(user_file(source)))
         save_written(tree, job, &request->caller, NULL);
     return 0;
 }

@@ -36,7 +36,7 @@ char *user_path(Node *node)
 const StagedFile *user_file(Node *node)
 {
     g_autofree char *path = user_path(node);
-    return path ? desk_find(node_job(node), path) : NULL;
+    return path ? job_files_find(node_job(node), path) : NULL;
 }
 
 int writing_await(Request *request, Node *node, const char *path)
@@ -49,9 +49,10 @@ int writing_await(Request *request, Node *node, const char *path)
     if (!path || !top->in_jobs || top->job->place != PLACE_JOBS)
         return path ? -EACCES : -ENOENT;
     int error = save_await(request, tree, top->job, AWAIT_COMPILED);
-    if (error || (error = jobs_load(tree->cache->jobs, top->job)))
+    if (error || (error = job_files_load(tree->cache->jobs, top->job)))
         return error;
-    if (!job_is_live(top->job) || (desk_is_litter(path) && !desk_is_frozen(top->job, path)))
+    if (!job_is_live(top->job) ||
+        (job_files_is_editor_leftover(path) && !job_files_is_frozen(top->job, path)))
         return 0;
 
     /* It may have ended, or been refused, since anyone looked. */
@@ -72,8 +73,8 @@ static void store(Node *node)
     const StagedFile *file = user_file(node);
     g_autoptr(GBytes) content = writing_content(node);
     if (file)
-        desk_put(node->tree->cache->jobs, node_job(node),
-                 staged_file_new(file->path, file->mode, node->mtime, content));
+        job_files_put(node->tree->cache->jobs, node_job(node),
+                      staged_file_new(file->path, file->mode, node->mtime, content));
 }
 
 static void hold_buffer(Node *node)
@@ -110,11 +111,11 @@ static guint64 room_for(Node *node, const char *path)
 {
     if (is_spec(path))
         return SPEC_MAX_SIZE;
-    guint64 others = desk_size(node_job(node)) - desk_file_size(user_file(node));
+    guint64 others = job_files_size(node_job(node)) - staged_file_size(user_file(node));
     for (GSList *link = node->tree->buffered; link; link = link->next) {
         Node *other = link->data;
         if (other != node && node_job(other) == node_job(node))
-            others += other->buffer->len - MIN(other->buffer->len, desk_file_size(user_file(other)));
+            others += other->buffer->len - MIN(other->buffer->len, staged_file_size(user_file(other)));
     }
     return DRAFT_MAX_SIZE - MIN(others, DRAFT_MAX_SIZE);
 }
@@ -165,7 +166,7 @@ int writing_read(Request *request, Handle *handle, guint64 offset, size_t size, 
 {
     Node *node = handle->node;
     const StagedFile *file = user_file(node);
-    int error = file && file->unloaded_size ? jobs_load(node->tree->cache->jobs, node_job(node)) : 0;
+    int error = file && file->unloaded_size ? job_files_load(node->tree->cache->jobs, node_job(node)) : 0;
     if (error)
         return error;
 
@@ -222,8 +223,8 @@ static void save_spec(Node *node, const Writing *writing)
     if (writing->aborted || writing->last_look == CALLER_TIMED_OUT) {
         events_add(cache, job, writing->opener.label, "not submitted: the writer of spec.yaml %s",
                    writing->aborted ? "failed or was killed" : "may not have finished; save again");
-        if (desk_is_frozen(job, SPEC_NAME))
-            desk_drop(cache->jobs, job, SPEC_NAME);
+        if (job_files_is_frozen(job, SPEC_NAME))
+            job_files_drop(cache->jobs, job, SPEC_NAME);
     } else if (node->buffer->len || writing->write_failed) {
         if (writing->last_look == CALLER_HIDDEN)
             events_add(cache, job, writing->opener.label,
@@ -242,8 +243,8 @@ static void save_other(Node *node, const Writing *writing, const char *path)
         save_file_failed(node->tree, job, writing->opener.thread, COPY_CUT_SHORT);
     if (!writing->write_failed)
         store(node);
-    else if (file && !desk_file_size(file))
-        desk_drop(node->tree->cache->jobs, job, path);
+    else if (file && !staged_file_size(file))
+        job_files_drop(node->tree->cache->jobs, job, path);
 }
 
 static void save(Node *node, Writing *writing, const char *path)
@@ -348,7 +349,7 @@ int writing_open(Request *request, Handle *handle)
 
     if (!handle->writes)
         return 0;
-    int error = request->estale_retry ? jobs_load(node->tree->cache->jobs, node_job(node))
+    int error = request->estale_retry ? job_files_load(node->tree->cache->jobs, node_job(node))
                                       : writing_await(request, node, path);
     if (error || !path)
         return error ? error : -ENOENT;
@@ -358,7 +359,7 @@ int writing_open(Request *request, Handle *handle)
     Writing *writing = g_new0(Writing, 1);
     writing->opener =
         is_spec(path) ? request->caller : (Caller){.thread = request->thread, .pid = request->thread};
-    writing->counted = !desk_is_litter(path) && !is_spec(path);
+    writing->counted = !job_files_is_editor_leftover(path) && !is_spec(path);
     writing->changed = handle->truncates;
     handle->data = writing;
     handle->type = &type;

@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "cache/desk.h"
+#include "cache/jobs/files.h"
 #include "fs/node/node.h"
 
 enum {

@@ -82,7 +82,8 @@ static char *container_mounts(Build *build)
         build_prepare(build, prepare_container_sh, "expect_mount", node, source, NULL);
     }
     bool linked = plan->sync && plan->sync->link[0];
-    const char *own[] = {plan->stage, plan->workdir, linked ? plan->sync->remote_path : plan->stage};
+    const char *own[] = {plan->staging_dir, plan->workdir,
+                         linked ? plan->sync->remote_path : plan->staging_dir};
     for (size_t i = 0; i < G_N_ELEMENTS(own); i++)
         if (!g_str_equal(own[i], "/") &&
             !mounts_add(build, &mounts, build->spec->container.given, own[i], own[i], NULL))

@@ -21,11 +21,11 @@ static bool plan_workdir(Build *build)
     const SbatchOption *option = build_option(build, "chdir");
     if (option && option->value) {
         /* A script's own relative path starts where it would have run; the spec's, at home. */
-        const char *base = option->node == build->source ? plan->stage : home;
+        const char *base = option->node == build->source ? plan->staging_dir : home;
         plan->workdir = build_path(option->value, home, folder ? folder : base);
         build_require(build, "-d", "the working directory", plan->workdir, option->node);
     } else {
-        plan->workdir = g_strdup(folder ? folder : plan->stage);
+        plan->workdir = g_strdup(folder ? folder : plan->staging_dir);
     }
     if (strpbrk(plan->workdir, "\n\r"))
         return doc_fail(doc_root(build->spec->document), build->error,
@@ -86,7 +86,7 @@ static bool prepare_log_folder(Build *build, const char *pattern, const DocNode 
     if (strchr(pattern, '$'))
         build_warn(build, "variables are not expanded in %s; Slurm has %%u for the user and %%j for the id",
                    pattern);
-    if (*folder && !g_str_equal(folder, build->plan->stage))
+    if (*folder && !g_str_equal(folder, build->plan->staging_dir))
         build_prepare(build, prepare_checks_sh, "log_folder", node, folder, NULL);
     return true;
 }
@@ -121,7 +121,7 @@ static bool plan_log(Build *build, const char *name, char **slot)
 static bool plan_logs(Build *build)
 {
     Plan *plan = build->plan;
-    g_autofree char *stage = escape_pattern(plan->stage);
+    g_autofree char *stage = escape_pattern(plan->staging_dir);
     g_autofree char *output = g_strconcat(stage, plan->array ? "/slurm-%A_%a.out" : "/slurm-%j.out", NULL);
     g_autofree char *error = g_strconcat(stage, plan->array ? "/slurm-%A_%a.err" : "/slurm-%j.err", NULL);
     if (!build->source && !build_option(build, "output"))

@@ -113,7 +113,7 @@ static bool plan_sync(Build *build)
     order->link = build_texts(spec->sync.link);
     if (order->in_place)
         return true;
-    order->copy = g_build_filename(plan->stage, STAGE_COPY, NULL);
+    order->copy = g_build_filename(plan->staging_dir, STAGE_COPY, NULL);
     return !build_find_file(build, STAGE_COPY) ||
            doc_fail(spec->sync.given, build->error,
                     "`" STAGE_COPY "` beside the spec is in the way of the synced copy; rename it");

@@ -112,7 +112,7 @@ static void append_existing(const Spec *spec, GString *out)
 static void append_body(Build *build, GString *out)
 {
     const Spec *spec = build->spec;
-    append_line(out, "\nexport SLURMFS_JOB_DIR=", build->plan->stage, "");
+    append_line(out, "\nexport SLURMFS_JOB_DIR=", build->plan->staging_dir, "");
     g_string_append(out, "export SLURMFS_OUT=\"$SLURMFS_JOB_DIR/" STAGE_OUT
                          "${SLURM_ARRAY_TASK_ID:+/$SLURM_ARRAY_TASK_ID}\"\n");
     if (spec->retry)

@@ -61,7 +61,7 @@ static bool build_stage(Build *build)
     if (*name == '.' || *name == '-')
         *name = '_';
     g_autofree char *unique = g_strconcat(name, "-", input->token, NULL);
-    build->plan->stage = g_build_filename(build->stage_dir, unique, NULL);
+    build->plan->staging_dir = g_build_filename(build->stage_dir, unique, NULL);
 
     if (build_find_file(build, STAGE_PRIVATE))
         return doc_fail(root, build->error,

@@ -1,7 +1,7 @@
 /* spec.yaml -> checked spec -> plan. It touches nothing but through `read_file`, and runs on any thread. */
 #pragma once
 
-#include "cache/outbox/plan.h"
+#include "cache/jobs/plan.h"
 #include "fs/config/config.h"
 
 enum {

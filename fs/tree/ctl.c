@@ -1,8 +1,8 @@
 #include "fs/tree/ctl.h"
 
-#include "cache/desk.h"
 #include "cache/events.h"
 #include "cache/history.h"
+#include "cache/jobs/files.h"
 #include "cache/poller/poller.h"
 #include "fs/node/member.h"
 #include "fs/save/await.h"
@@ -26,7 +26,7 @@ typedef struct {
     Node *node;
     Job *job; /* after `resubmit`, the new one; NULL for the mount's ctl */
     Cache *cache;
-    Asker asker;
+    Requester requester;
     const Verb *verb;
     const char *argument; /* the rest of the line */
 } Order;
@@ -42,7 +42,7 @@ struct Verb {
 
 static int refuse(const Order *order, int error, const char *why)
 {
-    events_add(order->cache, order->job, order->asker.who, "%s was refused: %s", order->verb->name, why);
+    events_add(order->cache, order->job, order->requester.who, "%s was refused: %s", order->verb->name, why);
     return error;
 }
 
@@ -57,32 +57,32 @@ static int act(const Order *order)
             return refuse(order, -EINVAL, error);
     }
     return control_act(order->cache, order->job, order->node->task, order->verb->variant, argument,
-                       order->asker);
+                       order->requester);
 }
 
 static int protect(const Order *order)
 {
-    control_protect(order->cache, order->job, order->verb->variant, order->asker.who);
+    control_protect(order->cache, order->job, order->verb->variant, order->requester.who);
     return 0;
 }
 
 /* NULL if there is none. */
-static char *tasks_in_phase(const Job *job, const char *phase)
+static char *tasks_in_phase(const Job *job, Phase phase)
 {
     g_autoptr(Ranges) found = ranges_new();
     for (int task = -1; (task = ranges_next(job->all_tasks, task)) >= 0;)
-        if (g_str_equal(state_phase(job_status(job, task)), phase))
+        if (job_phase(job, task) == phase)
             ranges_add(found, task);
     return ranges_count(found) ? ranges_format(found) : NULL;
 }
 
 /* Dependents follow the new run, and will not wait for these. */
-static void note_left_out(const Order *order, Job *job, const char *phase, const char *state)
+static void note_left_out(const Order *order, Job *job, Phase phase)
 {
     g_autofree char *tasks = tasks_in_phase(job, phase);
     if (tasks)
-        events_add(order->cache, job, order->asker.who, "resubmit failed leaves out the %s tasks %s", state,
-                   tasks);
+        events_add(order->cache, job, order->requester.who, "resubmit failed leaves out the %s tasks %s",
+                   state_word(phase_state(phase)), tasks);
 }
 
 static const char *obstacle_to_submit(const Order *order, const Job *job, char **tasks)
@@ -91,15 +91,15 @@ static const char *obstacle_to_submit(const Order *order, const Job *job, char *
 
     if (job->place != PLACE_JOBS)
         return "the job is in history/; copy its directory into jobs/ and submit that";
-    if (!desk_find(job, SPEC_NAME))
+    if (!job_files_find(job, SPEC_NAME))
         return "there is no spec.yaml";
     if (!again && !job_is_draft(job))
         return "the job has been submitted; `resubmit` runs an ended one again";
     if (job_is_live(job))
         return "the job has not ended; `cancel` it first";
-    if (*order->argument && array && !(*tasks = tasks_in_phase(job, "error")))
+    if (*order->argument && array && !(*tasks = tasks_in_phase(job, PHASE_ERROR)))
         return "no task has failed";
-    if (*order->argument && !array && !g_str_equal(state_phase(job_status(job, NO_TASK)), "error"))
+    if (*order->argument && !array && job_phase(job, NO_TASK) != PHASE_ERROR)
         return "the job has not failed";
     return NULL;
 }
@@ -114,15 +114,15 @@ static int submit(const Order *order)
         return refuse(order, -EINVAL, "write `resubmit` or `resubmit failed`");
     if (!request->progress.begun) {
         g_autofree char *tasks = NULL;
-        int error = jobs_load(order->cache->jobs, job);
+        int error = job_files_load(order->cache->jobs, job);
         if (error || (error = poller_need_job(order->cache, job, request->since)))
             return error;
         const char *obstacle = obstacle_to_submit(order, job, &tasks);
         if (obstacle)
             return refuse(order, -EPERM, obstacle);
         if (tasks) {
-            note_left_out(order, job, "canceled", "CANCELLED");
-            note_left_out(order, job, "unknown", "UNKNOWN");
+            note_left_out(order, job, PHASE_CANCELED);
+            note_left_out(order, job, PHASE_UNKNOWN);
         }
         request->progress.begun = true;
         save_ordered(tree, job, &request->caller, tasks);
@@ -131,7 +131,7 @@ static int submit(const Order *order)
     int error = save_await(request, tree, job, AWAIT_ID);
     if (error == NOT_YET && (!request->timed_out || request->wait.no_deadline || job_is_draft(job)))
         return NOT_YET;
-    return job->stage == STAGE_REJECTED ? -EINVAL : 0;
+    return job->life == JOB_REJECTED ? -EINVAL : 0;
 }
 
 static int fetch(const Order *order)
@@ -143,7 +143,7 @@ static int fetch(const Order *order)
     if (to && !g_path_is_absolute(to))
         return refuse(order, -EINVAL, "the folder must be an absolute or ~ path");
     order->request->wait.no_deadline = true;
-    return chores_fetch(order->cache, order->job, to, order->asker);
+    return outbox_fetch(order->cache, order->job, to, order->requester);
 }
 
 static int refresh(const Order *order)
@@ -161,7 +161,7 @@ static int reconnect(const Order *order)
 {
     Progress *progress = &order->request->progress;
     if (!progress->begun) {
-        events_add(order->cache, NULL, order->asker.who, "reconnect");
+        events_add(order->cache, NULL, order->requester.who, "reconnect");
         link_reconnect(order->cache->link);
     }
     progress->begun = true;
@@ -173,7 +173,7 @@ static int clean(const Order *order)
 {
     int error = unless_timed_out(order->request, poller_need_all(order->cache, order->request->since));
     if (!error)
-        control_clean(order->cache, order->asker.who);
+        control_clean(order->cache, order->requester.who);
     return error;
 }
 
@@ -188,7 +188,7 @@ static int sync_folder(const Order *order)
     order->request->wait.no_deadline = true;
     if (!result)
         return NOT_YET;
-    return result->sync ? chores_sync(order->cache, result->sync, order->asker)
+    return result->sync ? outbox_sync(order->cache, result->sync, order->requester)
                         : refuse(order, -EINVAL, result->error);
 }
 
@@ -200,7 +200,7 @@ static int registry_login(const Order *order)
     /* The word is not repeated, in case it is the password itself. */
     if (!g_getenv(words[2]))
         return refuse(order, -EINVAL, "its last word must name a variable that was exported before mounting");
-    return chores_registry_login(order->cache, words[0], words[1], g_getenv(words[2]), order->asker);
+    return outbox_registry_login(order->cache, words[0], words[1], g_getenv(words[2]), order->requester);
 }
 
 static const Verb job_verbs[] = {
@@ -243,11 +243,11 @@ static int refuse_unknown(Node *node, const Verb *verbs, const char *word, const
     return -EINVAL;
 }
 
-static int run_line(Request *request, Node *node, char *line, Asker asker)
+static int run_line(Request *request, Node *node, char *line, Requester requester)
 {
     const Verb *verbs = node->job ? job_verbs : mount_verbs, *verb = verbs;
     if (strlen(line) > MAX_LINE) {
-        events_add(node->tree->cache, node->job, asker.who, "ctl: a line may have %d bytes at most",
+        events_add(node->tree->cache, node->job, requester.who, "ctl: a line may have %d bytes at most",
                    MAX_LINE);
         return -E2BIG;
     }
@@ -261,9 +261,9 @@ static int run_line(Request *request, Node *node, char *line, Asker asker)
     while (verb->name && !(g_str_equal(verb->name, line) && offers(node, verb)))
         verb++;
     if (!verb->name)
-        return refuse_unknown(node, verbs, line, asker.who);
+        return refuse_unknown(node, verbs, line, requester.who);
     Job *job = node->job && node->parent->in_jobs ? job_latest(node->job) : node->job;
-    Order order = {request, node, job, node->tree->cache, asker, verb, g_strchug(argument)};
+    Order order = {request, node, job, node->tree->cache, requester, verb, g_strchug(argument)};
     if (*argument ? !verb->argument : verb->argument && verb->argument[0] != '[') {
         g_autofree char *usage = g_strdup_printf("write `%s%s%s`", verb->name, verb->argument ? " " : "",
                                                  verb->argument ? verb->argument : "");
@@ -288,7 +288,7 @@ static int run_text(Request *request, Handle *handle, const char *more, bool cut
 
     int error = request_need_caller(request);
     while (!error && request->lines_done < count - (rest && strlen(rest) <= MAX_LINE) &&
-           !(error = run_line(request, node, lines[request->lines_done], request_asker(request)))) {
+           !(error = run_line(request, node, lines[request->lines_done], request_requester(request)))) {
         request->lines_done++;
         request_clear_progress(request);
     }

@@ -124,7 +124,7 @@ int members_lookup(Request *request, Node *folder, const char *name, Node **out)
     node->member = member;
     node->mode = member->mode;
     /* Until Slurm has the job its names come and go with a close(), which waits for no invalidation. */
-    node->fleeting = folder->job ? folder->job->stage != STAGE_SUBMITTED || member->type == &link_type
+    node->fleeting = folder->job ? folder->job->life != JOB_SUBMITTED || member->type == &link_type
                                  : member->type == &generated_type;
     *out = node;
     return 0;

@@ -133,7 +133,7 @@ static GStrv describe(const Hook *hook, const Job *job, const char *previous)
         {"SLURMFS_ID", id},
         {"SLURMFS_STATE", state},
         {"SLURMFS_PREVIOUS_STATE", previous},
-        {"SLURMFS_PHASE", state_phase(state)},
+        {"SLURMFS_PHASE", phase_word(state_phase(state))},
         {"SLURMFS_REASON", record ? record->reason : NULL},
         {"SLURMFS_EXIT_CODE", exit_code},
         {"SLURMFS_PATH", path},

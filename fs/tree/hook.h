@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "cache/job.h"
+#include "cache/jobs/job.h"
 
 typedef struct Hook Hook;
 

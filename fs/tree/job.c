@@ -1,6 +1,6 @@
 #include "fs/tree/job.h"
 
-#include "cache/desk.h"
+#include "cache/jobs/files.h"
 #include "cache/poller/poller.h"
 #include "fs/save/await.h"
 #include "fs/save/copy_detect.h"
@@ -25,7 +25,7 @@ static GBytes *detail(const Node *node, Detail which)
 static int need(Request *request, Node *node, Detail which)
 {
     Cache *cache = node->tree->cache;
-    int error = desk_load_names(cache->jobs, node->job);
+    int error = job_files_load_names(cache->jobs, node->job);
     if (!error)
         error = details_need(cache->details, node->job, node->task, which, request->since);
     return detail(node, which) ? unless_timed_out(request, error) : error;
@@ -157,7 +157,7 @@ static char *render_link(const Node *node)
 
 static bool has_id(const Node *folder)
 {
-    return !job_is_draft(folder->job) && folder->job->stage != STAGE_LOST;
+    return !job_is_draft(folder->job) && folder->job->life != JOB_LOST;
 }
 
 static bool lacks_id(const Node *folder)
@@ -167,7 +167,7 @@ static bool lacks_id(const Node *folder)
 
 static bool is_rejected(const Node *folder)
 {
-    return folder->job->stage == STAGE_REJECTED;
+    return folder->job->life == JOB_REJECTED;
 }
 
 static bool in_slurm(const Node *folder)
@@ -279,7 +279,7 @@ static int job_list(Request *request, Node *folder, DirList *list)
 {
     int error = save_await(request, folder->tree, folder->job, AWAIT_NAMES);
     if (!error)
-        error = desk_load_names(folder->tree->cache->jobs, folder->job);
+        error = job_files_load_names(folder->tree->cache->jobs, folder->job);
     if (error)
         return error;
     poller_note_listing(folder->tree->cache);

@@ -1,6 +1,6 @@
 #include "fs/tree/jobs.h"
 
-#include "cache/desk.h"
+#include "cache/jobs/files.h"
 #include "cache/poller/poller.h"
 #include "fs/save/await.h"
 #include "fs/save/recent.h"
@@ -68,7 +68,7 @@ static int jobs_make(Request *request, Node *folder, const char *name, guint32 m
     if (error || (error = request_need_caller(request)))
         return error;
 
-    Job *job = desk_new_draft(tree->cache->jobs, name);
+    Job *job = jobs_new_draft(tree->cache->jobs, name);
     *out = job_folder(folder, name, job);
     (*out)->in_jobs = true;
     (*out)->maker = request->thread;
@@ -89,7 +89,7 @@ static int jobs_remove(Request *request, Node *folder, const char *name, bool is
     Progress *progress = &request->progress;
     Node *node = progress->data ? progress->data : node_child(folder, name);
 
-    if (!node || (!progress->ticket && node->job->place != PLACE_JOBS))
+    if (!node || (!progress->outcome && node->job->place != PLACE_JOBS))
         return progress->data ? 0 : -ENOENT;
     if (!progress->data) {
         node->removals++;
@@ -97,7 +97,7 @@ static int jobs_remove(Request *request, Node *folder, const char *name, bool is
         progress->data_free = end_removal;
     }
     int error = request_need_caller(request);
-    return error ? error : control_remove(folder->tree->cache, node->job, request_asker(request));
+    return error ? error : control_remove(folder->tree->cache, node->job, request_requester(request));
 }
 
 static int jobs_rename(Request *request, Node *folder, const char *name, Node *to_folder, const char *to_name,

@@ -24,7 +24,7 @@ static const WalkRule walk_rule = {2 * G_TIME_SPAN_SECOND, 128, 2};
 static Log *job_log(Cache *cache, const Job *job, int task, Stream stream)
 {
     g_autofree char *path = job_log_path(job, task, stream);
-    bool private_path = path && job->plan && g_str_has_prefix(path, job->plan->stage);
+    bool private_path = path && job->plan && g_str_has_prefix(path, job->plan->staging_dir);
     if (!path || (!private_path && !job_has_started(job, task)))
         return NULL;
 
@@ -168,7 +168,7 @@ static int log_open(Request *request, Handle *handle)
     if (node->remote_path)
         log_doubt_growth(node->log);
     else
-        watch_begin(node->tree->cache, node->job);
+        poller_add_waiter(node->tree->cache, node->job);
     return 0;
 }
 
@@ -186,7 +186,7 @@ static void log_release(Handle *handle)
     if (node->log)
         log_unfollow(node->log);
     if (!node->remote_path)
-        watch_end(node->tree->cache, node->job);
+        poller_remove_waiter(node->tree->cache, node->job);
 }
 
 const NodeType log_type = {

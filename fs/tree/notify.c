@@ -11,15 +11,12 @@ enum {
 
 const char *state_folder(const char *status)
 {
-    static const char *const folders[][2] = {
-        {"draft", "draft"},    {"pending", "pending"}, {"running", "running"},    {"paused", "running"},
-        {"done", "completed"}, {"error", "failed"},    {"canceled", "cancelled"},
+    static const char *const folders[] = {
+        [PHASE_DRAFT] = "draft",        [PHASE_PENDING] = "pending", [PHASE_RUNNING] = "running",
+        [PHASE_PAUSED] = "running",     [PHASE_DONE] = "completed",  [PHASE_ERROR] = "failed",
+        [PHASE_CANCELED] = "cancelled",
     };
-    const char *phase = state_phase(status);
-    for (size_t i = 0; i < G_N_ELEMENTS(folders); i++)
-        if (g_str_equal(folders[i][0], phase))
-            return folders[i][1];
-    return NULL;
+    return folders[state_phase(status)];
 }
 
 /* The node at a path of up to two names from the root, if the kernel knows it. */

@@ -1,7 +1,7 @@
 #include "fs/tree/root.h"
 
 #include "cache/cache.h"
-#include "cache/desk.h"
+#include "cache/jobs/files.h"
 #include "cache/poller/poller.h"
 #include "fs/tree/ctl.h"
 #include "fs/tree/generated.h"
@@ -68,9 +68,9 @@ static bool has_diagnoses(Request *request, Cache *cache)
 
     for (guint i = listed->len, failed = 0; i-- > 0 && failed < OVERVIEW_OPEN_ROWS;) {
         Job *job = listed->pdata[i];
-        if (!job->record || !g_str_equal(state_phase(job_status(job, NO_TASK)), "error"))
+        if (!job->record || job_phase(job, NO_TASK) != PHASE_ERROR)
             continue;
-        int error = desk_load_names(cache->jobs, job);
+        int error = job_files_load_names(cache->jobs, job);
         ready &=
             (error ? error : details_need(cache->details, job, NO_TASK, DETAIL_LOG_END, request->since)) !=
             NOT_YET;

@@ -58,7 +58,7 @@ static char *job_refusal(const Job *job, int task, const char *name)
 
     if (task == NO_TASK && record && record->shape == SHAPE_ARRAY)
         return g_strdup_printf("%s is an array; use the shell of one task, tasks/N/shell", name);
-    if (!record || !g_str_equal(status, "RUNNING"))
+    if (!record || state_of(status) != STATE_RUNNING)
         return g_strdup_printf("%s is not running: its status is %s", name, status);
     return NULL;
 }

@@ -1,7 +1,7 @@
 /* The content of the executables that the mount shows. */
 #pragma once
 
-#include "cache/job.h"
+#include "cache/jobs/job.h"
 #include "remote/link/link.h"
 
 /* `shell`: for the login node if `job` is NULL, else for that job's or task's allocation. */

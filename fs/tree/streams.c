@@ -20,14 +20,14 @@ static int open_watching(Request *request, Handle *handle)
     if (error)
         return error;
     handle->direct = true;
-    watch_begin(node->tree->cache, node->job);
+    poller_add_waiter(node->tree->cache, node->job);
     return 0;
 }
 
 static void release_watching(Handle *handle)
 {
     Node *node = handle->node;
-    watch_end(node->tree->cache, node->job);
+    poller_remove_waiter(node->tree->cache, node->job);
     g_free(handle->data);
 }
 

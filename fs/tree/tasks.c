@@ -42,7 +42,7 @@ static int tasks_remove(Request *request, Node *folder, const char *name, bool i
     int task = parse_task(folder->job, name);
     int error = task == NO_TASK ? -ENOENT : request_need_caller(request);
     return error ? error
-                 : control_remove_task(folder->tree->cache, folder->job, task, request_asker(request));
+                 : control_remove_task(folder->tree->cache, folder->job, task, request_requester(request));
 }
 
 const NodeType tasks_type = {

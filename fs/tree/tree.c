@@ -1,6 +1,6 @@
 #include "fs/tree/tree.h"
 
-#include "cache/desk.h"
+#include "cache/jobs/files.h"
 #include "fs/kernel/caller_linux.h"
 #include "fs/save/save.h"
 #include "fs/tree/hook.h"
@@ -75,7 +75,7 @@ static gboolean release_departed(void *data)
 Node *tree_open(Tree *tree, Cache *cache)
 {
     tree->cache = cache;
-    desk_keep_loaded_if(cache->jobs, needs_content, tree);
+    job_files_keep_loaded_if(cache->jobs, needs_content, tree);
     tree->sweep_source = clock_timer(SWEEP_MS, release_departed, tree);
     tree->root = node_new_root(tree, root_member.type);
     tree->root->member = &root_member;
@@ -95,7 +95,7 @@ void tree_unmounted(Tree *tree)
 void tree_free(Tree *tree)
 {
     if (tree->cache)
-        desk_keep_loaded_if(tree->cache->jobs, NULL, NULL);
+        job_files_keep_loaded_if(tree->cache->jobs, NULL, NULL);
     saves_free(tree);
     node_unref(tree->root);
     hook_free(tree->hook);

@@ -1,5 +1,5 @@
 /* diagnosis: what Slurm says, the rule that fits, and the lines that show it. */
-#include "cache/desk.h"
+#include "cache/jobs/files.h"
 #include "fs/views/facts.h"
 #include "fs/views/format.h"
 #include "fs/views/rules.h"
@@ -62,7 +62,7 @@ static void write_slurm_facts(GString *out, const Record *record)
     g_autofree char *status = describe_exit_status(record->exit_code);
     g_autofree char *name = record->signal > 0 ? format_signal(record->signal) : NULL;
     bool about_time =
-        g_strcmp0(record->state, "TIMEOUT") == 0 ||
+        state_of(record->state) == STATE_TIMEOUT ||
         (record->reason && g_regex_match(rules_regex("TimeLimit|MaxWall"), record->reason, 0, NULL));
     g_autofree char *limit = about_time && record->time_limit ? format_clock(record->time_limit) : NULL;
 
@@ -165,7 +165,7 @@ static void explain(GString *out, const Record *record, const char *state, GByte
         format_append_paragraph(out, "%s", words);
     if (rule)
         format_append_paragraph(out, "%s", rule->finding);
-    else if (!words && g_str_equal(state_phase(state), "pending"))
+    else if (!words && state_phase(state) == PHASE_PENDING)
         format_append_paragraph(out, record->reason ? "It waits, for the reason below."
                                                     : "It waits; Slurm has given no reason yet.");
     else if (!words && traceback.first)
@@ -200,7 +200,7 @@ static void explain_tasks(GString *out, const Job *job, GBytes *log_end)
     write_fact(out, "Tasks", tasks);
     for (guint i = 0; !waiting && i < job->groups->len; i++) {
         const Record *group = job->groups->pdata[i];
-        waiting = g_strcmp0(group->state, "PENDING") == 0 ? group : NULL;
+        waiting = state_of(group->state) == STATE_PENDING ? group : NULL;
     }
     if (waiting) {
         g_string_append(out, "\nThe tasks that wait:\n");
@@ -255,7 +255,7 @@ static void write_unsynced(GString *out, const Job *job, GBytes *log_end)
 
 static void write_refusal(GString *out, const Job *job)
 {
-    if (job->stage != STAGE_REJECTED)
+    if (job->life != JOB_REJECTED)
         return;
     const Rule *rule = rules_match(&(Record){.state = "REJECTED", .reason = job->error}, NULL, WHEN_ALWAYS);
     if (rule)
@@ -265,10 +265,10 @@ static void write_refusal(GString *out, const Job *job)
 
 static void write_stray_spec(GString *out, const Job *job)
 {
-    if (job->stage != STAGE_DRAFT || desk_find(job, SPEC_NAME))
+    if (job->life != JOB_DRAFT || job_files_find(job, SPEC_NAME))
         return;
 
-    g_autoptr(GPtrArray) files = desk_list(job, "");
+    g_autoptr(GPtrArray) files = job_files_list(job, "");
     const char *stray = NULL;
     for (guint i = 0; i < files->len; i++) {
         const char *path = ((const StagedFile *)files->pdata[i])->path;

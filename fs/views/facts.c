@@ -19,11 +19,11 @@ bool facts_is_summary(const Job *job, int task)
 
 gint64 facts_elapsed(const Record *record, gint64 as_of)
 {
-    if (!record->started || !record->state || g_str_equal(state_phase(record->state), "pending"))
+    if (!record->started || !record->state || state_phase(record->state) == PHASE_PENDING)
         return -1;
     if (record->ended)
         return MAX(record->ended - record->started, 0);
-    if (state_is_final(record->state) || g_str_equal(record->state, "UNKNOWN"))
+    if (state_is_final(record->state) || state_of(record->state) == STATE_UNKNOWN)
         return -1;
     return MAX(as_of - record->started, 0);
 }
@@ -63,7 +63,7 @@ json_t *facts_task_counts(const Job *job)
     void *record = NULL;
     for (g_hash_table_iter_init(&tasks, job->tasks); g_hash_table_iter_next(&tasks, NULL, &record);)
         count(counts, record, 1);
-    for (guint i = 0; job->groups && i < job->groups->len; i++) {
+    for (guint i = 0; i < job->groups->len; i++) {
         const Record *group = job->groups->pdata[i];
         count(counts, group, ranges_count(group->group));
     }
@@ -88,7 +88,7 @@ char *facts_reason(const Job *job, int task)
 {
     if (job->record)
         return g_strdup(facts_record(job, task)->reason);
-    const char *why = job->stage == STAGE_REJECTED ? job->error : job->notice;
+    const char *why = job->life == JOB_REJECTED ? job->error : job->notice;
     return why ? g_strndup(why, strcspn(why, "\n")) : NULL;
 }
 
@@ -96,7 +96,7 @@ bool facts_reason_is_telling(const Record *record)
 {
     static const char *const vague[] = {"NonZeroExitCode", "JobLaunchFailure", "RaisedSignal", NULL};
     /* A cancelled job keeps the reason for which it last waited. */
-    if (record->reason && g_strcmp0(record->state, "CANCELLED") == 0)
+    if (record->reason && state_of(record->state) == STATE_CANCELLED)
         return g_str_has_prefix(record->reason, "Dependency");
     return record->reason &&
            !(g_strv_contains(vague, record->reason) && (record->exit_code > 0 || record->signal > 0));
@@ -108,21 +108,22 @@ char *facts_describe_reason(const Job *job)
 
     if (!job->record || facts_reason_is_telling(record))
         return facts_reason(job, NO_TASK);
-    if (g_strcmp0(record->state, "FAILED") != 0)
+    if (state_of(record->state) != STATE_FAILED)
         return NULL;
     if (record->signal > 0)
         return format_signal(record->signal);
     return record->exit_code > 0 ? g_strdup_printf("exit status %d", record->exit_code) : NULL;
 }
 
-const char *facts_phase(const JobView *view)
+Phase facts_phase(const JobView *view)
 {
-    const char *phase = state_phase(job_status(view->job, view->task));
-    if (!view->progress || !g_str_equal(phase, "done"))
+    Phase phase = job_phase(view->job, view->task);
+    if (!view->progress || phase != PHASE_DONE)
         return phase;
 
     g_autoptr(json_t) last = details_parse(view->progress);
-    return g_strcmp0(json_string_value(json_object_get(last, "status")), "FAILURE") == 0 ? "error" : phase;
+    return g_strcmp0(json_string_value(json_object_get(last, "status")), "FAILURE") == 0 ? PHASE_ERROR
+                                                                                         : phase;
 }
 
 bool facts_is_node_local(const char *path)

@@ -29,7 +29,7 @@ bool facts_reason_is_telling(const Record *record);
 char *facts_describe_reason(const Job *job);
 
 /* The view's phase, which a status file's FAILURE turns from done into error. */
-const char *facts_phase(const JobView *view);
+Phase facts_phase(const JobView *view);
 
 /* Whether a path lies where each node usually has a disk of its own. */
 bool facts_is_node_local(const char *path);

@@ -120,11 +120,11 @@ static void put_outcome(json_t *info, const JobView *view, const Record *record)
     bool summary = facts_is_summary(job, view->task);
 
     put(info, "state", text_json(job_status(job, view->task)));
-    put(info, "phase", text_json(facts_phase(view)));
+    put(info, "phase", text_json(phase_word(facts_phase(view))));
     put(info, "reason", text_json(record->reason));
     put(info, "exit_code", facts_number(record->exit_code, 0));
     put(info, "signal", facts_number(record->signal, 0));
-    put(info, "error", text_json(job->stage == STAGE_REJECTED ? job->error : NULL));
+    put(info, "error", text_json(job->life == JOB_REJECTED ? job->error : NULL));
     put(info, "notice", text_json(job->notice));
     put(info, "transfer", text_json(job->transfer));
     put(info, "task", facts_number(view->task, 0));
@@ -154,7 +154,7 @@ static void put_places(json_t *info, const Job *job, int task, const Plan *plan)
     put(info, "workdir", text_json(job_workdir(job)));
     put(info, "stdout", facts_take_text(job_log_path(job, task, STREAM_OUT)));
     put(info, "stderr", facts_take_text(job_log_path(job, task, STREAM_ERR)));
-    put(info, "staging_dir", text_json(plan->stage));
+    put(info, "staging_dir", text_json(plan->staging_dir));
     put(info, "project", text_json(plan->project));
     put(info, "commit", text_json(job->commit));
     put(info, "dirty", job->commit ? json_boolean(job->dirty_tree) : json_null());

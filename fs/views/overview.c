@@ -23,11 +23,11 @@ static const char head[] =
 
 static const struct {
     const char *title;
-    const char *const phases[3];
+    Phase phase, other;
 } sections[] = {
-    {"Running", {"running", "paused"}}, {"Failed or unknown", {"error", "unknown"}},
-    {"Waiting", {"pending"}},           {"Drafts", {"draft"}},
-    {"Finished", {"done", "canceled"}},
+    {"Running", PHASE_RUNNING, PHASE_PAUSED},  {"Failed or unknown", PHASE_ERROR, PHASE_UNKNOWN},
+    {"Waiting", PHASE_PENDING, PHASE_PENDING}, {"Drafts", PHASE_DRAFT, PHASE_DRAFT},
+    {"Finished", PHASE_DONE, PHASE_CANCELED},
 };
 
 typedef struct {
@@ -89,9 +89,9 @@ static void append_tasks(GString *out, const Job *job)
     for (int waiting = 0; waiting <= 1; waiting++)
         json_object_foreach(counts, state, tasks)
         {
-            if (g_str_equal(state_phase(state), "pending") == waiting)
-                append_piece(out, "i", waiting ? "wait" : state_phase(state), json_integer_value(tasks),
-                             ranges_count(job->all_tasks));
+            if ((state_phase(state) == PHASE_PENDING) == waiting)
+                append_piece(out, "i", waiting ? "wait" : phase_word(state_phase(state)),
+                             json_integer_value(tasks), ranges_count(job->all_tasks));
         }
     g_string_append(out, "</div><small>");
     append_text(out, words);
@@ -107,7 +107,7 @@ static void append_row(GString *out, const Job *job, Span span, gint64 as_of)
     g_autofree char *time = elapsed < 0 ? g_strdup("") : format_clock(elapsed);
     g_autofree char *reason = facts_describe_reason(job);
 
-    g_string_append_printf(out, "<tr class=%s><td>", state_phase(state));
+    g_string_append_printf(out, "<tr class=%s><td>", phase_word(state_phase(state)));
     append_link(out, job, "", job->dir);
     g_string_append_printf(out, "<td>%s<td><b>", id ? id : "");
     append_text(out, state);
@@ -188,15 +188,17 @@ char *view_overview(const ClusterView *cluster, GPtrArray *jobs, const json_t *g
     g_string_append(out,
                     jobs->len ? "<p>" : "<p>No jobs yet. <a href=README>README</a> says how to submit one.");
     for (size_t s = 0; s < G_N_ELEMENTS(sections); s++) {
+        const char *word = phase_word(sections[s].phase);
         g_autoptr(GPtrArray) members = g_ptr_array_new();
         for (guint i = jobs->len; i-- > 0;)
-            if (g_strv_contains(sections[s].phases, state_phase(job_status(jobs->pdata[i], NO_TASK))))
+            if (job_phase(jobs->pdata[i], NO_TASK) == sections[s].phase ||
+                job_phase(jobs->pdata[i], NO_TASK) == sections[s].other)
                 g_ptr_array_add(members, jobs->pdata[i]);
         if (!members->len)
             continue;
-        g_string_append_printf(out, "<a href=#%s>%s</a> <b class=%s>%u</b> &emsp;", sections[s].phases[0],
-                               sections[s].title, sections[s].phases[0], members->len);
-        g_string_append_printf(body, "<div id=%s></div>", sections[s].phases[0]);
+        g_string_append_printf(out, "<a href=#%s>%s</a> <b class=%s>%u</b> &emsp;", word, sections[s].title,
+                               word, members->len);
+        g_string_append_printf(body, "<div id=%s></div>", word);
         append_section(body, sections[s].title, members, cluster->as_of);
     }
     append_gpus(out, gpus);

@@ -12,7 +12,7 @@ static const char *project_of(const Job *job)
 static char *describe_reason(const Job *job)
 {
     g_autofree char *reason = facts_describe_reason(job);
-    if (job->stage == STAGE_REJECTED)
+    if (job->life == JOB_REJECTED)
         return g_strdup("see error in its directory");
     if (!job->tasks)
         return g_steal_pointer(&reason);
@@ -60,7 +60,7 @@ static json_t *row_json(const Job *job, gint64 as_of)
     json_object_set_new(row, "id", facts_take_text(job_id(job, NO_TASK)));
     json_object_set_new(row, "name", text_json(record->name ? record->name : job->dir));
     json_object_set_new(row, "state", text_json(state));
-    json_object_set_new(row, "phase", text_json(state_phase(state)));
+    json_object_set_new(row, "phase", text_json(phase_word(state_phase(state))));
     json_object_set_new(row, "reason", facts_take_text(facts_reason(job, NO_TASK)));
     json_object_set_new(row, "exit_code", facts_number(record->exit_code, 0));
     json_object_set_new(row, "elapsed", facts_number(facts_elapsed(record, as_of), 0));

@@ -84,15 +84,16 @@ static void advise(GString *advice, const char *key, char *value, const char *wh
 static void write_advice(GString *out, const Figures *f)
 {
     g_autoptr(GString) advice = g_string_new(NULL);
-    bool telling = g_str_equal(f->state, "COMPLETED") && f->final && f->elapsed >= SHORTEST_TELLING_RUN;
+    bool telling = state_of(f->state) == STATE_COMPLETED && f->final && f->elapsed >= SHORTEST_TELLING_RUN;
     gint64 roomy = (f->peak_memory + f->peak_memory / 4) / f->node_count;
 
     if (f->time_limit &&
-        (g_str_equal(f->state, "TIMEOUT") || f->elapsed >= f->time_limit - f->time_limit / 10))
+        (state_of(f->state) == STATE_TIMEOUT || f->elapsed >= f->time_limit - f->time_limit / 10))
         advise(advice, "time", format_time_request(2 * f->time_limit), "it reached the limit, or came close");
     else if (telling && f->elapsed < f->time_limit / 3 && f->time_limit > 600)
         advise(advice, "time", format_time_request(f->elapsed * 3 / 2), "a shorter job often starts sooner");
-    if (f->memory && (g_str_equal(f->state, "OUT_OF_MEMORY") || f->peak_memory >= f->memory - f->memory / 20))
+    if (f->memory &&
+        (state_of(f->state) == STATE_OUT_OF_MEMORY || f->peak_memory >= f->memory - f->memory / 20))
         advise(advice, "mem", format_memory_request(MAX(roomy, f->memory / f->node_count * 2)),
                "it reached the limit, or came close");
     else if (telling && f->peak_memory && f->peak_memory < f->memory / 2 && f->memory > 1 << 30)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cache/details/details.h"
-#include "cache/job.h"
+#include "cache/jobs/job.h"
 
 typedef struct {
     const char *name; /* the server's */

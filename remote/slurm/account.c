@@ -58,9 +58,10 @@ typedef struct {
 /* Whether the job may have other tasks, or a later attempt, outside the window that this row came from. */
 static bool may_be_partial(const Record *record)
 {
-    static const char *const requeued[] = {"REQUEUED", "NODE_FAIL", "PREEMPTED", "BOOT_FAIL",
-                                           "RESIZING", "REVOKED",   NULL};
-    return record->shape != SHAPE_SINGLE || g_strv_contains(requeued, record->state);
+    State state = state_of(record->state);
+    return record->shape != SHAPE_SINGLE || state == STATE_REQUEUED || state == STATE_NODE_FAIL ||
+           state == STATE_PREEMPTED || state == STATE_BOOT_FAIL || state == STATE_RESIZING ||
+           state == STATE_REVOKED;
 }
 
 static GHashTable *index_by_id(const GPtrArray *records)

@@ -25,7 +25,7 @@ typedef struct {
 static char *doubtful_stage(const Record *row)
 {
     bool doubtful = row->accounted && row->release < SLURM_WHOLE_EXIT_CODES && row->started && !row->signal &&
-                    g_str_equal(row->state, "FAILED");
+                    state_of(row->state) == STATE_FAILED;
     g_autofree char *stage = doubtful ? submit_stage_of(NULL, row->submit_line) : NULL;
     return stage && !strchr(stage, '\n') ? g_steal_pointer(&stage) : NULL;
 }

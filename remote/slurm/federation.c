@@ -3,7 +3,7 @@
 
 static bool is_revoked(const Record *row)
 {
-    return g_str_equal(row->state, "REVOKED");
+    return state_of(row->state) == STATE_REVOKED;
 }
 
 /* Whether `a` tells of the job better than `b`: its cluster kept the job, and its news is later. */

@@ -13,6 +13,7 @@ sources += files(
   'search.c',
   'slurm.c',
   'staged.c',
+  'state.c',
   'submit.c',
   'survey.c',
   'values.c',

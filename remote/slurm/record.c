@@ -121,6 +121,11 @@ void record_set(const char **field, const char *text)
         g_ref_string_release(old);
 }
 
+void record_set_state(Record *record, State state)
+{
+    record_set(&record->state, state_word(state));
+}
+
 static bool groups_equal(const Ranges *a, const Ranges *b)
 {
     if (!a || !b)
@@ -227,63 +232,4 @@ char *record_id(const Record *record)
     if (record->shape == SHAPE_SINGLE || record->task == NO_TASK)
         return g_strdup_printf("%u", record->id);
     return g_strdup_printf("%u%c%d", record->id, record->shape == SHAPE_ARRAY ? '_' : '+', record->task);
-}
-
-typedef struct {
-    const char *state, *phase;
-    bool final;
-} StateKind;
-
-static const StateKind state_kinds[] = {
-    {"COMPLETED", "done", true},
-    {"PENDING", "pending"},
-    {"RUNNING", "running"},
-    {"FAILED", "error", true},
-    {"CANCELLED", "canceled", true},
-    {"TIMEOUT", "error", true},
-    {"OUT_OF_MEMORY", "error", true},
-    {"NODE_FAIL", "error", true},
-    {"BOOT_FAIL", "error", true},
-    {"DEADLINE", "error", true},
-    {"PREEMPTED", "error", true},
-    {"LAUNCH_FAILED", "error", true},
-    {"RECONFIG_FAIL", "error", true},
-    {"REVOKED", "canceled", true},
-    {"COMPLETING", "running"},
-    {"CONFIGURING", "running"},
-    {"POWER_UP_NODE", "running"},
-    {"RESIZING", "running"},
-    {"SIGNALING", "running"},
-    {"STAGE_OUT", "running"},
-    {"UPDATE_DB", "running"},
-    {"SUSPENDED", "paused"},
-    {"STOPPED", "paused"},
-    {"REQUEUED", "pending"},
-    {"REQUEUE_FED", "pending"},
-    {"REQUEUE_HOLD", "pending"},
-    {"RESV_DEL_HOLD", "pending"},
-    {"SPECIAL_EXIT", "pending"},
-    {"EXPEDITING", "pending"},
-    {"SUBMITTING", "pending"},
-    {"DRAFT", "draft"},
-    {"REJECTED", "error"},
-};
-
-static const StateKind *state_kind(const char *state)
-{
-    static const StateKind unknown = {"UNKNOWN", "unknown"};
-    for (size_t i = 0; state && i < G_N_ELEMENTS(state_kinds); i++)
-        if (g_str_equal(state, state_kinds[i].state))
-            return &state_kinds[i];
-    return &unknown;
-}
-
-const char *state_phase(const char *state)
-{
-    return state_kind(state)->phase;
-}
-
-bool state_is_final(const char *state)
-{
-    return state_kind(state)->final;
 }

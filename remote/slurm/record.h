@@ -3,6 +3,7 @@
 
 #include "remote/base/text.h"
 #include "remote/slurm/ranges.h"
+#include "remote/slurm/state.h"
 
 enum {
     NO_TASK = -1
@@ -58,6 +59,7 @@ void record_free(Record *record);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Record, record_free)
 
 void record_set(const char **field, const char *text);
+void record_set_state(Record *record, State state);
 bool record_equal(const Record *a, const Record *b);
 
 /* Fills what `fresh` does not know and cannot have changed (names, paths, the request) from `old`. */
@@ -74,12 +76,6 @@ extern const struct FieldType record_type;
 
 /* "12", "12_3", "12_[4-9]" or "12+1", as scancel takes it. */
 char *record_id(const Record *record);
-
-/* "draft", "pending", "running", "paused", "done", "error", "canceled" or "unknown", for any word of
- * `status`. */
-const char *state_phase(const char *state);
-/* Whether Slurm has finished with a job in this state, unless it requeues it. False for "UNKNOWN". */
-bool state_is_final(const char *state);
 
 /* The pattern that Slurm uses for a job that names no log. */
 const char *log_path_default(const Record *record);

@@ -128,11 +128,11 @@ static void read_state(Record *record, const Row *row)
     record_set(&record->state, *state ? state : "UNKNOWN");
 
     /* sacct keeps the last reason for waiting long after the wait. */
-    if (strcmp(reason, "None") != 0 && (!record->accounted || strcmp(state, "PENDING") == 0))
+    if (strcmp(reason, "None") != 0 && (!record->accounted || state_of(state) == STATE_PENDING))
         record_set(&record->reason, if_told(reason));
 
     /* What a failed node leaves as an exit code differs by command and release, and is not the job's. */
-    if (state_is_final(state) && strcmp(state, "NODE_FAIL") != 0)
+    if (state_is_final(state) && state_of(state) != STATE_NODE_FAIL)
         value_read_exit(record, row->at[COLUMN_EXIT]);
     record->restarts = (int)value_number(row->at[COLUMN_RESTARTS], G_MAXUINT16);
 }
@@ -152,10 +152,10 @@ static void read_run(Record *record, const Row *row)
     gint64 start = value_number(row->at[COLUMN_STARTED], last_second);
     record->submitted = value_number(row->at[COLUMN_SUBMITTED], last_second);
     record->time_limit = value_duration(row->at[COLUMN_TIME_LIMIT]);
-    if (state_is_final(record->state) || (record->accounted && strcmp(record->state, "REQUEUED") == 0))
+    if (state_is_final(record->state) || (record->accounted && state_of(record->state) == STATE_REQUEUED))
         record->ended = value_number(row->at[COLUMN_ENDED], last_second);
 
-    if (strcmp(record->state, "PENDING") == 0) {
+    if (state_of(record->state) == STATE_PENDING) {
         record->expected_start = record->accounted ? 0 : start;
         return;
     }
@@ -165,7 +165,7 @@ static void read_run(Record *record, const Row *row)
     record->started = start;
     /* Its processes have been told to end, and Slurm counts no more time. */
     gint64 end = value_number(row->at[COLUMN_ENDED], last_second);
-    if (strcmp(record->state, "COMPLETING") == 0 && end >= start)
+    if (state_of(record->state) == STATE_COMPLETING && end >= start)
         record->ended = end;
     record_set(&record->nodes, nodes);
     bool has_host = record->batch && host && strcmp(host, "n/a") != 0;

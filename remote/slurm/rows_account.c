@@ -51,7 +51,7 @@ static void follow(Record *row, Record *earlier)
 {
     row->restarts = earlier->restarts;
     row->earlier = g_steal_pointer(&earlier->earlier);
-    if (g_strcmp0(earlier->state, "RESIZING") == 0)
+    if (state_of(earlier->state) == STATE_RESIZING)
         return;
     row->restarts++;
     if (!row->earlier)

@@ -21,7 +21,7 @@ static const size_t probes[] = {
 typedef struct {
     void (*done)(Survey *survey, const char *error, void *data);
     void *data;
-} Asker;
+} Requester;
 
 static void partition_free(void *data)
 {
@@ -113,11 +113,11 @@ static Survey *parse(GBytes *output)
 
 static void answered(const LinkReply *reply, void *data)
 {
-    g_autofree Asker *asker = data;
+    g_autofree Requester *requester = data;
     Survey *survey = reply->error ? NULL : parse(reply->out);
     const char *cause = *reply->err ? reply->err : "the answer was cut short";
 
-    asker->done(survey, survey ? NULL : cause, asker->data);
+    requester->done(survey, survey ? NULL : cause, requester->data);
 }
 
 void survey_take(Link *link, const char *stage_dir, unsigned timeout_ms,
@@ -126,13 +126,13 @@ void survey_take(Link *link, const char *stage_dir, unsigned timeout_ms,
     unsigned seconds = (timeout_ms + 999) / 1000;
     g_autofree char *limit = g_strdup_printf("%u", seconds);
     const char *const args[] = {stage_dir, limit, NULL};
-    Asker *asker = g_new(Asker, 1);
+    Requester *requester = g_new(Requester, 1);
 
-    *asker = (Asker){done, data};
+    *requester = (Requester){done, data};
     LinkRequest request = {.lane = LANE_SLURM,
                            .script = survey_sh,
                            .args = args,
                            .timeout_ms = (SLOW_PROBES + 1) * seconds * 1000,
                            .max_output = MOST_OUTPUT};
-    slurm_request(link, &request, answered, asker);
+    slurm_request(link, &request, answered, requester);
 }

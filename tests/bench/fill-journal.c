@@ -4,7 +4,8 @@
  * It has OLD completed jobs in history/, and in jobs/ a held one for each line "ID NAME" of the input. Each
  * was saved as a spec, and staged in CLUSTER_HOME/.slurmfs/NAME-bench.
  */
-#include "cache/table.h"
+#include "cache/jobs/jobs.h"
+#include "cache/jobs/persist.h"
 #include "fs/spec/spec.h"
 #include "remote/base/work.h"
 
@@ -28,6 +29,10 @@ static void ignore_move(Job *job, JobPlace from, void *data)
 {
 }
 
+static void store_nothing(const Job *job, json_t *document)
+{
+}
+
 static Job *job_make(SpecInput *input, const char *name, guint32 id, const char *state, gint64 submitted)
 {
     g_autofree char *error = NULL, *time = text_time(submitted);
@@ -39,7 +44,7 @@ static Job *job_make(SpecInput *input, const char *name, guint32 id, const char 
     /* As a submission that has gone through leaves it. */
     g_ptr_array_set_size(job->plan->files, 0);
     text_set(&job->plan->prepare, NULL);
-    job->stage = STAGE_SUBMITTED;
+    job->life = JOB_SUBMITTED;
     job->dir = g_strdup(name);
     job->record = record_new();
     job->record->id = job->record->raw_id = id;
@@ -55,8 +60,8 @@ static Job *job_make(SpecInput *input, const char *name, guint32 id, const char 
 
 static void commit(Journal *journal)
 {
-    guint64 ticket = journal_commit(journal);
-    while (journal_reached(journal, ticket) == NOT_YET)
+    guint64 commit_seq = journal_commit(journal);
+    while (journal_reached(journal, commit_seq) == NOT_YET)
         g_main_context_iteration(NULL, TRUE);
     if (journal_error(journal))
         errx(1, "%s", journal_error(journal));
@@ -98,7 +103,7 @@ int main(int argc, char **argv)
     if (!database)
         errx(1, "%s", error);
     Journal *journal = journal_new(database, ignore_news, NULL);
-    Jobs *jobs = jobs_new(journal, (TableHooks){.moved = ignore_move});
+    Jobs *jobs = jobs_new(journal, (TableHooks){.moved = ignore_move, .store = store_nothing});
     if (!jobs)
         errx(1, "%s", journal_error(journal));
 

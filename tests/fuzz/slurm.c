@@ -7,7 +7,7 @@
 
 static void check_record(Record *record)
 {
-    g_assert_true(record->id && record->state && state_phase(record->state));
+    g_assert_true(record->id && record->state && phase_word(state_phase(record->state)));
     g_autofree char *id = record_id(record);
     g_autoptr(Record) named = record_new();
     g_assert_true(value_read_id(named, id));

@@ -1,5 +1,5 @@
 /* What jobs write: the status file, the marks, and the excerpts that are cut from their files. */
-#include "cache/marks.h"
+#include "cache/jobs/marks.h"
 #include "remote/files/excerpt.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -43,7 +43,7 @@ static void check_plan(const Plan *plan, const char *secret)
 {
     g_assert_true(plan->script || plan->prepare);
     g_assert_true(!plan->script || g_str_has_prefix(plan->script, "#!"));
-    g_assert_true(g_path_is_absolute(plan->stage));
+    g_assert_true(g_path_is_absolute(plan->staging_dir));
 
     g_autoptr(json_t) stored = fuzz_through_text(plan_to_json(plan));
     g_autofree char *journalled = json_dumps(stored, 0);

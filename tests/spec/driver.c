@@ -77,7 +77,7 @@ static void submit_plan(const Plan *plan, GPtrArray *files, json_t *out)
 
     Link *link = link_new(&(LinkOptions){.kind = LINK_LOCAL, .timeout_ms = 60000}, ignore_change, NULL);
     SubmitOrder submission = {
-        .stage = plan->stage,
+        .stage = plan->staging_dir,
         .files = files,
         .prepare = plan->prepare,
         .directory = plan->workdir,

@@ -1,5 +1,5 @@
-#include "cache/store.h"
-#include "cache/jobs.h"
+#include "cache/jobs/jobs.h"
+#include "cache/jobs/persist.h"
 #include "cache/jobs/tasks.h"
 
 #include <criterion/criterion.h>
@@ -74,7 +74,7 @@ static Job *reopened(const char *dir)
     close_table();
     open_table();
     Job *job = jobs_by_name(jobs, dir);
-    while (job && jobs_load(jobs, job) == NOT_YET)
+    while (job && job_files_load(jobs, job) == NOT_YET)
         g_main_context_iteration(NULL, TRUE);
     return job;
 }
@@ -82,12 +82,12 @@ static Job *reopened(const char *dir)
 static void put(Job *job, const char *path, const char *text)
 {
     g_autoptr(GBytes) data = text ? text_to_bytes(g_strdup(text)) : NULL;
-    desk_put(jobs, job, staged_file_new(path, text ? S_IFREG | 0640 : S_IFDIR | 0750, 1000, data));
+    job_files_put(jobs, job, staged_file_new(path, text ? S_IFREG | 0640 : S_IFDIR | 0750, 1000, data));
 }
 
 static void assert_shows(const Job *job, const char *below, const char *expected)
 {
-    g_autoptr(GPtrArray) files = desk_list(job, below);
+    g_autoptr(GPtrArray) files = job_files_list(job, below);
     g_autoptr(GString) shown = g_string_new(NULL);
     for (guint i = 0; i < files->len; i++) {
         const StagedFile *file = files->pdata[i];
@@ -99,9 +99,9 @@ static void assert_shows(const Job *job, const char *below, const char *expected
 
 static void submit(Job *job, guint32 id, const char *state)
 {
-    g_autoptr(GPtrArray) files = desk_collect(job);
-    desk_freeze(jobs, job, files);
-    job->stage = STAGE_SUBMITTED;
+    g_autoptr(GPtrArray) files = job_files_collect(job);
+    job_files_freeze(jobs, job, files);
+    job->life = JOB_SUBMITTED;
     job->record = record_new();
     job->record->id = id;
     record_set(&job->record->state, state);
@@ -110,34 +110,34 @@ static void submit(Job *job, guint32 id, const char *state)
 
 Test(table, a_draft_keeps_names_that_are_not_utf8_and_files_that_are_empty)
 {
-    Job *job = desk_new_draft(jobs, "caf\xe9\n");
+    Job *job = jobs_new_draft(jobs, "caf\xe9\n");
     put(job, "d", NULL);
     put(job, "d/\xff", "");
     put(job, "d.txt", "beside");
     put(job, "gone", "x");
-    desk_drop(jobs, job, "gone");
+    job_files_drop(jobs, job, "gone");
 
     job = reopened("caf\xe9\n");
     cr_assert(job);
     assert_shows(job, "", "d= d.txt=beside d/\xff= ");
     assert_shows(job, "d", "d/\xff= ");
-    cr_assert_not_null(desk_find(job, "d/\xff")->data);
-    cr_assert_eq(desk_find(job, "d")->mode, S_IFDIR | 0750);
+    cr_assert_not_null(job_files_find(job, "d/\xff")->data);
+    cr_assert_eq(job_files_find(job, "d")->mode, S_IFDIR | 0750);
 }
 
 Test(table, an_edit_after_the_end_goes_to_the_next_run_and_history_keeps_what_ran)
 {
-    Job *job = desk_new_draft(jobs, "a");
+    Job *job = jobs_new_draft(jobs, "a");
     put(job, SPEC_NAME, "spec");
     put(job, "code", "old");
     put(job, "code~", "backup");
     submit(job, 7, "COMPLETED");
-    cr_assert(desk_is_unchanged(job));
-    cr_assert_not(desk_is_frozen(job, "code~"));
+    cr_assert(job_files_is_unchanged(job));
+    cr_assert_not(job_files_is_frozen(job, "code~"));
     put(job, "code", "new");
 
     job = reopened("a");
-    cr_assert_not(desk_is_unchanged(job));
+    cr_assert_not(job_files_is_unchanged(job));
     Job *next = jobs_succeed(jobs, job);
     assert_shows(job, "", "code=old spec.yaml=spec ");
     assert_shows(next, "", "code=new code~=backup spec.yaml=spec ");
@@ -152,13 +152,13 @@ Test(table, an_edit_after_the_end_goes_to_the_next_run_and_history_keeps_what_ra
 
 Test(table, the_key_of_a_removed_draft_is_never_used_again)
 {
-    Job *job = desk_new_draft(jobs, "a");
+    Job *job = jobs_new_draft(jobs, "a");
     gint64 key = job->key;
     put(job, "file", "text");
     jobs_move(jobs, job, PLACE_NOWHERE, NULL);
 
     cr_assert_null(reopened("a"));
-    cr_assert_gt(desk_new_draft(jobs, "a")->key, key);
+    cr_assert_gt(jobs_new_draft(jobs, "a")->key, key);
 }
 
 /* Content that differs for each `seed`. */
@@ -172,13 +172,13 @@ static GBytes *content_of(int seed, gsize mib)
 static void put_large(Job *job, const char *path, int seed, gsize mib)
 {
     g_autoptr(GBytes) data = content_of(seed, mib);
-    desk_put(jobs, job, staged_file_new(path, S_IFREG | 0640, 1000, data));
+    job_files_put(jobs, job, staged_file_new(path, S_IFREG | 0640, 1000, data));
 }
 
 static void load(Job *job)
 {
     int error;
-    while ((error = jobs_load(jobs, job)) == NOT_YET)
+    while ((error = job_files_load(jobs, job)) == NOT_YET)
         g_main_context_iteration(NULL, TRUE);
     cr_assert_eq(error, 0);
 }
@@ -187,7 +187,7 @@ static void assert_holds(Job *job, const char *path, int seed, gsize mib)
 {
     g_autoptr(GBytes) expected = content_of(seed, mib);
     load(job);
-    cr_assert(g_bytes_equal(desk_find(job, path)->data, expected), "%s/%s", job->dir, path);
+    cr_assert(g_bytes_equal(job_files_find(job, path)->data, expected), "%s/%s", job->dir, path);
 }
 
 static int commit(void)
@@ -212,7 +212,7 @@ static guint64 mib_in_memory(void)
     GPtrArray *known = jobs_known(jobs);
     guint64 size = 0;
     for (guint i = 0; i < known->len; i++) {
-        const StagedFile *file = desk_find(known->pdata[i], "data");
+        const StagedFile *file = job_files_find(known->pdata[i], "data");
         size += file ? g_bytes_get_size(file->data) : 0;
     }
     return size >> 20;
@@ -233,7 +233,7 @@ static void run_for(gint64 seconds)
 
 Test(table, equal_content_is_stored_once_and_its_space_comes_back_with_the_last_file)
 {
-    Job *job = desk_new_draft(jobs, "a"), *twin = desk_new_draft(jobs, "twin");
+    Job *job = jobs_new_draft(jobs, "a"), *twin = jobs_new_draft(jobs, "twin");
     put_large(job, "data", 1, 2);
     for (guint32 id = 1; id <= 10; id++) {
         submit(job, id, "FAILED");
@@ -270,26 +270,26 @@ Test(table, drafts_beyond_the_budget_leave_memory_and_come_back_whole)
     Job *drafts[10];
     for (int i = 0; i < 10; i++) {
         g_autofree char *name = g_strdup_printf("d%d", i);
-        drafts[i] = desk_new_draft(jobs, name);
+        drafts[i] = jobs_new_draft(jobs, name);
         put(drafts[i], SPEC_NAME, "spec");
         put_large(drafts[i], "data", i, 10);
     }
-    desk_keep_loaded_if(jobs, is_same_job, drafts[0]);
+    job_files_keep_loaded_if(jobs, is_same_job, drafts[0]);
     /* The budget, the draft that was used last, and the one that is needed. */
     await_memory(64 + 10 + 10);
-    cr_assert_gt(desk_find(drafts[1], "data")->unloaded_size, 0);
-    cr_assert_eq(desk_size(drafts[1]), (10 << 20) + strlen("spec"));
+    cr_assert_gt(job_files_find(drafts[1], "data")->unloaded_size, 0);
+    cr_assert_eq(job_files_size(drafts[1]), (10 << 20) + strlen("spec"));
     await_memory(10);
-    cr_assert_eq(desk_find(drafts[0], "data")->unloaded_size, 0);
+    cr_assert_eq(job_files_find(drafts[0], "data")->unloaded_size, 0);
     for (int i = 0; i < 10; i++) {
-        cr_assert_eq(g_bytes_get_size(desk_find(drafts[i], SPEC_NAME)->data), strlen("spec"));
+        cr_assert_eq(g_bytes_get_size(job_files_find(drafts[i], SPEC_NAME)->data), strlen("spec"));
         assert_holds(drafts[i], "data", i, 10);
     }
 }
 
 Test(table, files_that_are_not_in_memory_pass_to_the_next_run_and_back_to_a_draft)
 {
-    Job *ended = desk_new_draft(jobs, "ended"), *refused = desk_new_draft(jobs, "refused");
+    Job *ended = jobs_new_draft(jobs, "ended"), *refused = jobs_new_draft(jobs, "refused");
     put_large(ended, "data", 1, 1);
     submit(ended, 1, "FAILED");
     put_large(ended, "edited", 2, 1);
@@ -300,11 +300,11 @@ Test(table, files_that_are_not_in_memory_pass_to_the_next_run_and_back_to_a_draf
     open_table();
     ended = jobs_by_name(jobs, "ended");
     refused = jobs_by_name(jobs, "refused");
-    while (desk_load_names(jobs, ended) == NOT_YET || desk_load_names(jobs, refused) == NOT_YET)
+    while (job_files_load_names(jobs, ended) == NOT_YET || job_files_load_names(jobs, refused) == NOT_YET)
         g_main_context_iteration(NULL, TRUE);
     cr_assert_eq(mib_in_memory(), 0, "listing loads no content");
     Job *next = jobs_succeed(jobs, ended);
-    desk_thaw(jobs, refused);
+    job_files_thaw(jobs, refused);
     assert_holds(next, "edited", 2, 1);
 
     assert_holds(reopened("ended"), "data", 1, 1);
@@ -315,13 +315,13 @@ Test(table, files_that_are_not_in_memory_pass_to_the_next_run_and_back_to_a_draf
 Test(table, content_that_could_not_be_committed_stays_in_memory)
 {
     g_autofree char *away = g_strconcat(folder, "-away", NULL);
-    Job *job = desk_new_draft(jobs, "a");
+    Job *job = jobs_new_draft(jobs, "a");
     put_large(job, "data", 1, 65);
     cr_assert_eq(commit(), 0);
 
     cr_assert_eq(rename(folder, away), 0);
     put_large(job, "data", 2, 65);
-    put_large(desk_new_draft(jobs, "later"), "data", 3, 1);
+    put_large(jobs_new_draft(jobs, "later"), "data", 3, 1);
     cr_assert_eq(commit(), -EIO);
     run_for(2);
     cr_assert_eq(mib_in_memory(), 66);
@@ -345,7 +345,7 @@ static void report(Job *job, int task, const char *group, const char *state)
 
 Test(table, an_array_is_summed_up_from_its_tasks_and_keeps_waiting_ones_as_ranges)
 {
-    Job *job = desk_new_draft(jobs, "a");
+    Job *job = jobs_new_draft(jobs, "a");
     submit(job, 7, "PENDING");
     job_expect_tasks(job);
     report(job, NO_TASK, "0-99999", "PENDING");
@@ -360,7 +360,7 @@ Test(table, an_array_is_summed_up_from_its_tasks_and_keeps_waiting_ones_as_range
     cr_assert_null(job_record(job, 100000));
     cr_assert_eq(g_hash_table_size(job->tasks), 2);
 
-    tasks_assume(job, job->all_tasks, "CANCELLED");
+    tasks_assume(job, job->all_tasks, STATE_CANCELLED);
     tasks_summarise(job);
     cr_assert_str_eq(job_status(job, 0), "TIMEOUT");
     cr_assert_str_eq(job_status(job, 5), "CANCELLED");

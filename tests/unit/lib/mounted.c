@@ -1,6 +1,6 @@
 #include "tests/unit/lib/mounted.h"
 
-#include "cache/desk.h"
+#include "cache/jobs/files.h"
 
 #include <glib/gstdio.h>
 #include <sys/stat.h>
@@ -115,7 +115,7 @@ Plan *plan_for(const char *dir)
 {
     static int count;
     Plan *plan = plan_new();
-    plan->stage = g_strdup_printf("/staging/%s.%d", dir, ++count);
+    plan->staging_dir = g_strdup_printf("/staging/%s.%d", dir, ++count);
     plan->name = g_strdup(dir);
     plan->script = g_strdup("#!/bin/sh\n");
     plan->workdir = g_strdup("/home/u");
@@ -141,7 +141,7 @@ void plan_add_secret(Plan *plan)
 void plan_add_sync(Plan *plan)
 {
     plan->sync = sync_order_new();
-    plan->sync->copy = g_build_filename(plan->stage, "code", NULL);
+    plan->sync->copy = g_build_filename(plan->staging_dir, "code", NULL);
 }
 
 void plan_add_fetch(Plan *plan)
@@ -153,7 +153,7 @@ void plan_add_fetch(Plan *plan)
 void plan_make_array(Plan *plan, int tasks)
 {
     plan->array = g_strdup_printf("0-%d", tasks - 1);
-    model_folder(plan->stage)->tasks = tasks;
+    model_folder(plan->staging_dir)->tasks = tasks;
 }
 
 Job *job_in(const char *dir)
@@ -163,14 +163,14 @@ Job *job_in(const char *dir)
 
 ModelFolder *save(Plan *plan)
 {
-    ModelFolder *staging = model_folder(plan->stage);
-    Job *job = job_in(plan->name) ? job_in(plan->name) : desk_new_draft(cache->jobs, plan->name);
+    ModelFolder *staging = model_folder(plan->staging_dir);
+    Job *job = job_in(plan->name) ? job_in(plan->name) : jobs_new_draft(cache->jobs, plan->name);
     g_autoptr(GBytes) spec = text_to_bytes(g_strdup("command: work\n"));
 
-    while (jobs_load(cache->jobs, job) == NOT_YET)
+    while (job_files_load(cache->jobs, job) == NOT_YET)
         test_settle();
-    desk_put(cache->jobs, job, staged_file_new(SPEC_NAME, S_IFREG | 0644, 1, spec));
-    g_autoptr(GPtrArray) files = desk_collect(job);
+    job_files_put(cache->jobs, job, staged_file_new(SPEC_NAME, S_IFREG | 0644, 1, spec));
+    g_autoptr(GPtrArray) files = job_files_collect(job);
     g_autofree char *error = outbox_bind_after(cache, job, plan->after, false);
     staging->marked = plan->marks;
     if (error) {
@@ -207,15 +207,15 @@ const char *read_status(const char *dir)
 static int order(const char *dir, int task, const Action *action)
 {
     g_autoptr(Job) job = job_ref(job_in(dir));
-    Ticket *ticket = NULL;
-    Asker asker = {"test", clock_now(), &ticket};
+    Outcome *outcome = NULL;
+    Requester requester = {"test", clock_now(), &outcome};
     int result = 0;
 
     do
-        result =
-            action ? control_act(cache, job, task, *action, NULL, asker) : control_remove(cache, job, asker);
-    while (result == NOT_YET && may_wait(asker.since));
-    ticket_release(ticket);
+        result = action ? control_act(cache, job, task, *action, NULL, requester)
+                        : control_remove(cache, job, requester);
+    while (result == NOT_YET && may_wait(requester.since));
+    outcome_release(outcome);
     return result;
 }
 

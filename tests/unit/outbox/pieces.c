@@ -3,7 +3,8 @@
 
 TestSuite(pieces, .init = mounted_begin, .fini = mounted_end, .timeout = 120);
 
-/* The array "a" of three tasks, of which the first has failed, the second has completed and the third runs. */
+/* The array "a" of three tasks, of which the first has failed, the second has completed and the third runs.
+ */
 static ModelJob *partly_failed(void)
 {
     Plan *plan = plan_for("a");
@@ -19,9 +20,9 @@ static ModelFolder *rerun_first_task(void)
 {
     Plan *plan = plan_for("a");
     plan_make_array(plan, 1);
-    ModelFolder *folder = model_folder(plan->stage);
+    ModelFolder *folder = model_folder(plan->staging_dir);
     Job *piece = jobs_new_piece(cache->jobs, job_in("a"), plan->array);
-    g_autoptr(GPtrArray) files = desk_collect(piece);
+    g_autoptr(GPtrArray) files = job_files_collect(piece);
     outbox_submit(cache, piece, plan, files, NULL);
     return folder;
 }

@@ -42,7 +42,8 @@ static void save_another(void)
         history->after = other->folder;
     }
     if (one_in(4))
-        model_folder(plan->stage)->sbatch = g_rand_int_range(dice, SBATCH_REFUSES, SBATCH_DIES_AFTER + 1);
+        model_folder(plan->staging_dir)->sbatch =
+            g_rand_int_range(dice, SBATCH_REFUSES, SBATCH_DIES_AFTER + 1);
     history->folder = save(plan);
 }
 

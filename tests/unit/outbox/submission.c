@@ -15,7 +15,7 @@ static Plan *dying_plan(const char *dir)
 {
     Plan *plan = plan_for(dir);
     plan_add_secret(plan);
-    model_folder(plan->stage)->sbatch = SBATCH_DIES_BEFORE;
+    model_folder(plan->staging_dir)->sbatch = SBATCH_DIES_BEFORE;
     return plan;
 }
 
@@ -47,7 +47,7 @@ Test(submission, costs_one_request_and_no_squeue)
 Test(submission, a_refusal_gives_the_draft_back)
 {
     Plan *plan = plan_for("a");
-    model_folder(plan->stage)->sbatch = SBATCH_REFUSES;
+    model_folder(plan->staging_dir)->sbatch = SBATCH_REFUSES;
     submit(plan);
     cr_assert_str_eq(read_status("a"), "REJECTED");
     cr_assert_str_eq(job_in("a")->error, "Invalid partition name; see cluster/partitions");
@@ -79,7 +79,7 @@ Test(submission, squeue_finds_one_whose_replies_all_get_lost)
 Test(submission, a_job_without_a_receipt_is_adopted)
 {
     Plan *plan = plan_for("a");
-    model_folder(plan->stage)->sbatch = SBATCH_DIES_AFTER;
+    model_folder(plan->staging_dir)->sbatch = SBATCH_DIES_AFTER;
     ModelFolder *folder = submit(plan);
     pass_seconds(5);
     assert_has_job("a", folder);
@@ -229,7 +229,7 @@ Test(submission, a_dry_runs_answer_counts_only_for_its_own_save)
 {
     Plan *first = plan_for("a"), *second = plan_for("a");
     first->dry_run = second->dry_run = true;
-    model_folder(first->stage)->sbatch = SBATCH_REFUSES;
+    model_folder(first->staging_dir)->sbatch = SBATCH_REFUSES;
     script.delay_ms[CALL_CLAIM] = 3000;
     submit(first);
     ModelFolder *folder = submit(second);

@@ -199,7 +199,7 @@ Test(tracking, another_job_with_the_same_id_is_neither_shown_nor_cancelled)
 Test(tracking, a_waiter_hears_of_the_end_from_the_marks_before_the_next_poll)
 {
     ModelJob *job = submit(plan_for("a"))->job;
-    watch_begin(cache, job_in("a"));
+    poller_add_waiter(cache, job_in("a"));
     model_set(job, NO_TASK, "RUNNING");
     pass_seconds(6);
     for (int squeues = script.calls[CALL_SQUEUE]; script.calls[CALL_SQUEUE] == squeues;)
@@ -208,5 +208,5 @@ Test(tracking, a_waiter_hears_of_the_end_from_the_marks_before_the_next_poll)
     model_set(job, NO_TASK, "COMPLETED");
     pass_seconds(1.5);
     cr_assert(has_ended("a"));
-    watch_end(cache, job_in("a"));
+    poller_remove_waiter(cache, job_in("a"));
 }

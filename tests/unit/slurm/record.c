@@ -47,7 +47,7 @@ Test(record, only_states_that_slurm_has_finished_with_are_final)
     cr_expect(state_is_final("TIMEOUT") && state_is_final("CANCELLED") && state_is_final("OUT_OF_MEMORY"));
     cr_expect_not(state_is_final("COMPLETING") || state_is_final("REQUEUED") || state_is_final("UNKNOWN"));
     cr_expect_not(state_is_final("A_STATE_OF_THE_FUTURE") || state_is_final(NULL));
-    cr_expect_str_eq(state_phase("SUSPENDED"), "paused");
+    cr_expect_str_eq(phase_word(state_phase("SUSPENDED")), "paused");
 }
 
 Test(record, a_memory_kill_has_neither_an_exit_code_nor_a_signal)

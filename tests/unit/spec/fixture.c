@@ -130,11 +130,11 @@ char *run_plan(const Plan *plan, const char *task)
 {
     for (guint i = 0; i < plan->files->len; i++) {
         const StagedFile *file = plan->files->pdata[i];
-        g_autofree char *path = g_build_filename(plan->stage, file->path, NULL);
+        g_autofree char *path = g_build_filename(plan->staging_dir, file->path, NULL);
         g_autofree char *text = text_from_bytes(file->data);
         put(path, text);
     }
-    g_autofree char *script = g_build_filename(plan->stage, STAGE_SCRIPT, NULL);
+    g_autofree char *script = g_build_filename(plan->staging_dir, STAGE_SCRIPT, NULL);
     put(script, plan->script);
     g_auto(GStrv) environment = g_environ_setenv(NULL, "HOME", home, true);
     environment = g_environ_setenv(environment, "PATH", "/usr/bin:/bin", true);

@@ -53,7 +53,7 @@ Test(plans, names_and_paths_stay_text_in_patterns_and_directives)
     configure("stage_dir: /s 5%");
     input.directory = "-a b%j\n#SBATCH --wrap=x";
     g_autoptr(Plan) plan = compiled("{command: x, output: 'l/%x-%u/%j', name: n, comment: 'a \"b\" #c \\'}");
-    expect_text(plan->stage, "/s 5%/_a_b_j__SBATCH_--wrap_x-t1");
+    expect_text(plan->staging_dir, "/s 5%/_a_b_j__SBATCH_--wrap_x-t1");
     expect_text(plan->output, "/s 5%%/_a_b_j__SBATCH_--wrap_x-t1/l/%x-%u/%j");
     cr_expect_null(plan->error);
     expect_part(plan->prepare, "'/s 5%/_a_b_j__SBATCH_--wrap_x-t1/l/n-me'");

@@ -7,7 +7,7 @@ static Job *job_in(const char *state)
 {
     Job *job = job_new();
     job->dir = g_strdup("train");
-    job->stage = STAGE_SUBMITTED;
+    job->life = JOB_SUBMITTED;
     job->record = record_new();
     job->record->id = job->record->raw_id = 7;
     job->record->submitted = job->record->started = 1000;

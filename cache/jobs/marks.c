@@ -1,4 +1,4 @@
-#include "cache/marks.h"
+#include "cache/jobs/marks.h"
 
 #include <stdbool.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* The jobs that are in memory, and the ways to find one. jobs.h has the calls that change them. */
 #pragma once
 
-#include "cache/job.h"
+#include "cache/jobs/job.h"
 #include "cache/journal/journal.h"
 #include "cache/question.h"
 
@@ -19,17 +19,17 @@ typedef struct {
 typedef struct {
     Journal *journal;
     TableHooks hooks;
-    GTree *by_key;             /* holds a reference to every job in memory */
-    GHashTable *by_name;       /* of jobs/ */
-    GHashTable *by_id;         /* the latest job of each id */
-    GHashTable *by_stage;      /* submissions without an id, by the staging directory's own name */
-    GHashTable *days;          /* day -> Day, for every day of history/ */
-    GHashTable *archived;      /* id -> its latest submission time, for every job in the journal's history */
-    GHashTable *dirty;         /* the jobs to write at the next commit */
-    GPtrArray *listed, *known; /* made on demand */
+    GTree *by_key;              /* holds a reference to every job in memory */
+    GHashTable *by_name;        /* of jobs/ */
+    GHashTable *by_id;          /* the latest job of each id */
+    GHashTable *by_staging_dir; /* submissions without an id, by the staging directory's own name */
+    GHashTable *days;           /* day -> Day, for every day of history/ */
+    GHashTable *archived;       /* id -> its latest submission time, for every job in the journal's history */
+    GHashTable *dirty;          /* the jobs to write at the next commit */
+    GPtrArray *listed, *known;  /* made on demand */
     gint64 last_key;
 
-    /* For cache/desk.c. */
+    /* For cache/jobs/files.c. */
     GHashTable *holding_content; /* the jobs that may have content of files in memory */
     guint trim_source;
     bool (*needs_content)(Job *job, void *data);

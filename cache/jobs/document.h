@@ -1,7 +1,7 @@
 /* A job as the journal stores it: one JSON document, without its tasks' own rows and its files. Pure. */
 #pragma once
 
-#include "cache/job.h"
+#include "cache/jobs/job.h"
 
 /* `more` adds what other modules keep in the document, or takes that out. */
 char *document_write(const Job *job, void (*more)(const Job *job, json_t *document));

@@ -1,5 +1,5 @@
 /* A plan and its parts are made, freed, stored and loaded by their tables. */
-#include "cache/outbox/plan.h"
+#include "cache/jobs/plan.h"
 
 #include "remote/base/fields.h"
 #include "remote/slurm/submit.h"
@@ -67,7 +67,7 @@ static const FieldType sync_type = {(GDestroyNotify)sync_order_free, sync_fields
 static const FieldType axis_type = {axis_free, axis_fields, sizeof(SweepAxis)};
 
 static const Field plan_fields[] = {
-    {FIELD(Plan, stage), FIELD_TEXT},
+    {"stage", offsetof(Plan, staging_dir), FIELD_TEXT},
     {FIELD(Plan, script), FIELD_TEXT},
     {FIELD(Plan, prepare), FIELD_TEXT},
     {FIELD(Plan, args), FIELD_LIST},

@@ -1,4 +1,4 @@
-#include "cache/table.h"
+#include "cache/jobs/table.h"
 
 #include <string.h>
 
@@ -94,9 +94,9 @@ void job_table_index_slurm(Jobs *jobs, Job *job)
             g_hash_table_insert(jobs->by_id, GUINT_TO_POINTER(job->record->id), job);
     }
     if (!job->record && job_is_open(job))
-        g_hash_table_insert(jobs->by_stage, g_path_get_basename(job->plan->stage), job_ref(job));
-    else if (job->plan && job->plan->stage && g_hash_table_size(jobs->by_stage))
-        g_hash_table_remove(jobs->by_stage, strrchr(job->plan->stage, '/') + 1);
+        g_hash_table_insert(jobs->by_staging_dir, g_path_get_basename(job->plan->staging_dir), job_ref(job));
+    else if (job->plan && job->plan->staging_dir && g_hash_table_size(jobs->by_staging_dir))
+        g_hash_table_remove(jobs->by_staging_dir, strrchr(job->plan->staging_dir, '/') + 1);
 }
 
 void job_table_add(Jobs *jobs, Job *job)
@@ -113,8 +113,8 @@ void job_table_remove(Jobs *jobs, Job *job)
     unindex_place(jobs, job);
     if (job->record)
         remove_if(jobs->by_id, GUINT_TO_POINTER(job->record->id), job);
-    if (job->plan && job->plan->stage)
-        g_hash_table_remove(jobs->by_stage, strrchr(job->plan->stage, '/') + 1);
+    if (job->plan && job->plan->staging_dir)
+        g_hash_table_remove(jobs->by_staging_dir, strrchr(job->plan->staging_dir, '/') + 1);
     release_later(job_ref(job), (GDestroyNotify)job_unref);
     g_tree_remove(jobs->by_key, &job->key);
 }
@@ -180,7 +180,7 @@ Jobs *job_table_new(Journal *journal, TableHooks hooks)
     jobs->by_key = g_tree_new_full(compare_keys, NULL, NULL, (GDestroyNotify)job_unref);
     jobs->by_name = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     jobs->by_id = g_hash_table_new(NULL, NULL);
-    jobs->by_stage = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)job_unref);
+    jobs->by_staging_dir = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)job_unref);
     jobs->days = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, day_free);
     jobs->archived = g_hash_table_new(NULL, NULL);
     jobs->dirty = g_hash_table_new_full(NULL, NULL, (GDestroyNotify)job_unref, NULL);
@@ -198,7 +198,7 @@ void jobs_free(Jobs *jobs)
     g_hash_table_unref(jobs->dirty);
     g_hash_table_unref(jobs->archived);
     g_hash_table_unref(jobs->days);
-    g_hash_table_unref(jobs->by_stage);
+    g_hash_table_unref(jobs->by_staging_dir);
     g_hash_table_unref(jobs->by_id);
     g_hash_table_unref(jobs->by_name);
     g_tree_unref(jobs->by_key);

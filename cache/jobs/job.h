@@ -1,23 +1,24 @@
 /* A job as the mount knows it: a draft, a submission, or something that Slurm reported. */
 #pragma once
 
-#include "cache/outbox/plan.h"
+#include "cache/jobs/plan.h"
+#include "remote/base/fields.h"
 #include "remote/slurm/record.h"
 
 typedef enum {
-    STAGE_DRAFT,
-    STAGE_REJECTED,
-    STAGE_RECORDING,  /* saved, but not on the disk yet: it still reads as a draft */
-    STAGE_SUBMITTING, /* on the disk, and so promised */
-    STAGE_SUBMITTED,  /* Slurm has or had it: `record` is set */
-    STAGE_LOST,       /* nobody can tell whether sbatch took it */
-} JobStage;
+    JOB_DRAFT,
+    JOB_REJECTED,
+    JOB_SUBMITTING, /* the save is on the disk, and so promised */
+    JOB_RECORDING,  /* saved, but not on the disk yet: it still reads as a draft */
+    JOB_SUBMITTED,  /* Slurm has or had it: `record` is set */
+    JOB_LOST,       /* nobody can tell whether sbatch took it */
+} JobLife;
 
 typedef enum {
     PLACE_JOBS,
     PLACE_HISTORY,
     PLACE_NOWHERE, /* a draft that was removed */
-    PLACE_PIECE, /* a further submission in the directory of its `owner` */
+    PLACE_PIECE,   /* a further submission in the directory of its `owner` */
 } JobPlace;
 
 /* What the outbox has yet to do for a job, besides submitting it. The journal holds these numbers. */
@@ -52,19 +53,19 @@ struct Job {
     gint64 used_at;
     Job *successor;          /* the job that took over its directory */
     gint64 replaces;         /* the key of the job whose directory it took over, or 0 */
-    gint64 owner; /* in PLACE_PIECE, the key of the job that has the directory */
-    GPtrArray *pieces; /* of Job, borrowed, oldest first: those that it is the owner of */
+    gint64 owner;            /* in PLACE_PIECE, the key of the job that has the directory */
+    GPtrArray *pieces;       /* of Job, borrowed, oldest first: those that it is the owner of */
     GHashTable *dirty_tasks; /* the numbers of the tasks to write at the next commit, or NULL */
     GHashTable *notes;       /* name -> GBytes: what was fetched about it and is kept; NULL until loaded */
     GString *events;         /* its lines of the mount's events */
 
-    /* The outbox's. The poller sets `stage` and `warnings` only in a job from elsewhere, as it makes it. */
-    JobStage stage;
+    /* The outbox's. The poller sets `life` and `warnings` only in a job from elsewhere, as it makes it. */
+    JobLife life;
     unsigned owed; /* a set of Owed */
     bool protected;
     gint64 created; /* in seconds since 1970 */
     Plan *plan;     /* once saved; NULL for a foreign job. A draft has one after a dry run. */
-    char *error;    /* why it is STAGE_REJECTED, or is about to be */
+    char *error;    /* why it is JOB_REJECTED, or is about to be */
     char *notice;   /* a dry run's estimate, or why a submission still waits */
     char *transfer; /* the progress of a sync or fetch, or how the last fetch ended */
     char *commit;   /* of the synced project */
@@ -92,12 +93,15 @@ struct Job {
 
 /* A draft that is in no table. */
 Job *job_new(void);
+/* The same with the fields of `job_fields` from a stored document, or NULL if they cannot be read. */
+Job *job_new_from(const json_t *document);
+extern const Field job_fields[];
 Job *job_ref(Job *job);
 void job_unref(Job *job);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Job, job_unref)
 /* Zeroed memory that lives as long as the job, or until other memory is attached under that name. */
 void *job_attach(Job *job, const char *name, size_t size, GDestroyNotify release);
-/* Gives a job the empty `tasks`, `groups` and `all_tasks` of an array. */
+/* Gives a job the empty `tasks` and `all_tasks` of an array. */
 void job_expect_tasks(Job *job);
 
 /*
@@ -116,6 +120,8 @@ Job *job_piece(const Job *job, int task);
 const Record *job_record(const Job *job, int task);
 /* The word in `status`. */
 const char *job_status(const Job *job, int task);
+State job_state(const Job *job, int task);
+Phase job_phase(const Job *job, int task);
 /* Whether it has ended for good. True also for one that vanished and is UNKNOWN. */
 bool job_has_ended(const Job *job, int task);
 /* The same without its pieces. */
@@ -125,9 +131,6 @@ char *job_id(const Job *job, int task);
 
 /* The reverse. */
 bool job_id_parse(const char *text, guint32 *id, int *task);
-
-/* An array is in the state that comes first among those of its tasks. This gives the one for a task's. */
-const char *state_for_array(const char *state, size_t *rank);
 
 typedef enum {
     STREAM_OUT,

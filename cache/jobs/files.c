@@ -4,11 +4,11 @@
  *
  *     written    `data` holds it, and `digest` is NULL: memory may have the only copy
  *     stored     `digest` names it in the journal; trim() asks for that once the job is no longer used
- *     unloaded   `data` is empty and `unloaded_size` is set, until jobs_load() makes it "stored" again
+ *     unloaded   `data` is empty and `unloaded_size` is set, until job_files_load() makes it "stored" again
  *
  * Listing a job starts its files as "unloaded". The spec and the targets of links are never unloaded.
  */
-#include "cache/desk.h"
+#include "cache/jobs/files.h"
 
 #include <fnmatch.h>
 #include <string.h>
@@ -135,7 +135,7 @@ static void store(Jobs *jobs, const Job *job, Layer layer, const StagedFile *fil
                       file->digest, file->unloaded_size ? NULL : file->data);
 }
 
-guint64 desk_file_size(const StagedFile *file)
+guint64 staged_file_size(const StagedFile *file)
 {
     return file && file->data ? g_bytes_get_size(file->data) + file->unloaded_size : 0;
 }
@@ -247,7 +247,7 @@ static void note_use(Jobs *jobs, Job *job)
         jobs->trim_source = clock_timer(TRIM_MS, trim, jobs);
 }
 
-void desk_keep_loaded_if(Jobs *jobs, bool (*needs_content)(Job *job, void *data), void *data)
+void job_files_keep_loaded_if(Jobs *jobs, bool (*needs_content)(Job *job, void *data), void *data)
 {
     jobs->needs_content = needs_content;
     jobs->needs_content_data = data;
@@ -255,7 +255,7 @@ void desk_keep_loaded_if(Jobs *jobs, bool (*needs_content)(Job *job, void *data)
 
 static guint64 size_shown(const Job *job, const char *path)
 {
-    return desk_file_size(desk_find(job, path));
+    return staged_file_size(job_files_find(job, path));
 }
 
 static void put(Jobs *jobs, Job *job, Layer layer, StagedFile *file)
@@ -296,7 +296,7 @@ static void drop_layer(Jobs *jobs, Job *job, Layer layer)
 }
 
 /* A job has `notes` once its files are listed. */
-void desk_start_empty(Job *job)
+void job_files_start_empty(Job *job)
 {
     job->notes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_bytes_unref);
 }
@@ -308,7 +308,7 @@ static void take_names(GArray *rows, void *data)
     if (!rows)
         return;
 
-    desk_start_empty(job);
+    job_files_start_empty(job);
     for (guint i = 0; i < rows->len; i++) {
         const Cell *cells = g_array_index(rows, Row, i).cells;
         g_autofree char *path = text_from_bytes(cells[1].bytes);
@@ -319,13 +319,13 @@ static void take_names(GArray *rows, void *data)
         }
         StagedFile *file = staged_file_new(path, cells[2].number, cells[3].number, cells[6].bytes);
         file->digest = text_from_bytes(cells[4].bytes);
-        file->unloaded_size = cells[5].number - desk_file_size(file);
-        job->files->size += desk_file_size(file) - size_shown(job, path);
+        file->unloaded_size = cells[5].number - staged_file_size(file);
+        job->files->size += staged_file_size(file) - size_shown(job, path);
         g_ptr_array_add(layer_files(job, cells[0].number), file);
     }
 }
 
-int desk_load_names(Jobs *jobs, Job *job)
+int job_files_load_names(Jobs *jobs, Job *job)
 {
     job->used_at = clock_now();
     if (job->notes)
@@ -367,9 +367,9 @@ static void take_contents(GArray *rows, void *data)
 }
 
 /* Content is asked for by its digest, since the job's own rows may be waiting for a commit that fails. */
-int jobs_load(Jobs *jobs, Job *job)
+int job_files_load(Jobs *jobs, Job *job)
 {
-    int error = desk_load_names(jobs, job);
+    int error = job_files_load_names(jobs, job);
     if (error)
         return error;
 
@@ -389,14 +389,14 @@ int jobs_load(Jobs *jobs, Job *job)
     return NOT_YET;
 }
 
-void jobs_keep_note(Jobs *jobs, Job *job, const char *name, GBytes *content)
+void job_files_keep_note(Jobs *jobs, Job *job, const char *name, GBytes *content)
 {
     store(jobs, job, LAYER_NOTES, &(StagedFile){.path = (char *)name, .data = content});
     if (job->notes)
         g_hash_table_insert(job->notes, g_strdup(name), g_bytes_ref(content));
 }
 
-void desk_erase(Jobs *jobs, Job *job)
+void job_files_erase(Jobs *jobs, Job *job)
 {
     /* One by one, so that each takes back a write that did not fit on the disk. */
     drop_layer(jobs, job, LAYER_SUBMITTED);
@@ -404,26 +404,26 @@ void desk_erase(Jobs *jobs, Job *job)
     journal_write(jobs->journal, NULL, "DELETE FROM files WHERE job = ?", "i", job->key);
 }
 
-void desk_copy(Jobs *jobs, Job *from, Job *to)
+void job_files_copy(Jobs *jobs, Job *from, Job *to)
 {
-    g_autoptr(GPtrArray) shown = desk_list(from, "");
-    desk_start_empty(to);
+    g_autoptr(GPtrArray) shown = job_files_list(from, "");
+    job_files_start_empty(to);
     for (guint i = 0; i < shown->len; i++)
         put(jobs, to, LAYER_EDITED, file_copy(shown->pdata[i]));
 }
 
-void desk_drop_edits(Jobs *jobs, Job *job)
+void job_files_drop_edits(Jobs *jobs, Job *job)
 {
     drop_layer(jobs, job, LAYER_EDITED);
 }
 
-const StagedFile *desk_find(const Job *job, const char *path)
+const StagedFile *job_files_find(const Job *job, const char *path)
 {
     const StagedFile *file = find(job, LAYER_EDITED, path);
     return file ? file : find(job, LAYER_SUBMITTED, path);
 }
 
-GPtrArray *desk_list(const Job *job, const char *folder)
+GPtrArray *job_files_list(const Job *job, const char *folder)
 {
     g_autofree char *prefix = g_strconcat(folder, *folder ? "/" : "", NULL);
     const GPtrArray *edited = layer_files(job, LAYER_EDITED), *submitted = layer_files(job, LAYER_SUBMITTED);
@@ -440,12 +440,12 @@ GPtrArray *desk_list(const Job *job, const char *folder)
     }
 }
 
-bool desk_is_frozen(const Job *job, const char *path)
+bool job_files_is_frozen(const Job *job, const char *path)
 {
     return find(job, LAYER_SUBMITTED, path);
 }
 
-bool desk_is_litter(const char *path)
+bool job_files_is_editor_leftover(const char *path)
 {
     static const char *const patterns[] = {".*.sw[a-z]", ".#*", "#*#", "*~", "4913", ".goutputstream-*"};
     const char *slash = strrchr(path, '/');
@@ -463,47 +463,48 @@ static bool same_content(const StagedFile *a, const StagedFile *b)
     return a->data && b->data ? g_bytes_equal(a->data, b->data) : a->data == b->data;
 }
 
-bool desk_is_unchanged(const Job *job)
+bool job_files_is_unchanged(const Job *job)
 {
     for (guint i = 0; i < layer_files(job, LAYER_EDITED)->len; i++) {
         const StagedFile *file = layer_files(job, LAYER_EDITED)->pdata[i];
-        if (!desk_is_litter(file->path) && !same_content(file, find(job, LAYER_SUBMITTED, file->path)))
+        if (!job_files_is_editor_leftover(file->path) &&
+            !same_content(file, find(job, LAYER_SUBMITTED, file->path)))
             return false;
     }
     return true;
 }
 
-guint64 desk_size(const Job *job)
+guint64 job_files_size(const Job *job)
 {
     return job->files ? job->files->size : 0;
 }
 
-void desk_put(Jobs *jobs, Job *job, StagedFile *file)
+void job_files_put(Jobs *jobs, Job *job, StagedFile *file)
 {
     put(jobs, job, LAYER_EDITED, file);
 }
 
-void desk_drop(Jobs *jobs, Job *job, const char *path)
+void job_files_drop(Jobs *jobs, Job *job, const char *path)
 {
     if (find(job, LAYER_EDITED, path))
         drop_at(jobs, job, LAYER_EDITED, position(layer_files(job, LAYER_EDITED), path));
 }
 
-GPtrArray *desk_collect(const Job *job)
+GPtrArray *job_files_collect(const Job *job)
 {
-    g_autoptr(GPtrArray) shown = desk_list(job, "");
+    g_autoptr(GPtrArray) shown = job_files_list(job, "");
     GPtrArray *files = files_new();
 
     for (guint i = 0; i < shown->len; i++) {
         const StagedFile *file = shown->pdata[i];
         g_assert(!file->unloaded_size);
-        if (!file->data || !desk_is_litter(file->path))
+        if (!file->data || !job_files_is_editor_leftover(file->path))
             g_ptr_array_add(files, file_copy(file));
     }
     return files;
 }
 
-void desk_freeze(Jobs *jobs, Job *job, GPtrArray *files)
+void job_files_freeze(Jobs *jobs, Job *job, GPtrArray *files)
 {
     for (guint i = 0; i < files->len; i++)
         put(jobs, job, LAYER_SUBMITTED, file_copy(files->pdata[i]));
@@ -515,7 +516,7 @@ void desk_freeze(Jobs *jobs, Job *job, GPtrArray *files)
     }
 }
 
-void desk_thaw(Jobs *jobs, Job *job)
+void job_files_thaw(Jobs *jobs, Job *job)
 {
     for (guint i = 0; i < layer_files(job, LAYER_SUBMITTED)->len; i++) {
         const StagedFile *file = layer_files(job, LAYER_SUBMITTED)->pdata[i];

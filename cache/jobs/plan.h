@@ -29,7 +29,7 @@ typedef struct {
 /* Text is NULL, and a list is empty but never NULL, where the spec says nothing. */
 typedef struct {
     /* For slurm_submit(). */
-    char *stage;
+    char *staging_dir;
     char *script; /* NULL if `prepare` writes it on the cluster */
     char *prepare;
     GStrv args;
@@ -45,7 +45,7 @@ typedef struct {
     char *array;          /* as --array takes it */
     GPtrArray *sweep;     /* of SweepAxis, the last one fastest */
     bool hold;
-    bool marks; /* the script appends to STAGE_MARKS (cache/marks.h) */
+    bool marks; /* the script appends to STAGE_MARKS (cache/jobs/marks.h) */
     bool protect;
     GStrv warnings;
 

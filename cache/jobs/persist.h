@@ -1,7 +1,7 @@
 /* Moves jobs and their tasks between the table and the journal. See cache/ready.h. */
 #pragma once
 
-#include "cache/table.h"
+#include "cache/jobs/table.h"
 
 /* Reads the jobs that are listed or still owed something. NULL if the journal cannot be read. */
 Jobs *jobs_new(Journal *journal, TableHooks hooks);

@@ -1,23 +1,72 @@
-#include "cache/job.h"
+#include "cache/jobs/job.h"
 
 #include <string.h>
 
-static void attempt_free(Attempt *attempt)
+static const Field attempt_fields[] = {
+    {FIELD(Attempt, task), FIELD_INT},
+    {FIELD(Attempt, restart), FIELD_INT},
+    {FIELD(Attempt, started), FIELD_INT64},
+    {FIELD(Attempt, ended), FIELD_INT64},
+    {FIELD(Attempt, nodes), FIELD_TEXT},
+    {FIELD(Attempt, cause), FIELD_TEXT},
+    {NULL},
+};
+
+static void attempt_free(void *attempt)
 {
-    g_free(attempt->nodes);
-    g_free(attempt->cause);
+    fields_clear(attempt_fields, attempt);
     g_free(attempt);
+}
+
+static json_t *text_store(const void *text)
+{
+    return text_json_exact(text);
+}
+
+static void *text_load(const json_t *json)
+{
+    return text_from_json(json);
+}
+
+static const FieldType attempt_type = {attempt_free, attempt_fields, sizeof(Attempt)};
+static const FieldType text_type = {g_free, .store = text_store, .load = text_load};
+
+const Field job_fields[] = {
+    {FIELD(Job, dir), FIELD_TEXT},
+    {FIELD(Job, day), FIELD_TEXT},
+    {FIELD(Job, changed), FIELD_INT64},
+    {FIELD(Job, replaces), FIELD_INT64},
+    {FIELD(Job, owner), FIELD_INT64},
+    {FIELD(Job, protected), FIELD_FLAG},
+    {FIELD(Job, created), FIELD_INT64},
+    {FIELD(Job, plan), FIELD_OBJECT, .type = &plan_type},
+    {FIELD(Job, error), FIELD_TEXT},
+    {FIELD(Job, notice), FIELD_TEXT},
+    {FIELD(Job, transfer), FIELD_TEXT},
+    {FIELD(Job, commit), FIELD_TEXT},
+    {FIELD(Job, dirty_tree), FIELD_FLAG},
+    {FIELD(Job, warnings), FIELD_ARRAY, .type = &text_type},
+    {FIELD(Job, after_ids), FIELD_TEXT},
+    {FIELD(Job, foreign), FIELD_FLAG},
+    {FIELD(Job, first_submitted), FIELD_INT64},
+    {FIELD(Job, earliest), FIELD_INT64},
+    {FIELD(Job, record), FIELD_OBJECT, .type = &record_type},
+    {FIELD(Job, groups), FIELD_ARRAY, .type = &record_type},
+    {FIELD(Job, attempts), FIELD_ARRAY, .type = &attempt_type},
+    {"unconfirmed", offsetof(Job, provisional), FIELD_FLAG},
+    {NULL},
+};
+
+Job *job_new_from(const json_t *document)
+{
+    g_autoptr(Job) job = g_new(Job, 1);
+    *job = (Job){.references = 1, .pieces = g_ptr_array_new(), .events = g_string_new(NULL)};
+    return fields_load(job_fields, job, document) ? g_steal_pointer(&job) : NULL;
 }
 
 Job *job_new(void)
 {
-    Job *job = g_new0(Job, 1);
-    job->references = 1;
-    job->warnings = g_ptr_array_new_with_free_func(g_free);
-    job->attempts = g_ptr_array_new_with_free_func((GDestroyNotify)attempt_free);
-    job->pieces = g_ptr_array_new();
-    job->events = g_string_new(NULL);
-    return job;
+    return job_new_from(NULL);
 }
 
 void job_expect_tasks(Job *job)
@@ -25,7 +74,6 @@ void job_expect_tasks(Job *job)
     if (job->tasks)
         return;
     job->tasks = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)record_free);
-    job->groups = g_ptr_array_new_with_free_func((GDestroyNotify)record_free);
     job->all_tasks = ranges_new();
 }
 
@@ -44,22 +92,11 @@ void *job_attach(Job *job, const char *name, size_t size, GDestroyNotify release
 
 static void job_free(Job *job)
 {
-    g_free(job->dir);
-    g_free(job->day);
-    g_free(job->after_ids);
-    g_free(job->error);
-    g_free(job->notice);
-    g_free(job->transfer);
-    g_free(job->commit);
-    plan_free(job->plan);
-    record_free(job->record);
+    fields_clear(job_fields, job);
     ranges_free(job->all_tasks);
-    g_ptr_array_unref(job->warnings);
-    g_ptr_array_unref(job->attempts);
     g_ptr_array_unref(job->pieces);
     g_string_free(job->events, TRUE);
     g_clear_pointer(&job->tasks, g_hash_table_unref);
-    g_clear_pointer(&job->groups, g_ptr_array_unref);
     g_clear_pointer(&job->dirty_tasks, g_hash_table_unref);
     g_clear_pointer(&job->notes, g_hash_table_unref);
     g_datalist_clear(&job->attached);
@@ -99,27 +136,12 @@ const Record *job_record(const Job *job, int task)
 
 bool job_is_draft(const Job *job)
 {
-    return job->stage == STAGE_DRAFT || job->stage == STAGE_REJECTED;
+    return job->life == JOB_DRAFT || job->life == JOB_REJECTED;
 }
 
 bool job_is_submitting(const Job *job)
 {
-    return job->stage == STAGE_RECORDING || job->stage == STAGE_SUBMITTING;
-}
-
-const char *state_for_array(const char *state, size_t *rank)
-{
-static const struct {
-    const char *phase, *state;
-} precedence[] = {
-    {"running", "RUNNING"}, {"paused", "RUNNING"},     {"pending", "PENDING"}, {"error", "FAILED"},
-    {"unknown", "UNKNOWN"}, {"canceled", "CANCELLED"}, {"done", "COMPLETED"},
-};
-
-    const char *phase = state_phase(state);
-    for (*rank = 0; *rank + 1 < G_N_ELEMENTS(precedence) && !g_str_equal(precedence[*rank].phase, phase);)
-        ++*rank;
-    return precedence[*rank].state;
+    return job->life == JOB_RECORDING || job->life == JOB_SUBMITTING;
 }
 
 Job *job_piece(const Job *job, int task)
@@ -132,44 +154,49 @@ Job *job_piece(const Job *job, int task)
 
 static const char *status_with_pieces(const Job *job)
 {
-    const char *first = "UNKNOWN";
-    size_t first_rank = G_MAXSIZE, rank = 0;
-
+    Phase first = PHASE_DRAFT;
     for (guint i = 0; i <= job->pieces->len; i++) {
         const Job *piece = i ? job->pieces->pdata[i - 1] : job;
         for (int task = -1; (task = ranges_next(piece->all_tasks, task)) >= 0;) {
-            const char *state = state_for_array(job_is_submitting(piece) ? "PENDING" : job_status(piece, task), &rank);
-            if (rank < first_rank && job_piece(job, task) == piece) {
-                first = state;
-                first_rank = rank;
-            }
+            Phase phase = job_is_submitting(piece) ? PHASE_PENDING : job_phase(piece, task);
+            first = phase < first && job_piece(job, task) == piece ? phase : first;
         }
     }
-    return first;
+    return state_word(phase_state(first));
 }
 
 const char *job_status(const Job *job, int task)
 {
-    static const char *const words[] = {[STAGE_DRAFT] = "DRAFT",
-                                        [STAGE_REJECTED] = "REJECTED",
-                                        [STAGE_RECORDING] = "DRAFT",
-                                        [STAGE_SUBMITTING] = "SUBMITTING"};
-    if (job->stage < STAGE_SUBMITTED)
-        return words[job->stage];
+    static const char *const words[] = {[JOB_DRAFT] = "DRAFT",
+                                        [JOB_REJECTED] = "REJECTED",
+                                        [JOB_RECORDING] = "DRAFT",
+                                        [JOB_SUBMITTING] = "SUBMITTING"};
+    if (job->life < JOB_SUBMITTED)
+        return words[job->life];
     if (task == NO_TASK && job->pieces->len)
         return status_with_pieces(job);
     const Record *record = job_record(job, task);
     return record && record->state ? record->state : "UNKNOWN";
 }
 
+State job_state(const Job *job, int task)
+{
+    return state_of(job_status(job, task));
+}
+
+Phase job_phase(const Job *job, int task)
+{
+    return state_phase(job_status(job, task));
+}
+
 static bool is_an_end(const Job *job, const Record *record)
 {
-    if (job->stage != STAGE_SUBMITTED)
-        return job->stage == STAGE_LOST;
-    const char *state = record && record->state ? record->state : "UNKNOWN";
-    if (record != job->record && (g_str_equal(state, "COMPLETED") || g_str_equal(state, "FAILED")))
+    if (job->life != JOB_SUBMITTED)
+        return job->life == JOB_LOST;
+    const char *state = record ? record->state : NULL;
+    if (record != job->record && (state_of(state) == STATE_COMPLETED || state_of(state) == STATE_FAILED))
         return true;
-    return !job->provisional && (state_is_final(state) || g_str_equal(state, "UNKNOWN"));
+    return !job->provisional && (state_is_final(state) || state_of(state) == STATE_UNKNOWN);
 }
 
 bool job_itself_has_ended(const Job *job)
@@ -200,10 +227,10 @@ bool job_has_started(const Job *job, int task)
     const Record *record = job_record(job, task);
     if (!record)
         return false;
-    const char *phase = state_phase(job_status(job, task));
+    Phase phase = job_phase(job, task);
     if (record->restarts > 0)
         return true;
-    return !g_str_equal(phase, "pending") && (record->nodes || !g_str_equal(phase, "canceled"));
+    return phase != PHASE_PENDING && (record->nodes || phase != PHASE_CANCELED);
 }
 
 char *job_id(const Job *job, int task)
@@ -266,7 +293,7 @@ char *job_run_name(const Job *job, int task)
     const Record *record = job_record(job, task);
     int restarts = record ? record->restarts : 0;
     if (job->plan)
-        return g_strdup_printf("%s/%d/%d", job->plan->stage, task, restarts);
+        return g_strdup_printf("%s/%d/%d", job->plan->staging_dir, task, restarts);
     return g_strdup_printf("%u@%" G_GINT64_FORMAT "/%d/%d", record ? record->id : 0, job->first_submitted,
                            task, restarts);
 }

@@ -1,4 +1,4 @@
-#include "cache/jobs.h"
+#include "cache/jobs/jobs.h"
 
 static void enter(Jobs *jobs, Job *job)
 {
@@ -15,11 +15,11 @@ void jobs_add(Jobs *jobs, Job *job)
     jobs->hooks.moved(job, PLACE_NOWHERE, jobs->hooks.data);
 }
 
-Job *desk_new_draft(Jobs *jobs, const char *dir)
+Job *jobs_new_draft(Jobs *jobs, const char *dir)
 {
     Job *job = job_new();
     job->dir = g_strdup(dir);
-    desk_start_empty(job);
+    job_files_start_empty(job);
     jobs_add(jobs, job);
     return job;
 }
@@ -35,7 +35,7 @@ Job *jobs_new_piece(Jobs *jobs, Job *owner, const char *array)
     job_expect_tasks(piece);
     ranges_unite(piece->all_tasks, tasks);
     enter(jobs, piece);
-    desk_copy(jobs, owner, piece);
+    job_files_copy(jobs, owner, piece);
     return piece;
 }
 
@@ -45,7 +45,7 @@ void jobs_touch(Jobs *jobs, Job *job)
         return;
     const char *previous = job->last_status;
     /* A save that is being recorded, and a submission that was withdrawn, only pass through DRAFT. */
-    bool passing = job->stage == STAGE_RECORDING || (job_is_draft(job) && job->place == PLACE_NOWHERE);
+    bool passing = job->life == JOB_RECORDING || (job_is_draft(job) && job->place == PLACE_NOWHERE);
     job->last_status = g_intern_string(job_status(job, NO_TASK));
     job->used_at = clock_now();
     job_table_index_slurm(jobs, job);
@@ -59,7 +59,7 @@ void jobs_touch(Jobs *jobs, Job *job)
     if (job->place == PLACE_PIECE && jobs_by_key(jobs, job->owner))
         jobs_touch(jobs, jobs_by_key(jobs, job->owner));
     if (job->place == PLACE_NOWHERE && !job_is_open(job)) {
-        desk_erase(jobs, job);
+        job_files_erase(jobs, job);
         job_table_remove(jobs, job);
     }
 }
@@ -117,8 +117,8 @@ Job *jobs_succeed(Jobs *jobs, Job *job)
     job->successor = job_ref(next);
     enter(jobs, next);
     next->last_status = job->last_status;
-    desk_copy(jobs, job, next);
-    desk_drop_edits(jobs, job);
+    job_files_copy(jobs, job, next);
+    job_files_drop_edits(jobs, job);
     jobs->hooks.moved(job, PLACE_JOBS, jobs->hooks.data);
     jobs_touch(jobs, job);
     return next;

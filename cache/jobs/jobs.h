@@ -1,7 +1,7 @@
 /* Changes to the table of jobs. Each is indexed, stored in the journal and announced through the hooks. */
 #pragma once
 
-#include "cache/desk.h"
+#include "cache/jobs/files.h"
 
 /* How long a job of history/ stays in memory, if nothing else holds it. */
 #define JOB_UNUSED_AFTER (5 * G_TIME_SPAN_MINUTE)
@@ -9,7 +9,7 @@
 /* Takes a new job, with its `dir` and `place` set. */
 void jobs_add(Jobs *jobs, Job *job);
 /* A draft with no files. */
-Job *desk_new_draft(Jobs *jobs, const char *dir);
+Job *jobs_new_draft(Jobs *jobs, const char *dir);
 /* A draft that is a further piece of `owner`, with the same files, for the tasks of `array`. */
 Job *jobs_new_piece(Jobs *jobs, Job *owner, const char *array);
 /* To be called after any change to a job. */

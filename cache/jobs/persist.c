@@ -1,11 +1,11 @@
-#include "cache/store.h"
+#include "cache/jobs/persist.h"
 
-#include "cache/journal/document.h"
+#include "cache/jobs/document.h"
 
 #include <stdlib.h>
 
 /* The jobs' rows, oldest first, and then their tasks' rows: key, task or -1, document. */
-#define JOBS_WHERE(condition) \
+#define JOBS_WHERE(condition)                                                                    \
     "SELECT * FROM (SELECT key, -1, doc FROM jobs WHERE " condition " ORDER BY +key) UNION ALL " \
     "SELECT job, task, doc FROM tasks WHERE job IN (SELECT key FROM jobs WHERE " condition ")"
 
