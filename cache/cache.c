@@ -158,8 +158,7 @@ Cache *cache_new(const CacheOptions *options, CacheHooks hooks, char **warning, 
                                                        .changed = on_log,
                                                        .data = cache});
     cache->browser = browser_new(cache->link, on_news, cache);
-    cache->details =
-        details_new(cache->link, cache->jobs, MAX(options->poll_ms, options->poll_floor_ms), on_news, cache);
+    cache->details = details_new(cache);
     cache->poller = poller_new(cache);
     cache->catch_up = catch_up_new();
     cache->marks_watch = marks_watch_new();

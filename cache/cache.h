@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cache/context.h"
+#include "cache/details/details.h"
 
 /* Opens the journal and starts connecting. The options' strings must outlive it. `warning` may be set too. */
 Cache *cache_new(const CacheOptions *options, CacheHooks hooks, char **warning, char **error);

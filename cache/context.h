@@ -1,7 +1,7 @@
 /* What the parts of cache/ share: the options, the link, the journal, the jobs, and the spreading of news. */
 #pragma once
 
-#include "cache/details/details.h"
+#include "cache/jobs/jobs.h"
 #include "cache/logs/browse.h"
 #include "cache/logs/logs.h"
 
@@ -34,7 +34,7 @@ struct Cache {
     Jobs *jobs;
     Logs *logs;
     Browser *browser;
-    Details *details;
+    struct Details *details;
     GString *events;
     gint64 last_event_at;
     char *no_accounting; /* sacct's words, while it has no records or refuses them; else NULL */

@@ -25,3 +25,9 @@ void question_answer(Question *question, int error);
  * Whether it ended after `since`, or else succeeded at most `lifetime` before and began after `expired_at`.
  */
 bool question_serves(const Question *question, gint64 since, gint64 lifetime, gint64 expired_at);
+
+/*
+ * The error of the latest attempt, if that ended at most `memory` before `since`; else 0. A `memory` keeps a
+ * costly failure from being repeated at once. It does not apply to -EHOSTUNREACH, since nothing was sent.
+ */
+int question_failure(const Question *question, gint64 since, gint64 memory);

@@ -1,7 +1,6 @@
 #include "cache/details/answers.h"
 
 #include "remote/base/readahead.h"
-#include "remote/base/work.h"
 
 #define AHEAD_AT_MOST (5 * G_TIME_SPAN_MINUTE) /* how long an answer waits for its walk */
 
@@ -21,25 +20,12 @@ typedef struct {
     gint64 attempt;  /* what `content` is about */
     bool ended, final;
 
-    int error; /* of the last fetch, which leaves older content in place */
-    gint64 asked_at, answered_at;
-    bool fetching, unread;
+    Question fetch; /* one that fails leaves older content in place */
+    bool unread;
     GList place; /* in Answers.oldest_first */
 } Entry;
 
 static const WalkRule walk_rule = {10 * G_TIME_SPAN_SECOND, 32, 32};
-
-struct Answers {
-    Link *link;
-    Jobs *jobs;
-    gint64 max_age, expired_at;
-    void (*news)(void *data);
-    void *data;
-    GHashTable *entries;
-    GQueue oldest_first;
-    size_t bytes;
-    GHashTable *walks[2]; /* Source -> Walk: over jobs, and over tasks */
-};
 
 static guint entry_hash(const void *data)
 {
@@ -60,30 +46,17 @@ static void entry_free(void *data)
     g_free(entry);
 }
 
-Answers *answers_new(Link *link, Jobs *jobs, gint64 max_age, void (*news)(void *data), void *data)
+void answers_init(Answers *answers, Cache *cache)
 {
-    Answers *answers = g_new(Answers, 1);
-
-    *answers = (Answers){.link = link, .jobs = jobs, .max_age = max_age, .news = news, .data = data};
-    answers->entries = g_hash_table_new_full(entry_hash, entry_equal, entry_free, NULL);
-    for (size_t i = 0; i < G_N_ELEMENTS(answers->walks); i++)
-        answers->walks[i] = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    return answers;
+    *answers = (Answers){.cache = cache,
+                         .entries = g_hash_table_new_full(entry_hash, entry_equal, entry_free, NULL),
+                         .walks = g_hash_table_new_full(NULL, NULL, NULL, g_free)};
 }
 
-void answers_free(Answers *answers)
+void answers_clear(Answers *answers)
 {
-    if (!answers)
-        return;
-    for (size_t i = 0; i < G_N_ELEMENTS(answers->walks); i++)
-        g_hash_table_unref(answers->walks[i]);
+    g_hash_table_unref(answers->walks);
     g_hash_table_unref(answers->entries);
-    g_free(answers);
-}
-
-void answers_expire(Answers *answers)
-{
-    answers->expired_at = clock_now();
 }
 
 static Entry *find_entry(Answers *answers, const Source *source, const Job *job, int task)
@@ -115,7 +88,7 @@ static void set_content(Answers *answers, Entry *entry, GBytes *content)
 
 static void drop_entry(Answers *answers, Entry *entry)
 {
-    if (entry->fetching)
+    if (entry->fetch.running)
         return;
     set_content(answers, entry, NULL);
     answers->bytes -= ENTRY_BYTES;
@@ -128,7 +101,7 @@ void answers_sweep(Answers *answers)
     for (GList *link = answers->oldest_first.head, *next = NULL; link; link = next) {
         Entry *entry = link->data;
         next = link->next;
-        if (!jobs_by_key(answers->jobs, entry->job_key))
+        if (!jobs_by_key(answers->cache->jobs, entry->job_key))
             drop_entry(answers, entry);
     }
 }
@@ -152,8 +125,7 @@ static gint64 attempt_of(const Source *source, const Job *job, int task)
     return task == NO_TASK && job->tasks && job_has_ended(job, task) ? record->ended : record->started;
 }
 
-/* An early note holds what an ended job gave before its answer was final. It serves only when nothing else
- * does. */
+/* An early note is an answer about an ended job that was not final. It serves only if nothing else does. */
 static char *note_name(const Source *source, const Job *job, int task, bool final)
 {
     return g_strdup_printf("%s/%d/%" G_GINT64_FORMAT "%s", source->note, task, attempt_of(source, job, task),
@@ -190,7 +162,7 @@ static void keep_note(Answers *answers, const Entry *entry, Job *job)
     if (kept && g_bytes_get_size(kept) >= g_bytes_get_size(entry->content))
         return;
     g_autofree char *name = note_name(source, job, entry->task, entry->final);
-    job_files_keep_note(answers->jobs, job, name, entry->content);
+    job_files_keep_note(answers->cache->jobs, job, name, entry->content);
 }
 
 GBytes *answers_peek(Answers *answers, const Source *source, Job *job, int task)
@@ -208,49 +180,34 @@ GBytes *answers_peek(Answers *answers, const Source *source, Job *job, int task)
 
 static Walk *find_walk(Answers *answers, const Source *source, int task)
 {
-    GHashTable *walks = answers->walks[task != NO_TASK];
-    Walk *walk = g_hash_table_lookup(walks, source);
+    Walk *walks = g_hash_table_lookup(answers->walks, source);
 
-    if (!walk) {
-        walk = g_new0(Walk, 1);
-        g_hash_table_insert(walks, (void *)source, walk);
-    }
-    return walk;
+    if (!walks)
+        g_hash_table_insert(answers->walks, (void *)source, walks = g_new0(Walk, 2));
+    return &walks[task != NO_TASK];
 }
 
-/* A failure serves a walk as an answer does, or a walk during an outage would ask for every job. */
-static bool serves(const Answers *answers, const Entry *entry, const Job *job, gint64 since, gint64 now)
+static bool serves(Answers *answers, const Entry *entry, const Job *job, gint64 since)
 {
-    const Walk *walk = find_walk((Answers *)answers, entry->source, entry->task);
-    gint64 age = now - entry->answered_at;
+    const Question *fetch = &entry->fetch;
+    const Walk *walk = find_walk(answers, entry->source, entry->task);
+    gint64 expired_at = entry->source->always_anew ? G_MAXINT64 : answers->expired_at;
 
-    if (!entry->answered_at)
+    if (!fetch->error && (!entry->content || !is_current(entry, job)))
         return false;
-    if (entry->answered_at >= since && (entry->error || (entry->content && is_current(entry, job))))
-        return true;
-    if (!entry->error && (!entry->content || !is_current(entry, job)))
-        return false;
-    if (!entry->error && entry->final)
-        return true;
-    if (entry->asked_at <= answers->expired_at || entry->source->always_anew)
-        return false;
-    if (entry->unread && entry->asked_at >= walk->started_at && age < AHEAD_AT_MOST)
-        return true;
-    return !entry->error && age < answers->max_age;
-}
-
-static bool is_settled(Answers *answers, const Source *source, const Job *job, int task, gint64 since,
-                       gint64 now)
-{
-    const Entry *entry = find_entry(answers, source, job, task);
-
-    return (entry && (entry->fetching || serves(answers, entry, job, since, now))) ||
-           !source->applies(job, task) || find_note(source, job, task, true);
+    /* A failure waits for its walk as an answer does, or a walk during an outage would ask for every job. */
+    bool awaits_walk = entry->unread && fetch->began_at >= walk->started_at && fetch->began_at > expired_at &&
+                       since - fetch->ended_at < AHEAD_AT_MOST;
+    return awaits_walk || (!fetch->error && entry->final) ||
+           question_serves(fetch, since, cache_max_age(answers->cache), expired_at);
 }
 
 bool answers_is_settled(Answers *answers, const Source *source, Job *job, int task, gint64 since)
 {
-    return is_settled(answers, source, job, task, since, clock_now());
+    const Entry *entry = find_entry(answers, source, job, task);
+
+    return (entry && (entry->fetch.running || serves(answers, entry, job, since))) ||
+           !source->applies(job, task) || find_note(source, job, task, true);
 }
 
 static void target_free(void *data)
@@ -270,12 +227,12 @@ static void add_target(Batch *batch, Job *job, int task)
     *target = (Target){job_ref(job), task, job_has_ended(job, task), attempt_of(batch->source, job, task),
                        previous ? g_bytes_ref(previous) : NULL};
     g_ptr_array_add(batch->targets, target);
-    make_entry(batch->answers, batch->source, job, task)->fetching = true;
+    question_ask(&make_entry(batch->answers, batch->source, job, task)->fetch);
 }
 
 static void add_if_unsettled(Batch *batch, Job *job, int task)
 {
-    if (!is_settled(batch->answers, batch->source, job, task, G_MAXINT64, batch->asked_at))
+    if (!answers_is_settled(batch->answers, batch->source, job, task, clock_now()))
         add_target(batch, job, task);
 }
 
@@ -285,12 +242,11 @@ static void add_tasks(Batch *batch, Job *job, int after, guint size)
         add_if_unsettled(batch, job, task);
 }
 
-/* What follows the reader's target, and then what precedes it: not every tool walks in the listing's order.
- */
-static void add_followers(Batch *batch, Job *job, int task, guint size)
+/* Adds what follows the reader's target, and then what precedes it, since a walk may take any order. */
+static void add_neighbours(Batch *batch, Job *job, int task, guint size)
 {
     const Source *source = batch->source;
-    GPtrArray *known = jobs_known(batch->answers->jobs);
+    GPtrArray *known = jobs_known(batch->answers->cache->jobs);
     guint place = 0, jobs = 1;
 
     if (task != NO_TASK) {
@@ -298,7 +254,7 @@ static void add_followers(Batch *batch, Job *job, int task, guint size)
         add_tasks(batch, job, -1, size);
     }
     g_ptr_array_find(known, job, &place);
-    for (guint i = 0; i < known->len && batch->targets->len < size && jobs < source->most_jobs; i++) {
+    for (guint i = 0; i < known->len && batch->targets->len < size && jobs != source->most_jobs; i++) {
         Job *other = known->pdata[(place + i) % known->len];
         guint before = batch->targets->len;
 
@@ -312,28 +268,26 @@ static void add_followers(Batch *batch, Job *job, int task, guint size)
     }
 }
 
-static void start_batch(Answers *answers, Walk *walk, const Entry *entry, Job *job, gint64 now)
+static void start_batch(Answers *answers, Walk *walk, const Entry *entry, Job *job)
 {
     const Source *source = entry->source;
     Batch *batch = g_new(Batch, 1);
 
-    *batch = (Batch){answers, answers->link, source, g_ptr_array_new_with_free_func(target_free), now};
+    *batch = (Batch){answers, answers->cache->link, source, g_ptr_array_new_with_free_func(target_free)};
     add_target(batch, job, entry->task);
     if (walk_miss(walk, &walk_rule, source->most_targets) > 1)
-        add_followers(batch, job, entry->task, walk->batch);
+        add_neighbours(batch, job, entry->task, walk->batch);
     source->fetch(batch);
 }
 
-static void answers_answer(Answers *answers, const Batch *batch, const Target *target, int error, gint64 now)
+static void take_answer(Answers *answers, const Batch *batch, const Target *target, int error)
 {
     Entry *entry = make_entry(answers, batch->source, target->job, target->task);
 
-    entry->fetching = false;
+    entry->fetch.running = false;
     if (!error && !target->content)
         return;
-    entry->error = error;
-    entry->asked_at = batch->asked_at;
-    entry->answered_at = now;
+    question_answer(&entry->fetch, error);
     entry->unread = true;
     g_queue_unlink(&answers->oldest_first, &entry->place);
     g_queue_push_tail_link(&answers->oldest_first, &entry->place);
@@ -345,23 +299,34 @@ static void answers_answer(Answers *answers, const Batch *batch, const Target *t
     entry->final = target->final && (target->ended || batch->source->timeless);
 }
 
+GArray *batch_ids(const Batch *batch)
+{
+    GArray *ids = g_array_new(FALSE, FALSE, sizeof(guint32));
+    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+
+    for (guint i = 0; i < batch->targets->len; i++) {
+        const Target *target = batch->targets->pdata[i];
+        if (g_hash_table_add(seen, GUINT_TO_POINTER(target->job->record->id)))
+            g_array_append_val(ids, target->job->record->id);
+    }
+    return ids;
+}
+
 void batch_finish(Batch *batch, int error)
 {
     Answers *answers = batch->answers;
     const Target *first = batch->targets->pdata[0];
-    gint64 now = clock_now();
 
     if (!error && !first->content)
         error = -EIO;
     make_room(answers);
     for (guint i = 0; i < batch->targets->len; i++)
-        answers_answer(answers, batch, batch->targets->pdata[i], error == -ETIMEDOUT ? -EHOSTUNREACH : error,
-                       now);
+        take_answer(answers, batch, batch->targets->pdata[i], error == -ETIMEDOUT ? -EHOSTUNREACH : error);
     /* Waiting for the cluster is no pause in a walk. */
-    find_walk(answers, batch->source, first->task)->stepped_at = now;
+    find_walk(answers, batch->source, first->task)->stepped_at = clock_now();
     g_ptr_array_unref(batch->targets);
     g_free(batch);
-    answers->news(answers->data);
+    cache_news(answers->cache);
 }
 
 int answers_need(Answers *answers, const Source *source, Job *job, int task, gint64 since)
@@ -371,22 +336,23 @@ int answers_need(Answers *answers, const Source *source, Job *job, int task, gin
 
     Entry *entry = make_entry(answers, source, job, task);
     Walk *walk = find_walk(answers, source, task);
-    LinkState link = link_info(answers->link)->state;
+    LinkState link = link_info(answers->cache->link)->state;
     gint64 now = clock_now();
     int error = -EHOSTUNREACH;
 
-    /* Back at something already read: whoever watches a few jobs keeps no answer about the others alive. */
-    if (entry != walk->last_step && entry->answered_at && !entry->unread && !entry->fetching)
-        walk->started_at = MAX(walk->started_at, now - answers->max_age);
+    /* A reader who returns to a job is watching it, so what was fetched ahead about others must age after
+     * all. */
+    if (entry != walk->last_step && entry->fetch.ended_at && !entry->unread && !entry->fetch.running)
+        walk->started_at = MAX(walk->started_at, now - cache_max_age(answers->cache));
     walk_step(walk, &walk_rule, entry, now);
-    if (serves(answers, entry, job, since, now)) {
-        error = entry->error;
+    if (serves(answers, entry, job, since)) {
+        error = entry->fetch.error;
         entry->unread = false;
         keep_note(answers, entry, job);
-    } else if (entry->fetching) {
+    } else if (entry->fetch.running) {
         return NOT_YET;
     } else if (link == LINK_UP || link == LINK_CONNECTING) {
-        start_batch(answers, walk, entry, job, now);
+        start_batch(answers, walk, entry, job);
         return NOT_YET;
     }
     return !source->always_anew && answers_peek(answers, source, job, task) ? 0 : error;

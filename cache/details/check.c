@@ -1,5 +1,5 @@
 /* DETAIL_CHECK: the user's own command, so it runs only for the job that is read, and at every read. */
-#include "cache/details/source.h"
+#include "cache/details/sources.h"
 
 extern const char custom_check_sh[];
 
@@ -34,5 +34,4 @@ static bool applies(const Job *job, int task)
     return job->record && job->plan && job->plan->check && job_workdir(job);
 }
 
-const Source check_source = {
-    .most_jobs = 1, .most_targets = 1, .always_anew = true, .applies = applies, .fetch = fetch};
+const Source check_source = {.most_targets = 1, .always_anew = true, .applies = applies, .fetch = fetch};

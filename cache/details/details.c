@@ -1,11 +1,8 @@
 /* Which source answers for which detail, and the topics of cluster/. */
 #include "cache/details/details.h"
 
-#include "cache/details/answers.h"
-#include "remote/base/work.h"
+#include "cache/details/sources.h"
 #include "remote/slurm/topics.h"
-
-#include <string.h>
 
 /* A script that only slurmctld has costs a call of its own. Each such pause in asking allows one more. */
 #define SCRIPT_PAUSE (2 * G_TIME_SPAN_SECOND)
@@ -14,25 +11,21 @@ enum {
     SCRIPT_BURST = 5
 };
 
+/* One request to Slurm, which answers one or more topics. */
 typedef struct {
-    Details *details;
-    json_t *topics;
-    int error;
-    gint64 asked_at, answered_at;
-    gint64 as_of; /* of `topics`, in seconds since 1970 */
-    bool fetching;
-} Surveyed;
+    Cache *cache;
+    Question question;
+    json_t *topics; /* from the last success */
+    gint64 as_of;   /* of `topics`, in seconds since 1970 */
+} TopicAnswer;
 
 struct Details {
-    Link *link;
-    Answers *answers;
-    gint64 max_age, expired_at;
-    void (*news)(void *data);
-    void *data;
-    Surveyed surveys[SURVEY_QUEUE + 1];
+    Answers answers;
+    TopicAnswer topic_answers[SURVEY_QUEUE + 1];
     gint64 script_allowance, script_wanted_at;
-    GBytes *nothing, *no_script, *not_batch, *script_later;
 };
+
+static const char unfetched[] = "# Not fetched from the cluster yet.\n";
 
 static const Source *const sources[] = {
     [DETAIL_USAGE] = &usage_source,           [DETAIL_LOG_END] = &log_end_source,
@@ -52,31 +45,12 @@ static const struct {
     [TOPIC_QUEUE] = {SURVEY_QUEUE, "queue"},
 };
 
-static GBytes *static_text(const char *text)
+Details *details_new(Cache *cache)
 {
-    return g_bytes_new_static(text, strlen(text));
-}
+    Details *details = g_new0(Details, 1);
 
-Details *details_new(Link *link, Jobs *jobs, unsigned max_age_ms, void (*news)(void *data), void *data)
-{
-    Details *details = g_new(Details, 1);
-    gint64 max_age = max_age_ms * G_TIME_SPAN_MILLISECOND;
-
-    *details = (Details){
-        .link = link,
-        .answers = answers_new(link, jobs, max_age, news, data),
-        .max_age = max_age,
-        .news = news,
-        .data = data,
-        .script_allowance = SCRIPT_BURST,
-        .nothing = static_text(""),
-        .no_script = static_text(
-            "# Slurm no longer has this job's script, and this cluster stores none in its accounting.\n"),
-        .not_batch = static_text("# This job has no script: srun or salloc made its allocation.\n"),
-        .script_later = static_text(
-            "# Not fetched: Slurm gives out this job's script only by a call of its own, and many were\n"
-            "# asked for just now. Read this file again in a few seconds.\n"),
-    };
+    answers_init(&details->answers, cache);
+    details->script_allowance = SCRIPT_BURST;
     return details;
 }
 
@@ -84,25 +58,20 @@ void details_free(Details *details)
 {
     if (!details)
         return;
-    answers_free(details->answers);
-    for (size_t i = 0; i < G_N_ELEMENTS(details->surveys); i++)
-        json_decref(details->surveys[i].topics);
-    g_bytes_unref(details->nothing);
-    g_bytes_unref(details->no_script);
-    g_bytes_unref(details->not_batch);
-    g_bytes_unref(details->script_later);
+    answers_clear(&details->answers);
+    for (size_t i = 0; i < G_N_ELEMENTS(details->topic_answers); i++)
+        json_decref(details->topic_answers[i].topics);
     g_free(details);
 }
 
 void details_expire(Details *details)
 {
-    details->expired_at = clock_now();
-    answers_expire(details->answers);
+    details->answers.expired_at = clock_now();
 }
 
 void details_sweep(Details *details)
 {
-    answers_sweep(details->answers);
+    answers_sweep(&details->answers);
 }
 
 static bool is_filled(GBytes *bytes)
@@ -110,7 +79,7 @@ static bool is_filled(GBytes *bytes)
     return bytes && g_bytes_get_size(bytes);
 }
 
-/* A walk never pauses, so however long it is, it gets one burst. */
+/* A program that walks through the jobs never pauses, so it gets SCRIPT_BURST calls however long it runs. */
 static bool may_ask_for_script(Details *details)
 {
     gint64 now = clock_now();
@@ -122,23 +91,31 @@ static bool may_ask_for_script(Details *details)
     return allowance > 0;
 }
 
-static GBytes *peek_script(Details *details, Job *job)
+/* The script, or a comment on why there is none. */
+static char *script_text(Details *details, Job *job)
 {
-    GBytes *stored = answers_peek(details->answers, &stored_script_source, job, NO_TASK);
-    GBytes *live = answers_peek(details->answers, &live_script_source, job, NO_TASK);
+    GBytes *stored = answers_peek(&details->answers, &stored_script_source, job, NO_TASK);
+    GBytes *live = answers_peek(&details->answers, &live_script_source, job, NO_TASK);
 
     if (is_filled(stored) || is_filled(live))
-        return is_filled(stored) ? stored : live;
+        return text_from_bytes(is_filled(stored) ? stored : live);
+    if (job->record && !job->record->batch)
+        return g_strdup("# This job has no script: srun or salloc made its allocation.\n");
     if (!stored_script_source.applies(job, NO_TASK))
-        return job->record && !job->record->batch ? details->not_batch : details->nothing;
+        return g_strdup("");
     if (!stored)
-        return NULL;
-    return live || !live_script_source.applies(job, NO_TASK) ? details->no_script : details->script_later;
+        return g_strdup(unfetched);
+    if (live || !live_script_source.applies(job, NO_TASK))
+        return g_strdup(
+            "# Slurm no longer has this job's script, and this cluster stores none in its accounting.\n");
+    return g_strdup(
+        "# Not fetched: Slurm gives out this job's script only by a call of its own, and many were\n"
+        "# asked for just now. Read this file again in a few seconds.\n");
 }
 
 static int need_script(Details *details, Job *job, gint64 since)
 {
-    Answers *answers = details->answers;
+    Answers *answers = &details->answers;
 
     if (is_filled(answers_peek(answers, &live_script_source, job, NO_TASK)))
         return answers_need(answers, &live_script_source, job, NO_TASK, since);
@@ -164,73 +141,68 @@ int details_need(Details *details, Job *job, int task, Detail detail, gint64 sin
 {
     if (detail == DETAIL_SCRIPT)
         return need_script(details, job, since);
-    int error = answers_need(details->answers, source_for(job, task, detail), job, task, since);
+    int error = answers_need(&details->answers, source_for(job, task, detail), job, task, since);
     /* The status file may know of a failure that Slurm does not. */
     if (detail == DETAIL_LOG_END &&
-        answers_need(details->answers, &progress_source, job, task, since) == NOT_YET)
+        answers_need(&details->answers, &progress_source, job, task, since) == NOT_YET)
         return NOT_YET;
     return error;
 }
 
 GBytes *details_peek(Details *details, Job *job, int task, Detail detail)
 {
-    if (detail == DETAIL_SCRIPT)
-        return peek_script(details, job);
-    return answers_peek(details->answers, source_for(job, task, detail), job, task);
+    return answers_peek(&details->answers, source_for(job, task, detail), job, task);
 }
 
 char *details_text(Details *details, Job *job, int task, Detail detail)
 {
+    if (detail == DETAIL_SCRIPT)
+        return script_text(details, job);
     GBytes *content = details_peek(details, job, task, detail);
-
-    if (!content && source_for(job, task, detail)->applies(job, task))
-        return g_strdup("# Not fetched from the cluster yet.\n");
-    return text_from_bytes(content);
+    bool missing = !content && source_for(job, task, detail)->applies(job, task);
+    return missing ? g_strdup(unfetched) : text_from_bytes(content);
 }
 
-static void on_survey(int error, json_t *found, void *data)
+static void on_topics(int error, json_t *found, void *data)
 {
-    Surveyed *surveyed = data;
+    TopicAnswer *answer = data;
 
-    surveyed->fetching = false;
-    surveyed->error = error == -ETIMEDOUT ? -EHOSTUNREACH : error;
-    surveyed->answered_at = clock_now();
+    question_answer(&answer->question, error == -ETIMEDOUT ? -EHOSTUNREACH : error);
     if (found) {
-        json_decref(surveyed->topics);
-        surveyed->topics = json_incref(found);
-        surveyed->as_of = clock_epoch();
+        json_decref(answer->topics);
+        answer->topics = json_incref(found);
+        answer->as_of = clock_epoch();
     }
-    surveyed->details->news(surveyed->details->data);
+    cache_news(answer->cache);
 }
 
 int details_need_topic(Details *details, Topic topic, gint64 since)
 {
-    Surveyed *surveyed = &details->surveys[topics[topic].survey];
-    gint64 now = clock_now();
-    /* Slurm's own failure is not asked about again at once; a link's costs Slurm nothing. */
-    bool fresh = surveyed->error != -EHOSTUNREACH && surveyed->asked_at > details->expired_at &&
-                 now - surveyed->answered_at < details->max_age;
+    TopicAnswer *answer = &details->topic_answers[topics[topic].survey];
+    Question *question = &answer->question;
+    Cache *cache = answer->cache = details->answers.cache;
+    /* Slurm's own failure lasts as long as an answer would, so that Slurm is not asked again at once. */
+    gint64 lifetime = question->began_at > details->answers.expired_at ? cache_max_age(cache) : 0;
 
-    if (surveyed->answered_at && (surveyed->answered_at >= since || (fresh && !surveyed->fetching)))
-        return surveyed->topics ? 0 : surveyed->error;
-    if (!surveyed->fetching) {
-        surveyed->details = details;
-        surveyed->fetching = true;
-        surveyed->asked_at = now;
-        topics_ask(details->link, topics[topic].survey, on_survey, surveyed);
+    if (question_serves(question, since, lifetime, 0) || question_failure(question, since, lifetime))
+        return answer->topics ? 0 : question->error;
+    if (!question->running) {
+        question_ask(question);
+        topics_ask(cache->link, topics[topic].survey, on_topics, answer);
     }
     return NOT_YET;
 }
 
 json_t *details_peek_topic(Details *details, Topic topic)
 {
-    return json_object_get(details->surveys[topics[topic].survey].topics, topics[topic].name);
+    return json_object_get(details->topic_answers[topics[topic].survey].topics, topics[topic].name);
 }
 
 gint64 details_topic_outdated(Details *details, Topic topic)
 {
-    const Surveyed *surveyed = &details->surveys[topics[topic].survey];
-    bool overdue = surveyed->fetching && clock_now() - surveyed->asked_at >= G_TIME_SPAN_SECOND;
+    const TopicAnswer *answer = &details->topic_answers[topics[topic].survey];
+    bool overdue = answer->question.running && clock_now() - answer->question.asked_at >= G_TIME_SPAN_SECOND;
 
-    return surveyed->error || overdue || link_info(details->link)->state != LINK_UP ? surveyed->as_of : 0;
+    return answer->question.error || overdue || !cache_is_connected(details->answers.cache) ? answer->as_of
+                                                                                            : 0;
 }

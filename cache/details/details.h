@@ -5,13 +5,12 @@
  */
 #pragma once
 
-#include "cache/jobs/jobs.h"
-#include "remote/link/link.h"
+#include "cache/context.h"
+#include "cache/details/forms.h"
 
 typedef struct Details Details;
 
-/* `max_age_ms` is how long an answer about something live serves. */
-Details *details_new(Link *link, Jobs *jobs, unsigned max_age_ms, void (*news)(void *data), void *data);
+Details *details_new(Cache *cache);
 /* After link_free(). */
 void details_free(Details *details);
 
@@ -32,29 +31,13 @@ typedef enum {
 
 /* 0 once details_peek() is as fresh as can be had. Offline, what was fetched before serves. */
 int details_need(Details *details, Job *job, int task, Detail detail, gint64 since);
-/* Borrowed; NULL if it was never fetched. The views know each one's form. */
+/* Borrowed, in its form (see forms.h); NULL if it was never fetched. A script is read with details_text(). */
 GBytes *details_peek(Details *details, Job *job, int task, Detail detail);
 /*
- * The same as a file's content. It is not empty while there is something to fetch, since tar and others do
+ * Any detail as a file's content. It is not empty while there is something to fetch, since tar and others do
  * not open a file whose size is 0.
  */
 char *details_text(Details *details, Job *job, int task, Detail detail);
-
-/*
- * The forms. DETAIL_HIGHLIGHTS, DETAIL_SCRIPT, DETAIL_PROGRESS and DETAIL_CHECK are the file as it is read.
- *
- *     DETAIL_LAST_HIGHLIGHTS  a line "TASK<tab>TEXT" for each task that has one; also an array's `highlights`
- *     DETAIL_USAGE            JSON: sums over the `tasks` that Slurm has figures for (see usage.c)
- *     DETAIL_LOG_END          JSON: {"logs": [{"name", "path", "text", "doubtful"}], "staged"}; `text` is
- *                             null for a missing file, a doubtful one may be another run's, and `staged` says
- *                             that they belong in a staging folder that still exists
- *
- * This reads the JSON ones and DETAIL_PROGRESS. Whatever is no JSON object, and NULL, give JSON's null.
- */
-json_t *details_parse(GBytes *detail);
-
-/* The task whose log stands for an array in DETAIL_LOG_END: the first that failed, else NO_TASK. */
-int details_failed_task(const Job *job);
 
 typedef enum {
     TOPIC_PARTITIONS,

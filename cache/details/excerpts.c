@@ -1,6 +1,5 @@
 /* The details that are lines of files: a log's end, its highlights, and the status file's last record. */
-#include "cache/details/source.h"
-#include "remote/base/work.h"
+#include "cache/details/sources.h"
 #include "remote/files/excerpt.h"
 #include "remote/slurm/submit.h"
 
@@ -25,15 +24,10 @@ typedef struct {
 } Part;
 
 typedef struct {
-    ExcerptOrder order;
+    ExcerptOrder order; /* a source with `alike` takes the tag from its jobs */
     void (*list)(GArray *parts, const Job *job, int task);
     GBytes *(*compose)(const GArray *parts);
 } Recipe;
-
-typedef struct {
-    const Recipe *recipe;
-    GPtrArray *parts; /* for each of the first targets, an array of Part */
-} Reading;
 
 static const char *tag_of(const Job *job)
 {
@@ -119,7 +113,7 @@ static GBytes *compose_log_end(const GArray *parts)
                               json_pack("{ss so so sb}", "name", part->name, "path", text_json(part->path),
                                         "text", text_json(text), "doubtful", part->of_another_run));
     }
-    return source_json_bytes(json_pack("{so sb}", "logs", logs, "staged", staged));
+    return details_dump(json_pack("{so sb}", "logs", logs, "staged", staged));
 }
 
 static GBytes *compose_highlights(const GArray *parts)
@@ -207,84 +201,39 @@ static void answer(Target *target, bool required, const Recipe *recipe, GArray *
 static void on_excerpts(int error, GHashTable *excerpts, void *data)
 {
     Batch *batch = data;
-    g_autofree Reading *reading = batch->scratch;
+    g_autoptr(GPtrArray) all_parts = batch->scratch;
 
-    for (guint i = 0; !error && i < reading->parts->len; i++)
-        answer(batch->targets->pdata[i], i == 0, reading->recipe, reading->parts->pdata[i], excerpts);
-    g_ptr_array_unref(reading->parts);
+    for (guint i = 0; !error && i < all_parts->len; i++)
+        answer(batch->targets->pdata[i], i == 0, batch->source->recipe, all_parts->pdata[i], excerpts);
     batch_finish(batch, error);
 }
 
-static void read_parts(Batch *batch, const Recipe *recipe, const char *tag)
+/* Leaves in `scratch` an array of Part for each of the first targets. */
+static void fetch(Batch *batch)
 {
-    Reading *reading = g_new(Reading, 1);
+    const Recipe *recipe = batch->source->recipe;
+    GPtrArray *all_parts = batch->scratch = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref);
     g_autoptr(GPtrArray) paths = g_ptr_array_new();
     ExcerptOrder order = recipe->order;
 
-    *reading = (Reading){recipe, g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref)};
     for (guint i = 0; i < batch->targets->len && paths->len < MOST_PATHS; i++) {
         const Target *target = batch->targets->pdata[i];
         GArray *parts = g_array_new(FALSE, FALSE, sizeof(Part));
 
         g_array_set_clear_func(parts, part_clear);
         recipe->list(parts, target->job, target->task);
-        g_ptr_array_add(reading->parts, parts);
+        g_ptr_array_add(all_parts, parts);
         for (guint k = 0; k < parts->len; k++)
             g_ptr_array_add(paths, g_array_index(parts, Part, k).path);
     }
-    order.tag = tag;
+    if (batch->source->alike)
+        order.tag = tag_of(((const Target *)batch->targets->pdata[0])->job);
     order.required = MIN(paths->len, 3);
     /* An array's thousands of logs share what one log may cost. */
     if (!order.window)
         order.window =
-            CLAMP(1024 * MIB / (gint64)MAX(((GArray *)reading->parts->pdata[0])->len, 1), MIB, 64 * MIB);
-    batch->scratch = reading;
+            CLAMP(1024 * MIB / (gint64)MAX(((GArray *)all_parts->pdata[0])->len, 1), MIB, 64 * MIB);
     excerpt_read(batch->link, &order, paths, on_excerpts, batch);
-}
-
-static const char *batch_tag(const Batch *batch)
-{
-    return tag_of(((const Target *)batch->targets->pdata[0])->job);
-}
-
-static void fetch_log_ends(Batch *batch)
-{
-    static const Recipe recipe = {
-        {.lines = 200, .bytes = 16 * KIB, .line_bytes = 600, .window = 256 * KIB, .seconds = 4},
-        list_failed_logs,
-        compose_log_end,
-    };
-    read_parts(batch, &recipe, NULL);
-}
-
-static void fetch_highlights(Batch *batch)
-{
-    static const Recipe recipe = {
-        {.lines = 10000, .bytes = MIB, .line_bytes = 4 * KIB, .window = 1024 * MIB, .seconds = 4},
-        list_logs,
-        compose_highlights,
-    };
-    read_parts(batch, &recipe, batch_tag(batch));
-}
-
-static void fetch_last_highlights(Batch *batch)
-{
-    static const Recipe recipe = {
-        {.lines = 1, .bytes = KIB, .line_bytes = 400, .seconds = 8},
-        list_task_logs,
-        compose_last_highlights,
-    };
-    read_parts(batch, &recipe, batch_tag(batch));
-}
-
-static void fetch_progress(Batch *batch)
-{
-    static const Recipe recipe = {
-        {.lines = 20, .bytes = 96 * KIB, .line_bytes = 64 * KIB, .window = MIB, .seconds = 4},
-        list_status_file,
-        compose_progress,
-    };
-    read_parts(batch, &recipe, "{");
 }
 
 static bool has_failed(const Job *job, int task)
@@ -310,12 +259,36 @@ static bool has_status_file(const Job *job, int task)
     return job->plan && job->plan->status_file && job_has_started(job, task);
 }
 
-const Source log_end_source = {"log-end", .most_jobs = 4000, .most_targets = 4000, .applies = has_failed,
-                               .fetch = fetch_log_ends};
-const Source highlights_source = {"highlights",           .most_jobs = 4000, .most_targets = 4000,
-                                  .applies = has_own_log, .alike = same_tag, .fetch = fetch_highlights};
-const Source last_highlights_source = {"last-highlights",    .most_jobs = 1000,
-                                       .most_targets = 1000, .applies = has_task_logs,
-                                       .alike = same_tag,    .fetch = fetch_last_highlights};
-const Source progress_source = {"progress", .most_jobs = 4000, .most_targets = 4000,
-                                .applies = has_status_file, .fetch = fetch_progress};
+static const Recipe log_end_recipe = {
+    {.lines = 200, .bytes = 16 * KIB, .line_bytes = 600, .window = 256 * KIB, .seconds = 4},
+    list_failed_logs,
+    compose_log_end,
+};
+
+static const Recipe highlights_recipe = {
+    {.lines = 10000, .bytes = MIB, .line_bytes = 4 * KIB, .window = 1024 * MIB, .seconds = 4},
+    list_logs,
+    compose_highlights,
+};
+
+static const Recipe last_highlights_recipe = {
+    {.lines = 1, .bytes = KIB, .line_bytes = 400, .seconds = 8},
+    list_task_logs,
+    compose_last_highlights,
+};
+
+static const Recipe progress_recipe = {
+    {.tag = "{", .lines = 20, .bytes = 96 * KIB, .line_bytes = 64 * KIB, .window = MIB, .seconds = 4},
+    list_status_file,
+    compose_progress,
+};
+
+const Source log_end_source = {"log-end", .most_targets = 4000, .applies = has_failed, .fetch = fetch,
+                               .recipe = &log_end_recipe};
+const Source highlights_source = {"highlights",      .most_targets = 4000, .applies = has_own_log,
+                                  .alike = same_tag, .fetch = fetch,       .recipe = &highlights_recipe};
+const Source last_highlights_source = {"last-highlights",        .most_targets = 1000,
+                                       .applies = has_task_logs, .alike = same_tag,
+                                       .fetch = fetch,           .recipe = &last_highlights_recipe};
+const Source progress_source = {"progress", .most_targets = 4000, .applies = has_status_file, .fetch = fetch,
+                                .recipe = &progress_recipe};

@@ -1,6 +1,5 @@
 /* DETAIL_SCRIPT's two sources. Either answers with nothing for a job whose script it lacks. */
-#include "cache/details/source.h"
-#include "remote/base/work.h"
+#include "cache/details/sources.h"
 #include "remote/slurm/slurm.h"
 
 /* slurmctld forgets an ended job after MinJobAge: five minutes unless the site says otherwise. */
@@ -47,8 +46,8 @@ static bool is_remembered(const Job *job, int task)
     return !job_has_ended(job, task) || clock_epoch() - job->record->ended < REMEMBERED_AT_MOST;
 }
 
-const Source stored_script_source = {"script",         .most_jobs = 2000,     .most_targets = 2000,
-                                     .timeless = true, .applies = has_script, .fetch = fetch_stored};
+const Source stored_script_source = {"script", .most_targets = 2000, .timeless = true, .applies = has_script,
+                                     .fetch = fetch_stored};
 /* It shares the other's notes: a script is the same wherever it came from. */
-const Source live_script_source = {"script",         .most_jobs = 1,           .most_targets = 1,
-                                   .timeless = true, .applies = is_remembered, .fetch = fetch_live};
+const Source live_script_source = {"script", .most_targets = 1, .timeless = true, .applies = is_remembered,
+                                   .fetch = fetch_live};

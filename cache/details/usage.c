@@ -1,7 +1,7 @@
 /* DETAIL_USAGE: one sacct for the batch, and one sstat for those of it that run. */
 #include "remote/slurm/usage.h"
 
-#include "cache/details/source.h"
+#include "cache/details/sources.h"
 
 enum {
     /* sstat asks the controller and the nodes about each job in turn. */
@@ -95,7 +95,7 @@ static void answer(Target *target, GHashTable *by_raw_id, bool accounting)
         return;
     }
     target->final = sum.final && sum.tasks;
-    target->content = source_json_bytes(json_pack(
+    target->content = details_dump(json_pack(
         "{sb sb sI sI sI si sI sI sI sI}", "accounting", accounting, "final", target->final, "tasks",
         (json_int_t)sum.tasks, "unsampled", (json_int_t)sum.unsampled, "elapsed", (json_int_t)sum.elapsed,
         "cpus", sum.cpus, "cpu_ms", (json_int_t)sum.cpu_ms, "allocated_ms", (json_int_t)sum.allocated_ms,

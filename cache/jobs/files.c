@@ -21,20 +21,12 @@ typedef enum {
     LAYER_NOTES = 2,
 } Layer;
 
-/* A job has one read of the journal at a time. */
-typedef enum {
-    READ_NONE,
-    READ_RUNNING,
-    READ_FAILED,
-} ReadState;
-
 typedef struct JobFiles {
     GPtrArray *layers[LAYER_NOTES]; /* each of StagedFile, sorted by path */
     guint64 size;                   /* of the files that the directory shows */
-    ReadState read;
-    Journal *journal; /* for take_digests() */
-    gint64 read_at;   /* when the running read began, or when the last one ended */
-    gint64 used_at;   /* when content was last written or asked for */
+    Question read;                  /* of the journal: a job has one at a time */
+    Journal *journal;               /* for take_digests() */
+    gint64 used_at;                 /* when content was last written or asked for */
 } JobFiles;
 
 /* Content stays for `keep_for` after its last use; beyond `memory_budget`, only for TRIM_MS. */
@@ -140,33 +132,19 @@ guint64 staged_file_size(const StagedFile *file)
     return file && file->data ? g_bytes_get_size(file->data) + file->unloaded_size : 0;
 }
 
-static void start_read(Job *job)
-{
-    job->files->read = READ_RUNNING;
-    job->files->read_at = clock_now();
-}
-
-static void end_read(Job *job, bool succeeded)
-{
-    job->files->read = succeeded ? READ_NONE : READ_FAILED;
-    job->files->read_at = clock_now();
-}
-
 /* Returns 0 if a read may start. A failure stands long enough for all who waited to learn of it. */
 static int check_read(const JobFiles *files)
 {
-    if (files->read == READ_FAILED && clock_now() - files->read_at < retry_after)
-        return -EIO;
-    return files->read == READ_RUNNING ? NOT_YET : 0;
+    return files->read.running ? NOT_YET : question_failure(&files->read, clock_now(), retry_after);
 }
 
 static void take_digests(GArray *rows, void *data)
 {
     g_autoptr(Job) job = data;
     /* A row is older than its file if that was written since the read began, or could not be committed. */
-    bool current = job->files->used_at < job->files->read_at && !journal_error(job->files->journal);
+    bool current = job->files->used_at < job->files->read.asked_at && !journal_error(job->files->journal);
 
-    end_read(job, true);
+    question_answer(&job->files->read, 0);
     for (guint i = 0; rows && current && i < rows->len; i++) {
         const Cell *cells = g_array_index(rows, Row, i).cells;
         g_autofree char *path = text_from_bytes(cells[1].bytes);
@@ -196,7 +174,7 @@ static void unload(Jobs *jobs, Job *job)
         unsure |= unloadable_size(file) > 0;
     }
     if (unsure && !journal_error(jobs->journal)) {
-        start_read(job);
+        question_ask(&job->files->read);
         job->files->journal = jobs->journal;
         journal_read(jobs->journal, take_digests, job_ref(job),
                      "SELECT layer, path, digest FROM files WHERE job = ? AND layer != ?", "ii", job->key,
@@ -226,7 +204,7 @@ static gboolean trim(void *data)
         for (guint i = 0; (file = nth_file(job, i)); i++)
             size += unloadable_size(file);
         total += link == holders ? 0 : size;
-        if (job->files->read == READ_RUNNING)
+        if (job->files->read.running)
             continue;
         if (!size || jobs_by_key(jobs, job->key) != job)
             g_hash_table_remove(jobs->holding_content, job);
@@ -304,7 +282,7 @@ void job_files_start_empty(Job *job)
 static void take_names(GArray *rows, void *data)
 {
     g_autoptr(Job) job = data;
-    end_read(job, rows != NULL);
+    question_answer(&job->files->read, rows ? 0 : -EIO);
     if (!rows)
         return;
 
@@ -333,7 +311,7 @@ int job_files_load_names(Jobs *jobs, Job *job)
     int error = check_read(files_of(job));
     if (error)
         return error;
-    start_read(job);
+    question_ask(&job->files->read);
     journal_read(jobs->journal, take_names, job_ref(job),
                  "SELECT layer, path, mode, mtime, digest, length(data), "
                  "CASE WHEN mode & ? = ? AND CAST(path AS TEXT) != '" SPEC_NAME "' THEN x'' ELSE data END "
@@ -362,7 +340,7 @@ static void take_contents(GArray *rows, void *data)
         }
         whole &= !file->unloaded_size;
     }
-    end_read(job, whole);
+    question_answer(&job->files->read, whole ? 0 : -EIO);
     job->files->used_at = clock_now();
 }
 
@@ -381,7 +359,7 @@ int job_files_load(Jobs *jobs, Job *job)
             g_string_append_printf(digests, "\"%s\",", file->digest);
     if (!digests->len || (error = check_read(job->files)))
         return error;
-    start_read(job);
+    question_ask(&job->files->read);
     journal_read(jobs->journal, take_contents, job_ref(job),
                  "SELECT digest, data FROM contents "
                  "WHERE digest IN (SELECT value FROM json_each('[' || ? || 'null]'))",

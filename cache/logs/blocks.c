@@ -1,6 +1,17 @@
-#include "cache/logs/log.h"
+#include "cache/logs/blocks.h"
 
 #include <string.h>
+
+enum {
+    SAVE_DELAY_MS = 200,
+    RECORD_FORMAT = 1, /* raised when LogRecord, FileState or BLOCK changes */
+};
+
+/* On disk, it tells a later mount which version of the file the blocks belong to. */
+typedef struct {
+    guint64 format, version;
+    FileState state;
+} LogRecord;
 
 /* One unbroken run of bytes within a BLOCK of the file, so that a tail needs no more than was asked for. */
 typedef struct {
@@ -83,8 +94,8 @@ static void block_save(Block *block)
     g_autofree char *name = block_name(block->log, block->index);
     store_put(block->log->logs->store, name, blob);
     block->unsaved = false;
-    block->log->stored = block->log->unsaved = true;
-    logs_save_soon(block->log->logs);
+    block->log->stored = true;
+    blocks_save_soon(block->log);
 }
 
 static void evict(Logs *logs)
@@ -151,9 +162,12 @@ static void block_loaded(GBytes *blob, void *data)
     logs_announce(log->logs);
 }
 
-GHashTable *blocks_new(void)
+void blocks_begin_version(Log *log)
 {
-    return g_hash_table_new_full(g_int64_hash, g_int64_equal, block_free, NULL);
+    log->version = (guint64)g_random_int() << 32 | g_random_int();
+    log->grown = false;
+    g_clear_pointer(&log->blocks, g_hash_table_unref);
+    log->blocks = g_hash_table_new_full(g_int64_hash, g_int64_equal, block_free, NULL);
 }
 
 BlockState blocks_want(Log *log, guint64 start, guint64 end)
@@ -209,10 +223,8 @@ void blocks_add(Log *log, guint64 offset, GBytes *bytes)
         offset += size;
         left -= size;
     }
-    if (log->sealed_at) {
-        log->unsaved = true;
-        logs_save_soon(log->logs);
-    }
+    if (log->sealed_at)
+        blocks_save_soon(log);
     evict(log->logs);
 }
 
@@ -235,8 +247,51 @@ GBytes *blocks_read(Log *log, guint64 start, guint64 end)
 
 void blocks_save(Log *log)
 {
-    GHashTableIter each;
-    g_hash_table_iter_init(&each, log->blocks);
-    for (void *block; g_hash_table_iter_next(&each, &block, NULL);)
-        block_save(block);
+    if (!log->unsaved || !log->known)
+        return;
+    g_autoptr(GList) blocks = log->sealed_at ? g_hash_table_get_keys(log->blocks) : NULL;
+    for (GList *link = blocks; link; link = link->next)
+        block_save(link->data);
+    LogRecord record;
+    memset(&record, 0, sizeof record);
+    record.format = RECORD_FORMAT;
+    record.version = log->version;
+    record.state = log->state;
+    g_autoptr(GBytes) blob = g_bytes_new(&record, sizeof record);
+    store_put(log->logs->store, log->key, blob);
+    log->stored = true;
+    log->unsaved = false;
+}
+
+void blocks_save_all(Logs *logs)
+{
+    g_autoptr(GList) all = g_hash_table_get_values(logs->all);
+    for (GList *link = all; link; link = link->next)
+        blocks_save(link->data);
+}
+
+static gboolean save_due(void *data)
+{
+    Logs *logs = data;
+    blocks_save_all(logs);
+    logs->save_source = 0;
+    return G_SOURCE_REMOVE;
+}
+
+void blocks_save_soon(Log *log)
+{
+    log->unsaved = true;
+    if (!log->logs->save_source)
+        log->logs->save_source = clock_timer(SAVE_DELAY_MS, save_due, log->logs);
+}
+
+void blocks_restore(Log *log, GBytes *blob)
+{
+    const LogRecord *record =
+        blob && g_bytes_get_size(blob) == sizeof *record ? g_bytes_get_data(blob, NULL) : NULL;
+    if (record && record->format == RECORD_FORMAT) {
+        log->known = log->stored = true;
+        log->version = record->version;
+        log->state = record->state;
+    }
 }

@@ -1,6 +1,6 @@
 #include "cache/logs/browse.h"
 
-#include "remote/base/work.h"
+#include "cache/question.h"
 
 #define FRESH (2 * G_TIME_SPAN_SECOND)
 
@@ -14,10 +14,9 @@ typedef struct {
     Browser *browser;
     GList link;
     char *path;
-    Listing listing;
-    gint64 answered_at, failed_at; /* or 0 */
-    gint64 took;
-    gint64 asked_at; /* 0 unless a request is out */
+    Question question;
+    Listing listing;    /* the last that the cluster gave, which may be an error of its own */
+    gint64 fresh_until; /* 0 without a listing */
 } Folder;
 
 struct Browser {
@@ -49,7 +48,7 @@ static void trim(Browser *browser, const Folder *keep)
     for (GList *link = browser->order.tail; link && browser->cost > MAX_COST;) {
         Folder *folder = link->data;
         link = link->prev;
-        if (folder != keep && !folder->asked_at)
+        if (folder != keep && !folder->question.running)
             g_hash_table_remove(browser->folders, folder->path);
     }
 }
@@ -58,29 +57,18 @@ static void folder_listed(Listing listing, void *data)
 {
     Folder *folder = data;
     Browser *browser = folder->browser;
-    if (listing.error == -EHOSTUNREACH) {
-        folder->failed_at = clock_now();
-    } else {
+    Question *question = &folder->question;
+    question_answer(question, listing.error == -EHOSTUNREACH ? listing.error : 0);
+    if (!question->error) {
         browser->cost -= folder_cost(folder);
         listing_clear(&folder->listing);
         folder->listing = listing;
         browser->cost += folder_cost(folder);
-        folder->answered_at = clock_now();
-        folder->took = folder->answered_at - folder->asked_at;
+        /* A slow listing lasts longer, or `ls -l` of a large folder would fetch it over and over. */
+        folder->fresh_until = question->ended_at + FRESH + 4 * (question->ended_at - question->began_at);
     }
-    folder->asked_at = 0;
     trim(browser, folder);
     browser->news(browser->data);
-}
-
-/* A listing that was slow to make lasts longer, or `ls -l` of a large folder would fetch it over and over. */
-static bool folder_usable(const Folder *folder, gint64 since)
-{
-    if (!folder || !folder->answered_at)
-        return false;
-    LinkState state = link_info(folder->browser->link)->state;
-    return since - folder->answered_at <= FRESH + 4 * folder->took || folder->failed_at >= since ||
-           state == LINK_DOWN || state == LINK_REFUSED;
 }
 
 static int folder_get(Browser *browser, const char *path, gint64 since, const Listing **listing)
@@ -96,17 +84,18 @@ static int folder_get(Browser *browser, const char *path, gint64 since, const Li
     }
     g_queue_push_head_link(&browser->order, &folder->link);
 
-    if (folder_usable(folder, since)) {
+    LinkState state = link_info(browser->link)->state;
+    int error = question_failure(&folder->question, since, 0);
+    bool offline = error || state == LINK_DOWN || state == LINK_REFUSED;
+    if (folder->fresh_until && (since <= folder->fresh_until || offline)) {
         *listing = &folder->listing;
         return 0;
     }
-    if (folder->failed_at && folder->failed_at >= since)
-        return -EHOSTUNREACH;
-    if (!folder->asked_at) {
-        folder->asked_at = clock_now();
+    if (!error && !folder->question.running) {
+        question_ask(&folder->question);
         listing_start(browser->link, path, folder_listed, folder);
     }
-    return NOT_YET;
+    return error ? error : NOT_YET;
 }
 
 Browser *browser_new(Link *link, void (*news)(void *data), void *data)
@@ -130,7 +119,7 @@ void browser_free(Browser *browser)
 void browser_forget(Browser *browser, const char *path)
 {
     const Folder *folder = g_hash_table_lookup(browser->folders, path);
-    if (folder && !folder->asked_at)
+    if (folder && !folder->question.running)
         g_hash_table_remove(browser->folders, path);
 }
 

@@ -14,8 +14,8 @@ typedef struct {
     /* The size changed; `rewritten` if bytes that were served before may no longer hold. */
     void (*changed)(Log *log, bool rewritten, void *data);
     void *data;
-    unsigned
-        timeout_ms; /* the link's; 0 for 15 s. Well before it, what is known serves for a silent cluster. */
+    /* The link's. Well before it has passed, what is known serves in place of a silent cluster's answer. */
+    unsigned timeout_ms;
 } LogsOptions;
 
 Logs *logs_new(Link *link, const LogsOptions *options);
@@ -34,8 +34,8 @@ void log_unref(Log *log);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Log, log_unref)
 
 /*
- * Says that the job has ended: the file is looked at afresh, then ever more seldom, and kept on disk. It
- * costs no I/O for a log that nobody has looked at.
+ * Says that the job has ended, which makes the log "sealed": the file is looked at afresh, then ever more
+ * seldom, and kept on disk. It costs no I/O for a log that nobody has looked at.
  */
 void log_seal(Log *log);
 
@@ -78,7 +78,6 @@ void log_prefetch(Log *log, LogNeed need);
 /* Up to `size` bytes, fewer only at the end; a missing file is empty. It reads ahead of a steady reader. */
 int log_read(Log *log, guint64 offset, size_t size, gint64 since, GBytes **out);
 
-/* While followed (calls nest), a log is polled, a sealed one only briefly, and `changed` reports its growth.
- */
+/* A followed log is polled, a sealed one only briefly, and `changed` reports its growth. Calls nest. */
 void log_follow(Log *log);
 void log_unfollow(Log *log);

@@ -1,1 +1,1 @@
-sources += files('blocks.c', 'browse.c', 'logs.c', 'read.c', 'refresh.c', 'store.c')
+sources += files('blocks.c', 'browse.c', 'log.c', 'log_table.c', 'read.c', 'refresh.c', 'store.c')

@@ -1,10 +1,9 @@
-#include "cache/logs/log.h"
-
-#include "remote/base/work.h"
+/* Ranged reads of a log. They run ahead of a steady reader, as far as a window of bytes in flight allows. */
+#include "cache/logs/blocks.h"
+#include "cache/logs/refresh.h"
 
 enum {
     MIN_WINDOW = 3 * BLOCK,
-    FIRST_WINDOW = 24 * BLOCK,
     MAX_WINDOW = 80 * BLOCK,
     MAX_CHUNK = 20 * BLOCK,
     /* Less than this is a glance, such as a file manager's, and earns no read-ahead. */
@@ -20,23 +19,6 @@ typedef struct {
     gint64 sent_at;
     bool full; /* as large as the window allowed */
 } Chunk;
-
-void read_init(Logs *logs)
-{
-    logs->window = FIRST_WINDOW;
-}
-
-gint64 read_note_transit(Logs *logs, const ProbeReply *reply)
-{
-    guint generation = logs->link ? link_info(logs->link)->generation : logs->generation;
-    bool alone = !logs->in_flight && !reply->range;
-    if (!logs->transit || generation != logs->generation || reply->transit < logs->transit)
-        logs->transit = reply->transit;
-    else if (alone) /* Clocks drift, and routes change. */
-        logs->transit += (reply->transit - logs->transit) / 4;
-    logs->generation = generation;
-    return reply->transit - logs->transit;
-}
 
 /*
  * Whatever else uses the connection waits in the same queue as these bytes, so the window is held to where
@@ -59,17 +41,17 @@ static void chunk_take(const Chunk *chunk, const ProbeReply *reply)
     Log *log = chunk->log;
     blocks_set_coming(log, chunk->start, chunk->end, false);
     if (reply->error) {
-        failure_set(&log->read_failure, reply->error);
+        question_answer(&log->read, reply->error);
         log->suspect |= reply->error != -EHOSTUNREACH;
     } else if (reply->files->change == FILE_REWRITTEN) {
         log_adopt(log, reply->files);
     } else if (reply->range && reply->files->change != FILE_UNCLEAR) {
-        log->read_failure = (Failure){0};
+        question_answer(&log->read, 0);
         log->unclear = 0;
         blocks_add(log, chunk->start, reply->range);
         refresh_in_passing(log, &chunk->known, reply->files, chunk->sent_at);
     } else if (++log->unclear >= MAX_UNCLEAR) {
-        failure_set(&log->read_failure, -EIO);
+        question_answer(&log->read, -EIO);
     }
 }
 
@@ -79,7 +61,7 @@ static void chunk_answered(const ProbeReply *reply, void *data)
     g_autoptr(Log) log = chunk->log;
     log->logs->in_flight -= chunk->end - chunk->start;
     if (!reply->error)
-        adjust_window(log->logs, chunk, read_note_transit(log->logs, reply));
+        adjust_window(log->logs, chunk, logs_note_transit(log->logs, reply));
     if (chunk->version == log->version)
         chunk_take(chunk, reply);
     logs_announce(log->logs);
@@ -99,7 +81,7 @@ static void chunk_send(Log *log, guint64 start, guint64 end)
                             .offset = start,
                             .length = end - start,
                             .compress = true,
-                            .aside = log->suspect || log->read_failure.error == -ETIMEDOUT};
+                            .aside = log->suspect || log->read.error == -ETIMEDOUT};
     probe_start(logs->link, &request, chunk_answered, chunk);
 }
 
@@ -193,12 +175,12 @@ int log_read(Log *log, guint64 offset, size_t size, gint64 since, GBytes **out)
         return 0;
     }
     if (!file->anchored)
-        return log->probe_failure.error == -EIO ? -EIO : -EHOSTUNREACH;
+        return log->probe.error == -EIO ? -EIO : -EHOSTUNREACH;
 
     guint64 end = offset + MIN(size, file->size - offset);
     logs->memory_limit = MAX(logs->memory_limit, 3 * (end - offset));
     BlockState state = range_state(log, offset, end);
-    int error = logs_offline(logs) ? -EHOSTUNREACH : failure_get(&log->read_failure, since);
+    int error = logs_failure(logs, &log->read, since);
     if (!error)
         fetch_around(log, offset, end);
     if (state != BLOCK_HERE)

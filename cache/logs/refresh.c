@@ -1,6 +1,6 @@
-#include "cache/logs/log.h"
+#include "cache/logs/refresh.h"
 
-#include "remote/base/work.h"
+#include "cache/logs/blocks.h"
 
 enum {
     TAIL_ALONE = 64 * 1024,
@@ -22,7 +22,6 @@ enum {
 typedef struct {
     Logs *logs;
     GPtrArray *members;
-    GArray *versions;
     gint64 sent_at;
     guint timer;
     bool aside;
@@ -38,17 +37,63 @@ static void send_soon(Logs *logs)
 
 static void enqueue(Log *log)
 {
-    if (log->queued || log->probing || logs_offline(log->logs))
+    if (log->queued || log->probe.running || logs_offline(log->logs))
         return;
     log->queued = true;
     g_queue_push_tail(&log->logs->queue, log_ref(log));
     send_soon(log->logs);
 }
 
+static void record_loaded(GBytes *blob, void *data)
+{
+    g_autoptr(Log) log = data;
+    blocks_restore(log, blob);
+    log->loading = false;
+    log->loaded = true;
+    enqueue(log);
+    logs_announce(log->logs);
+}
+
+/* The first probe waits for the record of an earlier mount, so that the blocks on disk can serve. */
 static void ask(Log *log)
 {
-    if (log_load(log, enqueue))
+    if (log->loading)
+        return;
+    log->loading = !log->loaded && store_has(log->logs->store, log->key);
+    log->loaded = !log->loading;
+    if (log->loading)
+        store_get(log->logs->store, log->key, record_loaded, log_ref(log));
+    else
         enqueue(log);
+}
+
+void log_doubt_growth(Log *log)
+{
+    if (log->grown)
+        blocks_begin_version(log);
+}
+
+void log_adopt(Log *log, const FileAnswer *answer)
+{
+    const FileState *state = &answer->state;
+    bool rewritten = answer->change != FILE_CONTINUED, resized = state->size != log->state.size;
+    log->grown |= resized && log->state.size;
+    log->rewrites += rewritten;
+    if (rewritten)
+        blocks_begin_version(log);
+    bool differs = rewritten || resized || !log->known || state->anchored != log->state.anchored ||
+                   state->exists != log->state.exists;
+    if (differs && (log->sealed_at || log->stored))
+        blocks_save_soon(log);
+    if (rewritten || resized)
+        log->active_at = log->changed_at = clock_now();
+    log->known = true;
+    log->state = *state;
+    if (answer->tail)
+        blocks_add(log, state->size - g_bytes_get_size(answer->tail), answer->tail);
+    const LogsOptions *options = &log->logs->options;
+    if ((rewritten || resized) && options->changed)
+        options->changed(log, rewritten, options->data);
 }
 
 static bool lacks_tail(Log *log)
@@ -64,11 +109,11 @@ static void take_answer(Log *log, const FileAnswer *answer, const Batch *batch)
         if (++log->unclear < MAX_UNCLEAR)
             enqueue(log);
         else
-            failure_set(&log->probe_failure, -EIO);
+            question_answer(&log->probe, -EIO);
         return;
     }
     log->unclear = 0;
-    log->probe_failure = (Failure){0};
+    question_answer(&log->probe, 0);
     if (answer->tail || !answer->state.size || answer->state.denied)
         log->wants_tail = false;
     log->asked_at = batch->sent_at;
@@ -81,11 +126,11 @@ static bool same_state(const FileState *a, const FileState *b)
     return a->size == b->size && g_str_equal(a->stamp, b->stamp);
 }
 
-/* Else a long read would stop for a look, behind all its own bytes, whenever the size is no longer fresh. */
+/* Without this, a long read would stop whenever the size was too old, and ask behind all its own bytes. */
 void refresh_in_passing(Log *log, const FileState *known, const FileAnswer *answer, gint64 asked_at)
 {
     if (answer->change != FILE_CONTINUED || asked_at < log->asked_at || !same_state(known, &log->state) ||
-        (log->probing && !same_state(known, &answer->state)))
+        (log->probe.running && !same_state(known, &answer->state)))
         return;
     log->asked_at = log->polled_at = asked_at;
     log->answered_at = clock_now();
@@ -99,19 +144,18 @@ static void batch_answered(const ProbeReply *reply, void *data)
     g_clear_handle_id(&batch->timer, g_source_remove);
     logs->suspects_out -= batch->aside;
     if (!reply->error)
-        read_note_transit(logs, reply);
+        logs_note_transit(logs, reply);
     for (guint i = 0; i < batch->members->len; i++) {
         Log *log = batch->members->pdata[i];
-        log->probing = log->overdue = false;
+        log->probe.running = log->overdue = false;
         if (reply->error) {
-            failure_set(&log->probe_failure, reply->error);
+            question_answer(&log->probe, reply->error);
             log->suspect |= reply->error != -EHOSTUNREACH;
-        } else if (log->version == g_array_index(batch->versions, guint64, i)) {
+        } else if (log->version == log->probe_version) {
             take_answer(log, &reply->files[i], batch);
         }
     }
     g_ptr_array_unref(batch->members);
-    g_array_unref(batch->versions);
     send_soon(logs);
     logs_announce(logs);
 }
@@ -154,7 +198,6 @@ static void batch_send(Logs *logs, GQueue *waiting, bool aside)
     Batch *batch = g_new(Batch, 1);
     *batch = (Batch){.logs = logs,
                      .members = g_ptr_array_new_with_free_func((GDestroyNotify)log_unref),
-                     .versions = g_array_new(FALSE, FALSE, sizeof(guint64)),
                      .sent_at = clock_now(),
                      .timer = clock_timer(logs->options.timeout_ms / 3 * 2, batch_overdue, batch),
                      .aside = aside};
@@ -164,12 +207,12 @@ static void batch_send(Logs *logs, GQueue *waiting, bool aside)
         Log *log = g_queue_pop_head(waiting);
         FileQuery query = query_for(log, few);
         log->queued = false;
-        log->probing = true;
+        question_ask(&log->probe);
+        log->probe_version = log->version;
         log->polled_at = batch->sent_at;
         bytes += query.tail;
         compress |= query.resend;
         g_ptr_array_add(batch->members, log);
-        g_array_append_val(batch->versions, log->version);
         g_array_append_val(queries, query);
     }
     logs->suspects_out += aside;
@@ -205,7 +248,7 @@ static gboolean send_queue(void *data)
 /* 0 if the log is not to be polled. */
 static gint64 poll_interval(const Log *log, gint64 now)
 {
-    gint64 quiet = now - log->stirred_at;
+    gint64 quiet = now - log->active_at;
     if (!log->sealed_at)
         return log->followers ? CLAMP(quiet / 1200, POLL_FASTEST, POLL_SLOWEST) : 0;
     if (quiet > SETTLING || (!log->followers && now - log->sealed_at > SETTLING))
@@ -222,12 +265,10 @@ static gboolean poll_tick(void *data)
     for (void *key; g_hash_table_iter_next(&each, &key, NULL);) {
         Log *log = key;
         gint64 interval = poll_interval(log, now);
-        if (!interval) {
+        if (!interval)
             g_hash_table_iter_remove(&each);
-            log_unref(log);
-        } else if (now - log->polled_at > interval - POLL_FASTEST / 2) {
+        else if (now - log->polled_at > interval - POLL_FASTEST / 2)
             ask(log);
-        }
     }
     if (g_hash_table_size(logs->polled))
         return G_SOURCE_CONTINUE;
@@ -238,17 +279,9 @@ static gboolean poll_tick(void *data)
 static void poll_start(Log *log)
 {
     Logs *logs = log->logs;
-    if (g_hash_table_add(logs->polled, log))
-        log_ref(log);
+    g_hash_table_add(logs->polled, log_ref(log));
     if (!logs->poll_source)
         logs->poll_source = clock_timer(POLL_FASTEST / MILLISECOND, poll_tick, logs);
-}
-
-void refresh_stop(Logs *logs)
-{
-    g_clear_handle_id(&logs->send_source, g_source_remove);
-    g_clear_handle_id(&logs->poll_source, g_source_remove);
-    g_queue_clear(&logs->queue);
 }
 
 bool log_is_fresh(Log *log, LogNeed need, gint64 since)
@@ -257,12 +290,13 @@ bool log_is_fresh(Log *log, LogNeed need, gint64 since)
         return false;
     if (need != LOG_SIZE && lacks_tail(log))
         return false;
-    /* Else the reader would get cached blocks of the old file, and the rest from the new. */
+    /* If the file was replaced, a new reader must not get cached blocks of the old one and the rest of the
+     * new. */
     if (need == LOG_OPEN && log->state.size > BLOCK && !log->sealed_at && !log->prefetched)
         return log->asked_at >= since;
     gint64 life = log->prefetched ? FRESH_PREFETCHED : FRESH;
     if (log->sealed_at)
-        life = MAX(life, MIN((log->answered_at - log->stirred_at) / 2, FRESH_SETTLED));
+        life = MAX(life, MIN((log->answered_at - log->active_at) / 2, FRESH_SETTLED));
     else if (log->followers && need == LOG_SIZE)
         life = poll_interval(log, since) + FRESH;
     return since - log->answered_at <= life;
@@ -271,9 +305,9 @@ bool log_is_fresh(Log *log, LogNeed need, gint64 since)
 int log_refresh(Log *log, LogNeed need, gint64 since)
 {
     if (!log_is_fresh(log, need, since)) {
-        int error = logs_offline(log->logs) ? -EHOSTUNREACH : failure_get(&log->probe_failure, since);
+        int error = logs_failure(log->logs, &log->probe, since);
         if (!log->loaded || (!error && !(log->overdue && log->known))) {
-            log->prefetched &= log->queued || log->probing || log->loading;
+            log->prefetched &= log->queued || log->probe.running || log->loading;
             log->wants_tail |= need != LOG_SIZE;
             ask(log);
             if (!log->loaded || !error)
@@ -299,11 +333,10 @@ void log_seal(Log *log)
 {
     if (log->sealed_at)
         return;
-    log->sealed_at = log->stirred_at = clock_now();
+    log->sealed_at = log->active_at = clock_now();
     if (!log->answered_at)
         return;
-    log->unsaved = true;
-    logs_save_soon(log->logs);
+    blocks_save_soon(log);
     poll_start(log);
 }
 
@@ -311,7 +344,7 @@ void log_follow(Log *log)
 {
     log->followers++;
     if (!log->sealed_at)
-        log->stirred_at = clock_now();
+        log->active_at = clock_now();
     poll_start(log);
 }
 

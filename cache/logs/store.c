@@ -11,7 +11,7 @@ enum {
     MAX_BLOB = 1 << 20,
     MAX_BACKLOG = 32 << 20,
     DISK_PAGE = 4096,
-    PATIENCE_MS = 2000,
+    STUCK_AFTER_MS = 2000, /* a disk that takes longer over a read is no longer waited for */
 };
 
 typedef struct {
@@ -222,7 +222,7 @@ static void run_get(Task *task)
         run_remove(task);
 }
 
-static void dismiss_readers(Store *store)
+static void fail_readers(Store *store)
 {
     for (Task *task; (task = g_queue_pop_head(&store->readers));)
         task->done(NULL, task->data);
@@ -233,14 +233,14 @@ static gboolean store_stuck(void *data)
     Store *store = data;
     store->watchdog = 0;
     store->stuck = true;
-    dismiss_readers(store);
+    fail_readers(store);
     return G_SOURCE_REMOVE;
 }
 
 static void watch_readers(Store *store)
 {
     if (!store->watchdog && store->readers.length)
-        store->watchdog = g_timeout_add(PATIENCE_MS, store_stuck, store);
+        store->watchdog = g_timeout_add(STUCK_AFTER_MS, store_stuck, store);
 }
 
 static void finish_get(Task *task)
@@ -295,10 +295,10 @@ void store_free(Store *store)
     if (!store)
         return;
     store->closed = true;
-    dismiss_readers(store);
+    fail_readers(store);
     g_clear_handle_id(&store->watchdog, g_source_remove);
     task_start(store, (Task){0});
-    g_async_queue_timeout_pop(store->ended, store->stuck ? 0 : PATIENCE_MS * 1000);
+    g_async_queue_timeout_pop(store->ended, store->stuck ? 0 : STUCK_AFTER_MS * 1000);
     g_atomic_rc_box_release_full(store, store_clear);
 }
 

@@ -206,8 +206,10 @@ int main(int argc, char **argv)
         if (!g_str_equal(verbs[i].name, argv[5]))
             continue;
         if (verbs[i].reads_logs)
-            logs = logs_new(cluster,
-                            &(LogsOptions){.cache_dir = argv[6], .cache_size = 1 << 30, .news = nothing});
+            logs = logs_new(cluster, &(LogsOptions){.cache_dir = argv[6],
+                                                    .cache_size = 1 << 30,
+                                                    .news = nothing,
+                                                    .timeout_ms = 15000});
         verbs[i].run(argv + 6);
     }
     while (running)

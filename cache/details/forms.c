@@ -1,27 +1,11 @@
-/* What the sources of details share. */
-#include "cache/details/source.h"
+#include "cache/details/forms.h"
 
-GArray *batch_ids(const Batch *batch)
-{
-    GArray *ids = g_array_new(FALSE, FALSE, sizeof(guint32));
-    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
-
-    for (guint i = 0; i < batch->targets->len; i++) {
-        const Target *target = batch->targets->pdata[i];
-        if (g_hash_table_add(seen, GUINT_TO_POINTER(target->job->record->id)))
-            g_array_append_val(ids, target->job->record->id);
-    }
-    return ids;
-}
-
-GBytes *source_json_bytes(json_t *json)
+GBytes *details_dump(json_t *json)
 {
     char *text = json_dumps(json, JSON_COMPACT);
-    GBytes *bytes = text_to_bytes(g_strdup(text ? text : ""));
 
-    free(text);
     json_decref(json);
-    return bytes;
+    return text_to_bytes(text ? text : g_strdup(""));
 }
 
 json_t *details_parse(GBytes *detail)

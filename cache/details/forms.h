@@ -1,0 +1,23 @@
+/* What the details look like, for the code that makes them and the views that show them. */
+#pragma once
+
+#include "cache/jobs/job.h"
+
+/*
+ * DETAIL_HIGHLIGHTS, DETAIL_SCRIPT, DETAIL_PROGRESS and DETAIL_CHECK are the file as it is read.
+ *
+ *     DETAIL_LAST_HIGHLIGHTS  a line "TASK<tab>TEXT" for each task that has one; also an array's `highlights`
+ *     DETAIL_USAGE            JSON: sums over the `tasks` that Slurm has figures for (see usage.c)
+ *     DETAIL_LOG_END          JSON: {"logs": [{"name", "path", "text", "doubtful"}], "staged"}; `text` is
+ *                             null for a missing file, a doubtful one may be another run's, and `staged` says
+ *                             that they belong in a staging folder that still exists
+ *
+ * This reads the JSON ones and DETAIL_PROGRESS. Whatever is no JSON object, and NULL, give JSON's null.
+ */
+json_t *details_parse(GBytes *detail);
+
+/* The task whose log stands for an array in DETAIL_LOG_END: the first that failed, else NO_TASK. */
+int details_failed_task(const Job *job);
+
+/* The reverse of details_parse(). Takes `json`. */
+GBytes *details_dump(json_t *json);
