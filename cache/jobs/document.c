@@ -52,10 +52,14 @@ static unsigned owed_in_format_1(const json_t *json, const Job *job)
     return owed | (job->record && job->plan->image && job->place == PLACE_JOBS ? OWED_IMPORT_REPORT : 0);
 }
 
-Job *document_read(GBytes *text, void (*more)(Job *job, const json_t *document))
+Job *document_read(GBytes *text, GBytes *plan, void (*more)(Job *job, const json_t *document))
 {
     g_autoptr(json_t) json = parse(text);
     g_autoptr(Job) job = job_new_from(json);
+    /* Format 1 had the plan within the document. */
+    if (job && (plan || json_object_get(json, "plan")))
+        job->plan = plan ? document_read_value(&plan_type, plan)
+                         : fields_new(&plan_type, json_object_get(json, "plan"));
     if (!job || !fields_load(state_fields, job, json) || !job->dir ||
         (job->life == JOB_SUBMITTED ? !job->record : !job_is_draft(job) && !job->plan))
         return NULL;
@@ -74,13 +78,13 @@ Job *document_read(GBytes *text, void (*more)(Job *job, const json_t *document))
     return g_steal_pointer(&job);
 }
 
-char *document_write_task(const Record *record)
+char *document_write_value(const FieldType *type, const void *value)
 {
-    return dump(record_to_json(record));
+    return dump(fields_store(type->fields, value));
 }
 
-Record *document_read_task(GBytes *text)
+void *document_read_value(const FieldType *type, GBytes *text)
 {
     g_autoptr(json_t) json = parse(text);
-    return json ? record_from_json(json) : NULL;
+    return json ? fields_new(type, json) : NULL;
 }

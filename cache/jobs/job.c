@@ -39,7 +39,6 @@ const Field job_fields[] = {
     {FIELD(Job, owner), FIELD_INT64},
     {FIELD(Job, protected), FIELD_FLAG},
     {FIELD(Job, created), FIELD_INT64},
-    {FIELD(Job, plan), FIELD_OBJECT, .type = &plan_type},
     {FIELD(Job, error), FIELD_TEXT},
     {FIELD(Job, notice), FIELD_TEXT},
     {FIELD(Job, transfer), FIELD_TEXT},
@@ -93,6 +92,7 @@ void *job_attach(Job *job, const char *name, size_t size, GDestroyNotify release
 static void job_free(Job *job)
 {
     fields_clear(job_fields, job);
+    plan_free(job->plan);
     ranges_free(job->all_tasks);
     g_ptr_array_unref(job->pieces);
     g_string_free(job->events, TRUE);

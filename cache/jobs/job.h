@@ -2,7 +2,6 @@
 #pragma once
 
 #include "cache/jobs/plan.h"
-#include "remote/base/fields.h"
 #include "remote/slurm/record.h"
 
 typedef enum {
@@ -55,6 +54,7 @@ struct Job {
     gint64 replaces;         /* the key of the job whose directory it took over, or 0 */
     gint64 owner;            /* in PLACE_PIECE, the key of the job that has the directory */
     GPtrArray *pieces;       /* of Job, borrowed, oldest first: those that it is the owner of */
+    bool plan_is_stored;     /* as it is now, for a job that has an id: see jobs_store_plan() */
     GHashTable *dirty_tasks; /* the numbers of the tasks to write at the next commit, or NULL */
     GHashTable *notes;       /* name -> GBytes: what was fetched about it and is kept; NULL until loaded */
     GString *events;         /* its lines of the mount's events */

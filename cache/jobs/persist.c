@@ -2,17 +2,31 @@
 
 #include "cache/jobs/document.h"
 
-#include <stdlib.h>
+/* A job's plan is large and seldom changes, so it has a row of its own, as the task of this number. */
+#define PLAN_ROW (-1)
 
-/* The jobs' rows, oldest first, and then their tasks' rows: key, task or -1, document. */
-#define JOBS_WHERE(condition)                                                                    \
-    "SELECT * FROM (SELECT key, -1, doc FROM jobs WHERE " condition " ORDER BY +key) UNION ALL " \
-    "SELECT job, task, doc FROM tasks WHERE job IN (SELECT key FROM jobs WHERE " condition ")"
+/* The jobs' rows, oldest first, and then their tasks' rows: key, task or -1, document, plan. */
+#define JOBS_WHERE(condition)                                                                                                \
+    "SELECT * FROM (SELECT key, -1, jobs.doc, tasks.doc FROM jobs LEFT JOIN tasks ON job = key AND task = " G_STRINGIFY(     \
+        PLAN_ROW) " WHERE " condition " ORDER BY +key) UNION ALL "                                                           \
+                  "SELECT job, task, doc, NULL FROM tasks WHERE task >= 0 AND job IN (SELECT key FROM jobs WHERE " condition \
+                  ")"
 
 static void note_archived(Jobs *jobs, gint64 id, gint64 submitted)
 {
     gint64 latest = MAX(jobs_archived_at(jobs, id), submitted);
     g_hash_table_insert(jobs->archived, GUINT_TO_POINTER(id), GSIZE_TO_POINTER(latest));
+}
+
+/* `value` is of `type`, or NULL to delete the row. */
+static void store_row(Jobs *jobs, const Job *job, gint64 task, const FieldType *type, const void *value)
+{
+    g_autofree char *slot = g_strdup_printf("task %" G_GINT64_FORMAT " %d", job->key, (int)task);
+    g_autofree char *text = value ? document_write_value(type, value) : NULL;
+    journal_write(jobs->journal, slot,
+                  text ? "REPLACE INTO tasks VALUES(?, ?, ?)"
+                       : "DELETE FROM tasks WHERE job = ? AND task = ?",
+                  text ? "iit" : "ii", job->key, task, text);
 }
 
 static void store_tasks(Jobs *jobs, Job *job)
@@ -21,16 +35,13 @@ static void store_tasks(Jobs *jobs, Job *job)
     GHashTableIter iter;
     void *task;
 
+    if (!job->plan_is_stored && !job->foreign)
+        store_row(jobs, job, PLAN_ROW, &plan_type, job->plan);
+    job->plan_is_stored = job->record != NULL;
     if (!dirty)
         return;
-    for (g_hash_table_iter_init(&iter, dirty); g_hash_table_iter_next(&iter, &task, NULL);) {
-        gint64 number = GPOINTER_TO_INT(task);
-        g_autofree char *slot = g_strdup_printf("task %" G_GINT64_FORMAT " %d", job->key, (int)number);
-        char *text = document_write_task(g_hash_table_lookup(job->tasks, task));
-        journal_write(jobs->journal, slot, "REPLACE INTO tasks VALUES(?, ?, ?)", "iit", job->key, number,
-                      text);
-        free(text);
-    }
+    for (g_hash_table_iter_init(&iter, dirty); g_hash_table_iter_next(&iter, &task, NULL);)
+        store_row(jobs, job, GPOINTER_TO_INT(task), &record_type, g_hash_table_lookup(job->tasks, task));
 }
 
 static void store_job(Jobs *jobs, Job *job)
@@ -38,16 +49,16 @@ static void store_job(Jobs *jobs, Job *job)
     g_autofree char *slot = g_strdup_printf("job %" G_GINT64_FORMAT, job->key);
     if (job->place == PLACE_NOWHERE && !job_is_open(job)) {
         journal_write(jobs->journal, slot, "DELETE FROM jobs WHERE key = ?", "i", job->key);
+        store_row(jobs, job, PLAN_ROW, &plan_type, NULL);
         return;
     }
     gint64 active = job->place == PLACE_JOBS || job->place == PLACE_PIECE || job_is_open(job);
     gint64 id = job->record ? job->record->id : 0, submitted = job->record ? job->record->submitted : 0;
     const char *day = job->place == PLACE_HISTORY ? job->day : NULL;
-    char *text = document_write(job, jobs->hooks.store);
+    g_autofree char *text = document_write(job, jobs->hooks.store);
 
     journal_write(jobs->journal, slot, "REPLACE INTO jobs VALUES(?, ?, ?, ?, ?, ?)", "iitiit", job->key,
                   active, day, id, submitted, text);
-    free(text);
     store_tasks(jobs, job);
     if (day && id)
         note_archived(jobs, id, submitted);
@@ -77,12 +88,13 @@ static void load_row(Row *row, void *data)
     gint64 key = row->cells[0].number, task = row->cells[1].number;
     Job *job = jobs_by_key(reading->jobs, key);
 
-    if (task < 0 && !job && (job = document_read(row->cells[2].bytes, reading->jobs->hooks.load))) {
+    if (task < 0 && !job &&
+        (job = document_read(row->cells[2].bytes, row->cells[3].bytes, reading->jobs->hooks.load))) {
         job->key = key;
         job_table_add(reading->jobs, job);
         g_hash_table_add(reading->loaded, job);
     } else if (task >= 0 && job && job->tasks && g_hash_table_contains(reading->loaded, job)) {
-        Record *record = document_read_task(row->cells[2].bytes);
+        Record *record = document_read_value(&record_type, row->cells[2].bytes);
         if (record)
             g_hash_table_insert(job->tasks, GINT_TO_POINTER(task), record);
     }

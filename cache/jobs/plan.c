@@ -1,7 +1,6 @@
 /* A plan and its parts are made, freed, stored and loaded by their tables. */
 #include "cache/jobs/plan.h"
 
-#include "remote/base/fields.h"
 #include "remote/slurm/submit.h"
 
 static const char *const after_words[] = {
@@ -122,7 +121,7 @@ void sync_order_free(SyncOrder *order)
 
 Plan *plan_new(void)
 {
-    return plan_from_json(NULL);
+    return fields_new(&plan_type, NULL);
 }
 
 void plan_free(Plan *plan)
@@ -130,16 +129,6 @@ void plan_free(Plan *plan)
     if (plan)
         fields_clear(plan_fields, plan);
     g_free(plan);
-}
-
-json_t *plan_to_json(const Plan *plan)
-{
-    return fields_store(plan_fields, plan);
-}
-
-Plan *plan_from_json(const json_t *json)
-{
-    return fields_new(&plan_type, json);
 }
 
 const char *plan_sweep_value(const Plan *plan, guint axis, int task)

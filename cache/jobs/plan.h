@@ -1,7 +1,7 @@
 /* A submission, rendered whole: all that the outbox and the views need, so that neither reads a spec. */
 #pragma once
 
-#include "remote/base/text.h"
+#include "remote/base/fields.h"
 #include "remote/files/project.h"
 
 typedef enum {
@@ -76,10 +76,7 @@ void plan_free(Plan *plan);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Plan, plan_free)
 
 /* The journal's form: lossless, without empty fields. Every later release reads it. */
-json_t *plan_to_json(const Plan *plan);
-Plan *plan_from_json(const json_t *json);
-/* For a table of fields that holds a plan. */
-extern const struct FieldType plan_type;
+extern const FieldType plan_type;
 
 /* Borrowed. NULL if the task is outside the sweep. */
 const char *plan_sweep_value(const Plan *plan, guint axis, int task);

@@ -125,6 +125,12 @@ void jobs_store(Jobs *jobs, Job *job)
     journal_soon(jobs->journal);
 }
 
+void jobs_store_plan(Jobs *jobs, Job *job)
+{
+    job->plan_is_stored = false;
+    jobs_store(jobs, job);
+}
+
 gint64 jobs_archived_at(Jobs *jobs, guint32 id)
 {
     return (gint64)GPOINTER_TO_SIZE(g_hash_table_lookup(jobs->archived, GUINT_TO_POINTER(id)));

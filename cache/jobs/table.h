@@ -56,6 +56,8 @@ gint64 jobs_archived_at(Jobs *jobs, guint32 id);
 
 /* Has the job written at the next commit, and tells nobody. */
 void jobs_store(Jobs *jobs, Job *job);
+/* The same after a change to its plan, which is otherwise written only until the job has an id. */
+void jobs_store_plan(Jobs *jobs, Job *job);
 
 /* The rest is for this folder. */
 Jobs *job_table_new(Journal *journal, TableHooks hooks);

@@ -124,7 +124,7 @@ void outbox_note_save_ended(Cache *cache, Job *saved)
                 waits_for(cache, saved, job))
                 continue;
             after->job_key = saved->key;
-            jobs_store(cache->jobs, job);
+            jobs_store_plan(cache->jobs, job);
         }
     }
     cache_news(cache);
@@ -226,6 +226,7 @@ void after_inherit(Cache *cache, Job *job)
             if (after->job_key != job->replaces || !is_waiting(dependent))
                 continue;
             after->job_key = job->key;
+            jobs_store_plan(cache->jobs, dependent);
             queue_owe(cache, dependent, submission_may_have_left(dependent) ? OWED_RETARGET : 0);
             jobs_touch(cache->jobs, dependent);
         }

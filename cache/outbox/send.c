@@ -26,12 +26,14 @@ static void refuse(Cache *cache, Job *job, const char *words)
     submission_reject(cache, job, error);
 }
 
-static void take_remarks(Job *job, const SubmitReply *reply)
+static void take_remarks(Cache *cache, Job *job, const SubmitReply *reply)
 {
     for (GStrv warning = reply->warnings; *warning; warning++)
         g_ptr_array_add(job->warnings, g_strdup(*warning));
-    if (reply->script && !job->plan->script)
+    if (reply->script && !job->plan->script) {
         job->plan->script = g_strdup(reply->script);
+        jobs_store_plan(cache->jobs, job);
+    }
 }
 
 static void note_obstacle(Cache *cache, Job *job, const char *obstacle)
@@ -84,7 +86,7 @@ static void answered(const SubmitReply *reply, void *data)
     if (reply->outcome != SUBMIT_LATER)
         entry->cache->outbox->answered_at = clock_now();
     if (reply->outcome == SUBMIT_ACCEPTED)
-        take_remarks(job, reply);
+        take_remarks(entry->cache, job, reply);
     /* squeue may have told first. */
     if (job_is_submitting(job))
         take_outcome(entry->cache, job, reply);
@@ -98,7 +100,7 @@ static void tested(const SubmitReply *reply, void *data)
 
     /* The answer counts only for the save that it was about. */
     if (submission_state(job) == SUBMISSION_DRY_RUN && outbox_saved_at(job) <= entry->began_at) {
-        take_remarks(job, reply);
+        take_remarks(entry->cache, job, reply);
         if (reply->outcome == SUBMIT_REFUSED) {
             refuse(entry->cache, job, reply->message);
         } else {

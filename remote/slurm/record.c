@@ -213,16 +213,6 @@ Record *record_waiting_again(const Record *group, const Record *old)
     return row;
 }
 
-json_t *record_to_json(const Record *record)
-{
-    return fields_store(fields, record);
-}
-
-Record *record_from_json(const json_t *json)
-{
-    return fields_new(&record_type, json);
-}
-
 char *record_id(const Record *record)
 {
     if (record->group) {

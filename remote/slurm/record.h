@@ -68,10 +68,7 @@ void record_inherit(Record *fresh, const Record *old);
 /* A row for the task that `old` is about, which squeue has folded back into the waiting `group`. */
 Record *record_waiting_again(const Record *group, const Record *old);
 
-/* The journal's form: lossless, and every later release reads it. NULL if `json` is no record. */
-json_t *record_to_json(const Record *record);
-Record *record_from_json(const json_t *json);
-/* For a table of fields that holds records. */
+/* The journal's form: lossless, and every later release reads it. */
 extern const struct FieldType record_type;
 
 /* "12", "12_3", "12_[4-9]" or "12+1", as scancel takes it. */

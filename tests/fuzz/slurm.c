@@ -1,4 +1,5 @@
 /* What Slurm's commands print. */
+#include "remote/base/fields.h"
 #include "remote/slurm/rows.h"
 #include "remote/slurm/topics.h"
 #include "remote/slurm/usage.h"
@@ -13,8 +14,8 @@ static void check_record(Record *record)
     g_assert_true(value_read_id(named, id));
     g_assert_true(named->id == record->id && named->task == record->task);
 
-    g_autoptr(json_t) stored = fuzz_through_text(record_to_json(record));
-    g_autoptr(Record) loaded = record_from_json(stored);
+    g_autoptr(json_t) stored = fuzz_through_text(fields_store(record_type.fields, record));
+    g_autoptr(Record) loaded = fields_new(&record_type, stored);
     g_assert_true(loaded && record_equal(record, loaded));
 
     log_path_infer(record, NULL);

@@ -45,11 +45,11 @@ static void check_plan(const Plan *plan, const char *secret)
     g_assert_true(!plan->script || g_str_has_prefix(plan->script, "#!"));
     g_assert_true(g_path_is_absolute(plan->staging_dir));
 
-    g_autoptr(json_t) stored = fuzz_through_text(plan_to_json(plan));
+    g_autoptr(json_t) stored = fuzz_through_text(fields_store(plan_type.fields, plan));
     g_autofree char *journalled = json_dumps(stored, 0);
     g_assert_null(strstr(journalled, secret));
-    g_autoptr(Plan) loaded = plan_from_json(stored);
-    g_autoptr(json_t) again = plan_to_json(loaded);
+    g_autoptr(Plan) loaded = fields_new(&plan_type, stored);
+    g_autoptr(json_t) again = fields_store(plan_type.fields, loaded);
     g_assert_true(json_equal(stored, again));
     g_assert_cmpstr(loaded->script, ==, plan->script);
 }

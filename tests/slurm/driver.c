@@ -1,4 +1,5 @@
 /* Calls remote/slurm once and prints the reply as JSON. Without --host, it runs on the login node. */
+#include "remote/base/fields.h"
 #include "remote/slurm/slurm.h"
 #include "remote/slurm/submit.h"
 
@@ -40,7 +41,7 @@ static json_t *reply_json(const SlurmReply *reply)
         log_path_infer(record, NULL);
         g_autofree char *id = record_id(record);
         g_autofree char *log = log_path_expand(record->output, record, NO_TASK);
-        json_t *json = record_to_json(record);
+        json_t *json = fields_store(record_type.fields, record);
         json_object_set_new(json, "target", text_json(id));
         json_object_set_new(json, "log", text_json(log));
         json_array_append_new(records, json);

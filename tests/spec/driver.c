@@ -128,7 +128,7 @@ static int compile(const char *path, char **error)
     g_autoptr(Plan) plan = spec_compile(&input, error);
     if (!plan)
         return 1;
-    g_autoptr(json_t) out = plan_to_json(plan);
+    g_autoptr(json_t) out = fields_store(plan_type.fields, plan);
     json_object_del(out, "files");
     if (submit)
         submit_plan(plan, files, out);

@@ -259,7 +259,11 @@ Test(submission, a_waiting_job_follows_the_rerun_of_the_job_that_it_is_after)
     pass_seconds(10);
     cr_assert_str_eq(read_status("a"), "FAILED");
 
+    script.fate[CALL_ACT] = FATE_REQUEST_LOST;
     ModelFolder *rerun = submit(plan_for("a"));
+    mounted_crash();
+    script.fate[CALL_ACT] = FATE_ANSWERED;
+    mounted_again(true);
     pass_seconds(10);
     g_autofree char *expected = g_strdup_printf("afterok:%u", rerun->job->id);
     cr_assert_str_eq(second->job->dependency, expected);

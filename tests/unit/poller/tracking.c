@@ -69,6 +69,15 @@ Test(tracking, without_accounting_the_marks_tell_the_end)
     cr_assert(has_ended("a"));
 }
 
+Test(tracking, marks_that_take_several_turns_to_parse_are_read_to_their_end)
+{
+    slurm.accounting = false;
+    ModelJob *job = forgotten(true, "FAILED");
+    for (int i = 0; i < 20000; i++)
+        g_string_prepend(job->folder->marks, "start - 0 1790000000 n1\n");
+    cr_assert_str_eq(read_status("a"), "FAILED");
+}
+
 Test(tracking, without_any_record_it_is_unknown_and_ends_only_after_a_while)
 {
     slurm.accounting = false;

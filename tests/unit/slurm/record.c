@@ -1,3 +1,4 @@
+#include "remote/base/fields.h"
 #include "remote/slurm/values.h"
 #include "tests/unit/slurm/captured.h"
 
@@ -6,16 +7,16 @@ Test(record, the_journal_form_loses_nothing)
     for (int capture = 0; capture < CAPTURE_COUNT; capture++) {
         g_autoptr(GPtrArray) records = captured_records(capture);
         for (guint i = 0; i < records->len; i++) {
-            g_autoptr(json_t) json = record_to_json(records->pdata[i]);
+            g_autoptr(json_t) json = fields_store(record_type.fields, records->pdata[i]);
             g_autofree char *text = json_dumps(json, 0);
             g_autoptr(json_t) loaded = json_loads(text, 0, NULL);
-            g_autoptr(Record) record = record_from_json(loaded);
+            g_autoptr(Record) record = fields_new(&record_type, loaded);
             cr_expect(record_equal(record, records->pdata[i]), "%s", text);
             cr_expect_not(record_equal(record, records->pdata[(i + 1) % records->len]));
         }
     }
     g_autoptr(json_t) empty = json_object();
-    cr_expect_null(record_from_json(empty));
+    cr_expect_null(fields_new(&record_type, empty));
 }
 
 Test(record, accounting_does_not_replace_what_squeue_said)

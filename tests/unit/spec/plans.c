@@ -14,7 +14,7 @@ Test(plans, a_plain_job_needs_no_preparation_and_stays_small)
     expect_words(plan->args, "--job-name=train|--chdir=@|" LOGS);
     expect_text(plan->error, "@/slurm-%j.err");
     cr_expect(!plan->prepare && plan->marks && !plan->warnings[0]);
-    g_autoptr(json_t) json = plan_to_json(plan);
+    g_autoptr(json_t) json = fields_store(plan_type.fields, plan);
     cr_expect_lt(json_dumpb(json, NULL, 0, JSON_COMPACT), 8000);
 }
 
@@ -186,9 +186,9 @@ Test(plans, the_journal_form_loses_nothing)
         compiled("{command: x, sync: ~/p, after: {any: a}, sweep: {A: [1, '']}, secrets: TOKEN}");
     text_set(&plan->name, "not \xff UTF-8");
     ((After *)plan->after->pdata[0])->job_key = G_MAXINT64;
-    g_autoptr(json_t) stored = plan_to_json(plan);
-    g_autoptr(Plan) loaded = plan_from_json(stored);
-    g_autoptr(json_t) again = plan_to_json(loaded);
+    g_autoptr(json_t) stored = fields_store(plan_type.fields, plan);
+    g_autoptr(Plan) loaded = fields_new(&plan_type, stored);
+    g_autoptr(json_t) again = fields_store(plan_type.fields, loaded);
     cr_expect(json_equal(stored, again));
     cr_expect_str_eq(loaded->name, plan->name);
     const After *after = loaded->after->pdata[0];
