@@ -13,8 +13,7 @@
 #include <unistd.h>
 
 enum {
-    /* At the unmount, how long sbatch's answer to the last saves is waited for. The journal has them anyway.
-     */
+    /* How long an unmount waits for sbatch to answer the last saves, which the journal has in any case. */
     LAST_SAVES_MS = 3000
 };
 
@@ -41,6 +40,17 @@ static void report(const char *prefix, const char *text, const char *remedy)
     g_printerr("slurmfs: %s\n", printable);
 }
 
+LinkOptions mount_link_options(const MountOptions *options)
+{
+    return (LinkOptions){options->link,
+                         (const char *const *)options->server->hosts,
+                         options->ssh_config,
+                         options->server->identity,
+                         options->timeout_ms,
+                         .interactive = true,
+                         .cluster = options->cluster};
+}
+
 static bool open_cache(Mount *mount)
 {
     const MountOptions *options = mount->options;
@@ -50,8 +60,7 @@ static bool open_cache(Mount *mount)
         .state_dir = options->state_dir,
         .cache_dir = options->cache_dir,
         .mountpoint = options->mountpoint,
-        .link = {options->link, (const char *const *)server->hosts, options->ssh_config, server->identity,
-                 options->timeout_ms, .interactive = true, .cluster = options->cluster},
+        .link = mount_link_options(options),
         .poll_ms = options->poll_ms,
         .poll_floor_ms = options->poll_floor_ms,
         .keep_seconds = options->keep_seconds,
@@ -122,7 +131,7 @@ static bool serve(Mount *mount)
     while (!mount->stopping)
         g_main_context_iteration(NULL, TRUE);
 
-    /* A copier that exited just now must be seen to have, or its copy would count as cut short. */
+    /* The exit of a cp that has just finished must be noticed first, or its copy would count as cut short. */
     g_main_context_iteration(NULL, FALSE);
     tree_unmounted(mount->tree);
     kernel_free(kernel);
@@ -137,7 +146,6 @@ int mount_run(const MountOptions *options, void (*ready)(void *data), void *data
         .options = options, .helper = inotify_helper_new(options->mountpoint), .ready = ready, .data = data};
     guint sources[G_N_ELEMENTS(signals)];
 
-    signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     for (size_t i = 0; i < G_N_ELEMENTS(signals); i++)
         sources[i] = g_unix_signal_add(signals[i], set_flag, &mount.stopping);

@@ -9,3 +9,6 @@
  * failure. Call it before any thread is started.
  */
 int mount_run(const MountOptions *options, void (*ready)(void *data), void *data);
+
+/* How a mount logs in. It borrows from `options`. */
+LinkOptions mount_link_options(const MountOptions *options);

@@ -1,7 +1,7 @@
 #include "cache/journal/database.h"
 
+#include "remote/base/clock.h"
 #include "remote/base/text.h"
-#include "remote/base/work.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -58,7 +58,7 @@ enum {
 
 struct Database {
     char *path, *wal_path, *error;
-    char *damage_mark; /* a file that makes the next mount check the journal, whatever its size */
+    char *check_request; /* a file that makes the next mount check the journal, whatever its size */
     int lock;
     sqlite3 *sqlite;
     GHashTable *statements;
@@ -127,7 +127,7 @@ static int fail(Database *database, int code)
     }
     if (!is_damage(database, code))
         return fail_with(database, cause ? g_strerror(cause) : sqlite3_errstr(code));
-    g_file_set_contents(database->damage_mark, "", 0, NULL);
+    g_file_set_contents(database->check_request, "", 0, NULL);
     return fail_with(database, "it is damaged; mount again to set it aside");
 }
 
@@ -275,11 +275,8 @@ const char *database_error(Database *database)
 
 static void disconnect(Database *database)
 {
-    GHashTableIter iter;
-    void *statement;
-    for (g_hash_table_iter_init(&iter, database->statements);
-         g_hash_table_iter_next(&iter, NULL, &statement);)
-        sqlite3_finalize(statement);
+    for (sqlite3_stmt *each; database->sqlite && (each = sqlite3_next_stmt(database->sqlite, NULL));)
+        sqlite3_finalize(each);
     g_hash_table_remove_all(database->statements);
     sqlite3_close(g_steal_pointer(&database->sqlite));
 }
@@ -294,7 +291,7 @@ void database_close(Database *database)
     g_hash_table_unref(database->statements);
     g_free(database->path);
     g_free(database->wal_path);
-    g_free(database->damage_mark);
+    g_free(database->check_request);
     g_free(database->error);
     g_free(database);
 }
@@ -336,7 +333,7 @@ static int inspect(Database *database, gint64 *format)
     if (code == SQLITE_OK && (*format > 0 ? tables < tables_of_format[*format] : *format || tables))
         return SQLITE_CORRUPT;
     if (code == SQLITE_OK && *format &&
-        (file.st_size < ALWAYS_CHECKED_SIZE || access(database->damage_mark, F_OK) == 0))
+        (file.st_size < ALWAYS_CHECKED_SIZE || access(database->check_request, F_OK) == 0))
         code = run(database,
                    "SELECT (SELECT count(*) FROM pragma_quick_check WHERE quick_check != 'ok')"
                    "     + (SELECT count(*) FROM jobs WHERE NOT json_valid(doc))",
@@ -455,7 +452,7 @@ static bool prepare(Database *database, char **warning)
     }
     if (code != SQLITE_OK || (code = configure(database, format)) != SQLITE_OK)
         return !fail(database, code);
-    unlink(database->damage_mark);
+    unlink(database->check_request);
     stat(database->path, &database->file);
     stat(database->wal_path, &database->wal);
     return true;
@@ -467,7 +464,7 @@ Database *database_open(const char *folder, char **warning, char **error)
     database->lock = -1;
     database->path = g_build_filename(folder, "journal.db", NULL);
     database->wal_path = g_strconcat(database->path, "-wal", NULL);
-    database->damage_mark = g_build_filename(folder, "check-journal", NULL);
+    database->check_request = g_build_filename(folder, "check-journal", NULL);
     database->statements = g_hash_table_new(g_str_hash, g_str_equal);
 
     if (take_lock(database, folder, error) && prepare(database, warning))

@@ -1,7 +1,7 @@
 /* slurmfs --check: a line for each thing that a mount needs (ok or FAIL) or can use (ok or note). */
+#include "fs/command/inspect.h"
 #include "fs/command/say.h"
 #include "fs/command/verbs.h"
-#include "fs/command/visit.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -158,17 +158,17 @@ static bool check_cluster(const MountOptions *options)
         check_controller, check_accounting, check_staging,    check_partition,
         check_account,    check_rsync,      check_containers,
     };
-    g_autoptr(Visit) visit = visit_cluster(options);
+    g_autoptr(Inspection) inspection = inspect_cluster(options);
     bool passed = true;
 
-    if (!visit->login)
-        return report(FAIL, "login", "%s", visit->problem);
-    report(OK, "login", "%s", visit->login);
-    if (!visit->survey)
-        return report(FAIL, "slurm", "%s", visit->problem);
-    check_version(visit->slurm_version);
+    if (!inspection->login)
+        return report(FAIL, "login", "%s", inspection->problem);
+    report(OK, "login", "%s", inspection->login);
+    if (!inspection->survey)
+        return report(FAIL, "slurm", "%s", inspection->problem);
+    check_version(inspection->slurm_version);
     for (size_t i = 0; i < G_N_ELEMENTS(checks); i++)
-        passed &= checks[i](visit->survey, options->server);
+        passed &= checks[i](inspection->survey, options->server);
     return passed;
 }
 

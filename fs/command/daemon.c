@@ -1,8 +1,8 @@
 #include "fs/command/daemon.h"
 
 #include "fs/command/say.h"
+#include "remote/base/clock.h"
 #include "remote/base/text.h"
-#include "remote/base/work.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -17,7 +17,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* A signal, because a pipe would stay open in whatever the child forks. */
+/* The child says with this that the mount answers. A pipe would stay open in whatever the child forks. */
 #define READY_SIGNAL SIGUSR1
 
 enum {
@@ -132,7 +132,7 @@ static int failure_status(int status)
     return WEXITSTATUS(status) ? WEXITSTATUS(status) : EXIT_FAILURE;
 }
 
-/* A signal that was passed on is raised again, and strikes when the caller unblocks it. */
+/* A signal that was passed on to the child is raised again, and ends this process once it is unblocked. */
 static int await_child(pid_t child, const sigset_t *awaited)
 {
     int interruption = 0, status = 0;

@@ -14,8 +14,7 @@ enum {
     CHUNK = 64 * 1024,
     MOST_BUFFERED = 8 << 20, /* in one direction: beyond this its source is not read */
     MOST_CLIENTS = 200,
-    /* The far end cannot pass on half a close: a client that has finished sending gets this long a silence.
-     */
+    /* The far end cannot pass on a half close, so a client that has sent all is closed after this silence. */
     LINGER_SECONDS = 5,
     STOP_SECONDS = 5,
 };
@@ -301,13 +300,10 @@ static void own_session(void *data)
     setsid();
 }
 
-static bool start_far_end(Forward *forward, const GPtrArray *words, guint first)
+static bool start_far_end(Forward *forward, char **argv)
 {
-    g_autofree char **argv = g_new0(char *, words->len - first + 1);
     g_autoptr(GError) error = NULL;
 
-    for (guint i = first; i < words->len; i++)
-        argv[i - first] = words->pdata[i];
     if (!g_spawn_async_with_pipes(NULL, argv, NULL, G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD,
                                   own_session, NULL, &forward->child, &forward->to_far, &forward->from_far,
                                   NULL, &error))
@@ -329,8 +325,9 @@ int verb_forward(const Arguments *arguments)
                        .line = line,
                        .clients = clients};
 
+    g_ptr_array_add(arguments->words, NULL);
     if (!listen_on_loopback(&forward, arguments->words->pdata[0]) ||
-        !start_far_end(&forward, arguments->words, 2))
+        !start_far_end(&forward, (char **)arguments->words->pdata + 2))
         return EXIT_FAILURE;
     g_unix_signal_add(SIGINT, stop, &forward);
     g_unix_signal_add(SIGTERM, stop, &forward);

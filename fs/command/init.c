@@ -1,8 +1,8 @@
 /* slurmfs --init: a server in ~/.cluster.yaml, and templates that name its real partitions. */
-#include "fs/command/amend.h"
+#include "fs/command/add_server.h"
+#include "fs/command/inspect.h"
 #include "fs/command/say.h"
 #include "fs/command/verbs.h"
-#include "fs/command/visit.h"
 #include "fs/config/settings.h"
 #include "remote/base/text.h"
 
@@ -43,10 +43,9 @@ static char *template_text(const Survey *survey, const SurveyPartition *partitio
                            survey->partitions->len ? " The cluster's partitions:" : "");
     for (guint i = 0; i < survey->partitions->len; i++) {
         const SurveyPartition *each = survey->partitions->pdata[i];
-        g_autofree char *row = g_strdup_printf("%-16s time limit %-12s %s", each->name, each->time_limit,
-                                               each->gres ? each->gres : "");
-        g_autofree char *printable = text_printable(g_strchomp(row));
-        g_string_append_printf(out, "#   %s\n", printable);
+        g_autofree char *row = text_message("%-16s time limit %-12s %s", each->name, each->time_limit,
+                                            each->gres ? each->gres : "");
+        g_string_append_printf(out, "#   %s\n", g_strchomp(row));
     }
     g_string_append(out, "\n{command}\n");
     return g_string_free(out, FALSE);
@@ -105,9 +104,9 @@ static bool add_to_file(const char *path, const char *name, json_t *settings)
     if (stat(path, &status) == 0 && !g_file_get_contents(path, &content, &size, &error))
         return complain("%s", error->message);
     g_autoptr(GBytes) before = g_bytes_new_take(content, size);
-    g_autoptr(GBytes) after = amend_add_server(before, name, settings);
+    g_autoptr(GBytes) after = add_server_to_text(before, name, settings);
     if (!after) {
-        g_autofree char *lines = amend_lines(name, settings, 2);
+        g_autofree char *lines = add_server_lines(name, settings, 2);
         complain("cannot add to %s as it is laid out; put these lines under `servers:` yourself", path);
         fputs(lines, stdout);
         return false;
@@ -123,13 +122,13 @@ static bool add_server(const Arguments *arguments, const char *path, const char 
     g_autoptr(MountOptions) options = options_new(arguments, name);
     if (!options)
         return false;
-    g_autoptr(Visit) visit = visit_cluster(options);
-    if (!visit->survey)
-        return complain("%s", visit->problem);
-    if (!visit->survey->controller.ok)
-        return complain("Slurm does not answer: %.300s; try later", visit->survey->controller.text);
+    g_autoptr(Inspection) inspection = inspect_cluster(options);
+    if (!inspection->survey)
+        return complain("%s", inspection->problem);
+    if (!inspection->survey->controller.ok)
+        return complain("Slurm does not answer: %.300s; try later", inspection->survey->controller.text);
 
-    g_autoptr(json_t) settings = settings_for(options, visit->survey);
+    g_autoptr(json_t) settings = settings_for(options, inspection->survey);
     if (!settings || !add_to_file(path, name, settings))
         return false;
     g_autofree char *quoted = text_quote(name);

@@ -1,15 +1,15 @@
 # The verbs belong to the program alone; what is pure is in the library, where unit tests reach it.
-sources += files('amend.c')
+sources += files('add_server.c')
 command_sources = files(
   'check.c',
   'daemon.c',
   'forward.c',
   'init.c',
+  'inspect.c',
   'login.c',
   'mountpoint.c',
   'options.c',
   'say.c',
   'start.c',
-  'visit.c',
 )
 subdir('data')

@@ -3,11 +3,11 @@
 #include "fs/command/options.h"
 #include "fs/command/say.h"
 #include "remote/base/text.h"
+#include "remote/files/local.h"
 
 #include <errno.h>
 #include <mntent.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <sys/wait.h>
@@ -19,23 +19,10 @@ enum {
     PROBE_SECONDS = 3
 };
 
-/* Resolves the symlinks in as much of an absolute path as exists. It asks nothing of a mount at its end. */
-static char *resolve(const char *path)
-{
-    char real[PATH_MAX];
-
-    if (realpath(path, real))
-        return g_strdup(real);
-    g_autofree char *parent = g_path_get_dirname(path);
-    g_autofree char *name = g_path_get_basename(path);
-    g_autofree char *above = g_str_equal(parent, path) ? g_strdup(parent) : resolve(parent);
-    return g_build_filename(above, name, NULL);
-}
-
 static char *resolve_given(const char *path)
 {
     g_autofree char *absolute = options_absolute_path(path);
-    return resolve(absolute);
+    return path_resolve(absolute);
 }
 
 /* The type of the topmost mount at `path`, or NULL. An automounter's trigger is there to be mounted on. */
@@ -54,7 +41,7 @@ static char *mounted_type(const char *path)
     return type;
 }
 
-/* The kernel never caches statfs. A daemon that is merely stopped would block it, hence the child. */
+/* statfs() always reaches the daemon. A child makes the call, since a stopped daemon would block it. */
 static bool is_dead(const char *path)
 {
     int status = 0;
@@ -120,13 +107,9 @@ static bool is_usable(const char *path)
 /* The daemon would wait for itself on a file that it needs and that lies under its own mount. */
 static bool leaves_visible(const char *mountpoint, const char *needed, const char *what)
 {
-    if (!needed)
-        return true;
-    g_autofree char *real = resolve(needed);
-    g_autofree char *inner = g_build_filename(real, "/", NULL);
-    g_autofree char *outer = g_build_filename(mountpoint, "/", NULL);
+    g_autofree char *real = needed ? path_resolve(needed) : NULL;
 
-    return !g_str_has_prefix(inner, outer) ||
+    return !real || !path_is_within(real, mountpoint) ||
            complain("a mount on %s would hide %s, %s; choose another mountpoint", mountpoint, what, needed);
 }
 

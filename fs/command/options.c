@@ -1,7 +1,6 @@
 #include "fs/command/options.h"
 
 #include "fs/command/say.h"
-#include "remote/base/text.h"
 #include "remote/link/cluster.h"
 
 #include <math.h>

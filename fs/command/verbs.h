@@ -1,5 +1,7 @@
-/* What the command can do. Each verb gets the number of words that main's table allows, and returns the exit
- * status. */
+/*
+ * What the command can do. A verb gets as many words as the table in fs/main.c allows it, and returns the
+ * exit status.
+ */
 #pragma once
 
 #include "fs/command/options.h"
@@ -10,6 +12,5 @@ int verb_check(const Arguments *arguments);
 int verb_init(const Arguments *arguments);
 int verb_login(const Arguments *arguments);
 
-/* For `shell -L`: the words are LOCAL_PORT, a name for the far end, and a command that runs tunnel.sh there.
- */
+/* For `shell -L`. The words are LOCAL_PORT, the far end's name, and a command that runs tunnel.sh there. */
 int verb_forward(const Arguments *arguments);

@@ -4,9 +4,8 @@
 #include "remote/base/text.h"
 
 #include <errno.h>
-#include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 struct Config {
     char *path;
@@ -18,18 +17,15 @@ struct Config {
 /* NULL without *error if there is no such file. */
 static Document *load_document(const char *path, char **error)
 {
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0 && (errno == ENOENT || errno == ENOTDIR))
+    FILE *file = fopen(path, "re");
+    if (!file && (errno == ENOENT || errno == ENOTDIR))
         return NULL;
     g_autofree char *data = g_malloc(DOC_MAX_SIZE + 1);
-    size_t size = 0;
-    ssize_t got = -1;
-    while (fd >= 0 && (got = read(fd, data + size, DOC_MAX_SIZE + 1 - size)) > 0)
-        size += (size_t)got;
-    int cause = errno;
-    if (fd >= 0)
-        close(fd);
-    if (got < 0) {
+    size_t size = file ? fread(data, 1, DOC_MAX_SIZE + 1, file) : 0;
+    int cause = !file || ferror(file) ? errno : 0;
+    if (file)
+        fclose(file);
+    if (cause) {
         const DocNode start = {.file = path, .line = 1, .column = 1};
         doc_fail(&start, error, "cannot read it: %s; make it a readable file, or move it away",
                  g_strerror(cause));
@@ -150,10 +146,8 @@ static GStrv read_hosts(const char *name, const DocNode *list, char **error)
         if (doc_expect_line(host, "host", error) && !add_hosts(hosts, host->text))
             doc_fail(host, error, "`%.80s` is not a host; %s", host->text, remedy);
     }
-    if (doc_count(list) == 0 && !add_hosts(hosts, name) && !*error) {
-        g_autofree char *shown = text_printable(name);
-        *error = g_strdup_printf("`%s` is neither a configured server nor a host; %s", shown, remedy);
-    }
+    if (doc_count(list) == 0 && !add_hosts(hosts, name) && !*error)
+        *error = text_message("`%s` is neither a configured server nor a host; %s", name, remedy);
     GStrv all = g_strv_builder_end(hosts);
     if (all[0] && !all[1] && g_str_equal(all[0], "local"))
         g_clear_pointer(&all[0], g_free);
@@ -239,7 +233,8 @@ static Server *server_from_environment(const Config *config, GStrv environment, 
     return server;
 }
 
-/* A name from a file must be a configured server where there are any: a slip must not become a host name. */
+/* A name from a file must be a configured server where there are any: a typing error must not become a host
+ * name. */
 static char *configured_name(const Config *config, const DocNode *node, char **error)
 {
     if (doc_count(config->servers) == 0 || doc_lookup(config->servers, node->text) ||

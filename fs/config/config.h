@@ -20,8 +20,7 @@ typedef struct {
     struct ServerSpec *spec; /* defaults and tasks: read by fs/spec alone */
 } Server;
 
-/* A missing file is an empty configuration. `error` is "FILE:LINE:COLUMN: what is wrong and what to write".
- */
+/* A missing file is an empty configuration. `error` is as doc_parse() words it. */
 Config *config_load(const char *path, char **error);
 void config_free(Config *config);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Config, config_free)

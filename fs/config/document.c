@@ -13,9 +13,8 @@ bool doc_fail(const DocNode *node, char **error, const char *format, ...)
     va_start(arguments, format);
     g_autofree char *what = g_strdup_vprintf(format, arguments);
     va_end(arguments);
-    g_autofree char *message =
-        node->file ? g_strdup_printf("%s:%d:%d: %s", node->file, node->line, node->column, what) : NULL;
-    *error = text_printable(message ? message : what);
+    *error = node->file ? text_message("%s:%d:%d: %s", node->file, node->line, node->column, what)
+                        : text_printable(what);
     return false;
 }
 
@@ -109,8 +108,8 @@ bool doc_expect_text(const DocNode *node, const char *key, char **error)
         return doc_fail(node, error,
                         "`%s` takes text here, but a colon or brace made keys of it; put the text in quotes",
                         key);
-    const char *slip = node->plain ? typing_explain_start(node->text) : NULL;
-    return !slip || doc_fail(node, error, "%s", slip);
+    const char *mistake = node->plain ? typing_explain_start(node->text) : NULL;
+    return !mistake || doc_fail(node, error, "%s", mistake);
 }
 
 bool doc_expect_line(const DocNode *node, const char *key, char **error)

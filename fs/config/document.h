@@ -28,7 +28,7 @@ typedef struct {
     bool commented;   /* plain, and a # on its line ended it */
     GPtrArray *items; /* of a list; of a map, keys (always DOC_TEXT) and values in turn */
     size_t weight;    /* size with aliases expanded */
-    int height;
+    int height;       /* the levels of lists and maps from here down */
 } DocNode;
 
 typedef struct Document Document;
@@ -60,8 +60,7 @@ const DocNode *doc_value(const DocNode *map, guint index);
 /* Whether two keys are the same, whatever their letter case, and with - for _. */
 bool doc_same_key(const char *one, const char *other);
 
-/* The value of `key` in `map`, which may be NULL; NULL if it is missing or empty. A repeated key sets *error.
- */
+/* The value of `key`; NULL if that is missing or empty, or `map` is NULL. A repeated key sets *error. */
 const DocNode *doc_find(const DocNode *map, const char *key, char **error);
 
 /* The value of exactly this name in `map`, which may be NULL. */
@@ -70,7 +69,7 @@ const DocNode *doc_lookup(const DocNode *map, const char *name);
 /* The keys of `map`, which may be NULL. */
 GStrv doc_names(const DocNode *map);
 
-/* These check the value of `key`, and explain what a word processor or a slip made of it. */
+/* These check the value of `key`, and explain what a word processor or a typing error made of it. */
 bool doc_expect_text(const DocNode *node, const char *key, char **error);
 /* Text that is not empty and holds no control character. */
 bool doc_expect_line(const DocNode *node, const char *key, char **error);

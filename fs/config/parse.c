@@ -1,4 +1,4 @@
-/* libyaml's events -> a Document. Its own loader is passed over: that bounds neither depth nor aliases. */
+/* Builds a Document from libyaml's events. yaml_parser_load() would bound neither nesting nor aliases. */
 #include "fs/config/document.h"
 #include "fs/config/typing.h"
 
@@ -66,10 +66,10 @@ static const char *line_at(const char *text, size_t line)
 
 static bool explain_line(Reader *reader, yaml_mark_t mark)
 {
-    const char *slip = typing_explain_line(line_at(reader->text, mark.line));
-    if (slip)
-        doc_fail(place(reader, mark), reader->error, "%s", slip);
-    return slip != NULL;
+    const char *mistake = typing_explain_line(line_at(reader->text, mark.line));
+    if (mistake)
+        doc_fail(place(reader, mark), reader->error, "%s", mistake);
+    return mistake != NULL;
 }
 
 static bool fail_syntax(Reader *reader)

@@ -85,7 +85,7 @@ const char *typing_explain_start(const char *text)
 /* The first that matches wins. */
 static const struct {
     const char *pattern, *explanation;
-} slips[] = {
+} mistakes[] = {
     {"^ *\\t", "this line is indented with a tab, which YAML forbids; indent with spaces"},
     {"^ *-\\t", "a tab follows the dash, which YAML forbids; write a space"},
     {"[\u00a0\u2002\u2003\u2007\u2009\u200b\u202f\u3000\ufeff]",
@@ -112,9 +112,9 @@ static const struct {
 const char *typing_explain_line(const char *line)
 {
     g_autofree char *start = g_utf8_make_valid(line, (gssize)MIN(strcspn(line, "\n"), EXPLAINED_LENGTH));
-    for (size_t i = 0; i < G_N_ELEMENTS(slips); i++)
-        if (g_regex_match_simple(slips[i].pattern, start, 0, 0))
-            return slips[i].explanation;
+    for (size_t i = 0; i < G_N_ELEMENTS(mistakes); i++)
+        if (g_regex_match_simple(mistakes[i].pattern, start, 0, 0))
+            return mistakes[i].explanation;
     return NULL;
 }
 

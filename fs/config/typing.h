@@ -15,11 +15,11 @@ size_t typing_dash(const char *text);
 size_t typing_quote(const char *text);
 size_t typing_space(const char *text);
 
-/* The cause and the mend, if an unquoted key or value starts with one of those; else NULL. */
+/* The cause and the remedy, if an unquoted key or value starts with one of those; else NULL. */
 const char *typing_explain_start(const char *text);
 
-/* The likely cause and the mend for a line that is not YAML; or NULL. */
+/* The likely cause and the remedy for a line that is not YAML; or NULL. */
 const char *typing_explain_line(const char *line);
 
-/* The one of `words` that `typed` is most likely a slip for; NULL if none is near. */
+/* The one of `words` that `typed` was most likely meant to be; NULL if none is near. */
 const char *typing_nearest(const char *typed, const char *const *words);

@@ -19,7 +19,7 @@ typedef struct {
 } Call;
 
 struct Hook {
-    char *command, *cluster, *mountpoint;
+    const char *command, *cluster, *mountpoint;
     unsigned patience_ms;
     GQueue waiting, running, overdue; /* of Call, oldest first */
     guint starter;
@@ -168,11 +168,8 @@ Hook *hook_new(const char *command, const char *cluster, const char *mountpoint)
 {
     if (!command)
         return NULL;
-    Hook *hook = g_new0(Hook, 1);
-    hook->command = g_strdup(command);
-    hook->cluster = g_strdup(cluster);
-    hook->mountpoint = g_strdup(mountpoint);
-    hook->patience_ms = PATIENCE_MS;
+    Hook *hook = g_new(Hook, 1);
+    *hook = (Hook){command, cluster, mountpoint, PATIENCE_MS};
     return hook;
 }
 
@@ -189,8 +186,5 @@ void hook_free(Hook *hook)
     g_queue_clear_full(&hook->waiting, call_free);
     g_queue_clear_full(&hook->running, call_free);
     g_queue_clear_full(&hook->overdue, call_free);
-    g_free(hook->command);
-    g_free(hook->cluster);
-    g_free(hook->mountpoint);
     g_free(hook);
 }

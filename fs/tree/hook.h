@@ -8,7 +8,7 @@
 
 typedef struct Hook Hook;
 
-/* For a NULL `command` it returns NULL, with which hook_run() does nothing. */
+/* The strings must outlive it. For a NULL `command` it returns NULL, with which hook_run() does nothing. */
 Hook *hook_new(const char *command, const char *cluster, const char *mountpoint);
 /* Commands that run are left to finish; those that wait are dropped. */
 void hook_free(Hook *hook);

@@ -61,6 +61,15 @@ char *text_printable(const char *text)
     return escape(text, "");
 }
 
+char *text_message(const char *format, ...)
+{
+    va_list values;
+    va_start(values, format);
+    g_autofree char *text = g_strdup_vprintf(format, values);
+    va_end(values);
+    return text_printable(text);
+}
+
 char *text_printable_lines(const char *text)
 {
     return escape(text, "\n\t");

@@ -14,7 +14,10 @@ char *text_quote(const char *word);
 /* One line of valid UTF-8 that cannot drive a terminal: other bytes show as \n, \t or \xNN. NULL gives "". */
 char *text_printable(const char *text);
 
-/* The same for several lines: newlines and tabs stay. */
+/* As g_strdup_printf() and then text_printable(): for a message that quotes a name or a path. */
+char *text_message(const char *format, ...) G_GNUC_PRINTF(1, 2);
+
+/* As text_printable(), for several lines: newlines and tabs stay. */
 char *text_printable_lines(const char *text);
 
 /* One printable path component of at most `max` bytes that starts with neither a dot nor a dash. */

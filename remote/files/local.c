@@ -59,7 +59,7 @@ int time_compare(struct timespec a, struct timespec b)
     return (a.tv_nsec > b.tv_nsec) - (a.tv_nsec < b.tv_nsec);
 }
 
-static char *resolve(const char *path)
+char *path_resolve(const char *path)
 {
     g_autofree char *head = g_strdup(path);
     char real[PATH_MAX];
@@ -81,7 +81,7 @@ static bool overlaps(const char *path, const char *mountpoint)
 char *local_resolve(const char *path, const char *mountpoint, char **resolved)
 {
     g_autofree char *plain = g_canonicalize_filename(path, "/");
-    g_autofree char *real = overlaps(plain, mountpoint) ? NULL : resolve(path);
+    g_autofree char *real = overlaps(plain, mountpoint) ? NULL : path_resolve(path);
     if (real && !overlaps(real, mountpoint)) {
         *resolved = g_steal_pointer(&real);
         return NULL;

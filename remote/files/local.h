@@ -27,8 +27,9 @@ char *size_in_words(guint64 size);
 struct timespec time_parse(const char *text);
 int time_compare(struct timespec a, struct timespec b);
 
-/* Sets *resolved to `path` without symlinks; its end need not exist. If it overlaps the mount, says so
- * instead. */
+/* An absolute path without symlinks. Its end need not exist, and a mount there is not asked anything. */
+char *path_resolve(const char *path);
+/* The same into *resolved, unless the path overlaps the mount: then it returns a complaint. */
 char *local_resolve(const char *path, const char *mountpoint, char **resolved);
 
 /* A regular file of at most `max` bytes, NUL-terminated; NULL with errno otherwise. Follows no final symlink.

@@ -246,7 +246,7 @@ static char *lay_out(Transfer *transfer)
     g_autofree char *scratch = g_dir_make_tmp("slurmfs-sync-XXXXXX", &error);
     if (!scratch)
         return text_printable(error->message);
-    g_free(local_resolve(scratch, NULL, &sync->scratch));
+    sync->scratch = path_resolve(scratch);
     sync->list = g_build_filename(sync->scratch, OWN_PREFIX "list", NULL);
     g_autoptr(GString) list = g_string_new(NULL);
     g_autoptr(GHashTable) newer = newer_there(sync);

@@ -1,1 +1,1 @@
-unit_sources = files('amend.c', 'hook.c')
+unit_sources = files('add_server.c', 'hook.c')

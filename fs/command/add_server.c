@@ -1,4 +1,4 @@
-#include "fs/command/amend.h"
+#include "fs/command/add_server.h"
 
 #include "fs/config/document.h"
 #include "remote/base/text.h"
@@ -15,10 +15,9 @@ static const Encoding encodings[] = {
 /* JSON is YAML too. */
 static void append_json(GString *out, const json_t *value)
 {
-    char *text = json_dumps(value, JSON_ENCODE_ANY);
+    g_autofree char *text = json_dumps(value, JSON_ENCODE_ANY);
 
     g_string_append(out, text ? text : "null");
-    free(text);
 }
 
 static void append_scalar(GString *out, const char *text)
@@ -45,7 +44,7 @@ static void append_pair(GString *out, const char *key, json_t *value, int column
         append_pair(out, json_object_iter_key(at), json_object_iter_value(at), column + 2);
 }
 
-char *amend_lines(const char *name, json_t *settings, int column)
+char *add_server_lines(const char *name, json_t *settings, int column)
 {
     GString *out = g_string_new(NULL);
 
@@ -165,10 +164,10 @@ static bool keeps(const DocNode *before, const DocNode *after)
     return true;
 }
 
-static bool is_right(const Document *before, GBytes *amended, const char *name, const json_t *settings)
+static bool is_right(const Document *before, GBytes *edited, const char *name, const json_t *settings)
 {
     g_autofree char *error = NULL;
-    g_autoptr(Document) after = doc_parse("", amended, &error);
+    g_autoptr(Document) after = doc_parse("", edited, &error);
     const DocNode *servers = after ? doc_find(doc_root(after), "servers", &error) : NULL;
     const DocNode *added = servers && servers->kind == DOC_MAP ? doc_lookup(servers, name) : NULL;
 
@@ -176,7 +175,7 @@ static bool is_right(const Document *before, GBytes *amended, const char *name, 
            keeps(doc_root(before), doc_root(after));
 }
 
-GBytes *amend_add_server(GBytes *file, const char *name, json_t *settings)
+GBytes *add_server_to_text(GBytes *file, const char *name, json_t *settings)
 {
     g_autofree char *error = NULL;
     g_autoptr(Document) before = doc_parse("", file, &error);
@@ -198,7 +197,7 @@ GBytes *amend_add_server(GBytes *file, const char *name, json_t *settings)
     g_autofree char *encoded = g_convert(text->str, -1, encoding->charset, "UTF-8", NULL, &size, NULL);
     if (!encoded)
         return NULL;
-    g_autoptr(GBytes) amended =
+    g_autoptr(GBytes) edited =
         g_string_free_to_bytes(g_string_append_len(g_string_new(encoding->mark), encoded, (gssize)size));
-    return is_right(before, amended, name, settings) ? g_steal_pointer(&amended) : NULL;
+    return is_right(before, edited, name, settings) ? g_steal_pointer(&edited) : NULL;
 }

@@ -8,7 +8,7 @@
  * `settings` is an object of strings and objects. Returns NULL if `file` is laid out in a way that cannot be
  * added to with certainty.
  */
-GBytes *amend_add_server(GBytes *file, const char *name, json_t *settings);
+GBytes *add_server_to_text(GBytes *file, const char *name, json_t *settings);
 
 /* The server as YAML lines that start in `column`, from 0. */
-char *amend_lines(const char *name, json_t *settings, int column);
+char *add_server_lines(const char *name, json_t *settings, int column);

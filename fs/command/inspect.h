@@ -9,9 +9,9 @@ typedef struct {
     char *slurm_version; /* NULL without Slurm */
     Survey *survey;      /* NULL without any of the above, or if the link broke */
     char *problem;       /* why there is no survey, with the remedy */
-} Visit;
+} Inspection;
 
 /* Blocks, and may ask on the terminal. Ctrl-C ends the process. */
-Visit *visit_cluster(const MountOptions *options);
-void visit_free(Visit *visit);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Visit, visit_free)
+Inspection *inspect_cluster(const MountOptions *options);
+void inspection_free(Inspection *inspection);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Inspection, inspection_free)
