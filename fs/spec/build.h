@@ -10,6 +10,8 @@
 #define STAGE_COPY "project"                     /* the job's copy of a synced project */
 #define STAGE_RUNTIME STAGE_PRIVATE "/run.sh"    /* what the batch script sources */
 #define STAGE_OWN_SCRIPT STAGE_PRIVATE "/script" /* the user's existing script */
+#define STAGE_TASK STAGE_PRIVATE "/task.sh"      /* the first process of each task under srun */
+#define STAGE_ERRORS STAGE_PRIVATE "/errors.sh"  /* what a task's shell sources */
 
 typedef struct {
     const SpecInput *input;
@@ -33,6 +35,7 @@ typedef struct {
     GString *before_setup, *after_setup; /* lines of the batch script that ready `launch` */
     char *launch;                        /* the command as shell text */
     bool launch_is_program;              /* it is one program with arguments, so it can replace the shell */
+    bool has_tasks;                      /* `launch` starts STAGE_TASK */
     char *checkpoint;                    /* the line that tells the wrapper, or NULL */
 } Build;
 

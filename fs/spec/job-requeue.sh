@@ -6,12 +6,16 @@ slurmfs_count() {
   grep -c "^$1 ${SLURM_ARRAY_TASK_ID:--} " "$SLURMFS_JOB_DIR/.slurmfs/marks"
 }
 
-# KIND CAUSE: returns only if the job was not requeued. A job that is being cancelled must not be revived.
+# KIND CAUSE: returns only if Slurm would not requeue the job. One that is being cancelled must not be revived.
 slurmfs_requeue() {
-  local try state marked=''
+  local try row marked=''
   for try in 1 2 3 4 5 6; do
-    if state=$(squeue -ah -j "$job" -o %T); then
-      [[ $state == RUNNING* ]] || { [[ -n $marked ]] && break; } || return 0
+    if row=$(squeue -ah -j "$job" -O State:20,Requeue:1); then
+      [[ $row == RUNNING* ]] || break
+      if [[ $row == RUNNING*0 ]]; then
+        echo "slurmfs: Slurm did not requeue this job: requeueing is switched off for it" >&9
+        return
+      fi
       if [[ -z $marked ]]; then
         slurmfs_mark "$1" "$2"
         echo "slurmfs: requeueing ($1 $(slurmfs_count "$1")): $2" >&9
@@ -19,19 +23,19 @@ slurmfs_requeue() {
       fi
       scontrol requeue "$job" 2>&9 && break
     fi
+    [[ -z $slurmfs_ending ]] || break
     if ((try == 6)); then
       echo "slurmfs: Slurm did not requeue this job" >&9
-      return 0
+      return
     fi
     sleep "$try"
   done
   # Slurm now ends this attempt. Ending first could be taken for the end of the job.
   for ((try = 0; try < 600; try++)); do
-    slurmfs_alive "$witness" || break
-    sleep 0.2
+    [[ -z $slurmfs_ending ]] || break
+    slurmfs_nap
   done
-  while slurmfs_alive "-$program"; do sleep 0.2; done
-  exit 1
+  slurmfs_end
 }
 
 slurmfs_on_start() {
@@ -66,36 +70,64 @@ END
   return 1
 }
 
-slurmfs_on_signal() {
-  [[ $1 == "$slurmfs_warning" ]] || return 0
+# Sets `deadline` if a requeue is to follow, else slurmfs_unfinished.
+slurmfs_begin_checkpoint() {
   if (($(slurmfs_count checkpoint) + 0 < slurmfs_checkpoints)); then
     deadline=${deadline:-$((SECONDS + slurmfs_before * 9 / 10))}
   else
-    slurmfs_unfinished=yes
+    slurmfs_unfinished='raise max under checkpoint'
     echo "slurmfs: no requeue follows this checkpoint: the limit of $slurmfs_checkpoints is reached" >&9
   fi
-  if [[ $1 == "$slurmfs_save_signal" ]]; then return 0; fi
+}
+
+slurmfs_finish_checkpoint() {
+  deadline=''
+  slurmfs_requeue checkpoint "the time limit is near"
+  slurmfs_unfinished='it was not requeued, so resubmit it'
+}
+
+# [STATUS]: whether the signal killed the program. What handles it may still end by it, so the status comes last.
+slurmfs_was_killed() {
+  [[ $slurmfs_answer != unhandled && ! -e $(slurmfs_note unhandled) ]] || return 0
+  [[ -z $slurmfs_answer && ! -e $(slurmfs_note handled) && $1 == $((128 + $(slurmfs_number "$slurmfs_save_signal"))) ]]
+}
+
+slurmfs_on_signal() {
+  [[ $1 == "$slurmfs_warning" ]] || return 0
+  slurmfs_begin_checkpoint
   slurmfs_deliver "$slurmfs_save_signal"
+  slurmfs_answer=${slurmfs_answer:-$answer}
   return 1
 }
 
 # A program may save and carry on. It is then stopped by the requeue, shortly before the limit.
 slurmfs_on_wait() {
-  sleep 0.2
-  if ((SECONDS > deadline)); then
-    deadline=''
-    slurmfs_requeue checkpoint "the time limit is near"
+  slurmfs_nap
+  ((SECONDS > deadline)) || return 0
+  if slurmfs_was_killed; then
+    deadline='' slurmfs_unfinished=killed
+  else
+    slurmfs_finish_checkpoint
   fi
 }
 
+# STATUS: whether the program ended without a failure of its own. With TERM to save, job-steps.sh makes its 0 a 143.
+slurmfs_has_stopped() { (($1 == 0)) || [[ $1 == 143 && $slurmfs_save_signal == TERM ]]; }
+
 slurmfs_on_exit() {
   local cause
-  if [[ -n $deadline ]]; then
-    slurmfs_requeue checkpoint "the time limit is near"
-  elif (($1 == 0)) && [[ -n $slurmfs_unfinished ]]; then
+  # `scancel --signal` without --batch or --full reaches only the steps.
+  if [[ -z $deadline$slurmfs_unfinished && $slurmfs_warning == "${slurmfs_save_signal-none}" ]]; then
+    [[ ! -e $(slurmfs_note signalled) ]] || slurmfs_begin_checkpoint
+  fi
+  if [[ -n $deadline$slurmfs_unfinished ]] && slurmfs_was_killed "$1"; then
+    ((status)) || status=$((128 + $(slurmfs_number "$slurmfs_save_signal")))
+    echo "slurmfs: the program does not handle $slurmfs_save_signal and was killed by it, so the job is not requeued" >&9
+  elif [[ -n $deadline ]] || { [[ -n $slurmfs_unfinished ]] && slurmfs_has_stopped "$1"; }; then
+    [[ -z $deadline ]] || slurmfs_finish_checkpoint
     # Having saved is not having finished: what waits for this job to succeed must not start.
     status=75
-    echo "slurmfs: the program stopped at its last checkpoint, so the job fails; raise max under checkpoint" >&9
+    echo "slurmfs: the program stopped at its last checkpoint, so the job fails; $slurmfs_unfinished" >&9
   elif (($1 != 0 && ${slurmfs_retries:-0} > 0)) && cause=$(slurmfs_fault); then
     if (($(slurmfs_count retry) + 0 < slurmfs_retries)); then
       slurmfs_requeue retry "$cause on ${SLURM_JOB_NODELIST:-$HOSTNAME} (exit status $1)"

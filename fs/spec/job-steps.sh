@@ -12,20 +12,30 @@ slurmfs_first_host() {
   echo "$host"
 }
 
-# Each task of a distributed job starts as this sh. In the batch script SLURM_NODEID is 0: only a task knows its
-# node. srun ends the others when one fails and then reports their signal, so the first failure is noted.
-# shellcheck disable=SC2016,SC2034
-slurmfs_each_node='export NODE_RANK="$SLURM_NODEID"
-trap : HUP INT QUIT USR1 USR2 ALRM TERM XCPU
-"$@" && exit
-status=$?
-(set -C && echo $status >"$SLURMFS_JOB_DIR/.slurmfs/failed.$SLURM_JOB_ID.${SLURM_RESTART_COUNT:-0}") 2>/dev/null
-exit $status'
+slurmfs_port_is_used() { # PORT
+  grep -qs "^ *[0-9]*: [0-9A-F]*:$(printf %04X "$1") " /proc/net/tcp /proc/net/tcp6
+}
 
-# A hook of job-wrapper.sh.
+# Sets MASTER_PORT. Jobs that start together would all find 29500 free, so it goes to the one that holds a lock.
+# That is on /dev/full, which every user's job sees even where each has a /tmp of its own. The other ports lie
+# below those that Linux gives to outgoing connections.
+slurmfs_choose_port() {
+  local slurmfs_lock
+  MASTER_PORT=29500
+  exec {slurmfs_lock}</dev/full
+  if ! flock -n "$slurmfs_lock" 2>/dev/null || slurmfs_port_is_used "$MASTER_PORT"; then
+    exec {slurmfs_lock}<&-
+    MASTER_PORT=$((20000 + SLURM_JOB_ID % 1000 * 9))
+    while slurmfs_port_is_used "$MASTER_PORT"; do MASTER_PORT=$((MASTER_PORT + 1)); done
+  fi
+}
+
+# A hook of job-wrapper.sh, which reads the notes of job-task.sh.
 slurmfs_on_status() {
   local first
-  if ((status > 128)) && read -r first <"$SLURMFS_JOB_DIR/.slurmfs/failed.$SLURM_JOB_ID.${SLURM_RESTART_COUNT:-0}"; then
+  if ((status > 128)) && read -r first <"$(slurmfs_note failed)"; then
     status=$first
+  elif ((status == 0)) && [[ -e $(slurmfs_note terminated) ]]; then
+    status=143
   fi
 }

@@ -1,7 +1,8 @@
 #!/bin/bash
 # The batch shell as a wrapper. It runs the batch script again as the program, in a process group of its own,
 # so that a signal for the job reaches only the wrapper, which hands it on once. Descriptor 9 is the error log.
-# The hooks slurmfs_on_* are defined, or not, by the parts that come before this one.
+# It follows job-signals.sh. The hooks slurmfs_on_* are defined, or not, by the parts that come before this one.
+# shellcheck disable=SC2034,SC2086,SC2154
 
 slurmfs_mark() {
   printf '%s %s %s %(%s)T %s\n' "$1" "${SLURM_ARRAY_TASK_ID:--}" "${SLURM_RESTART_COUNT:-0}" -1 "$2" \
@@ -10,84 +11,52 @@ slurmfs_mark() {
 
 slurmfs_hook() { ! declare -F "slurmfs_on_$1" >/dev/null || "slurmfs_on_$1" "${@:2}"; }
 
-slurmfs_alive() { kill -0 -- "$1" 2>/dev/null; }
-
-# SIGNAL PID: sorts the processes from PID down, stopping at each that has a handler for SIGNAL. bash always
-# catches INT, and with an EXIT trap everything (SYS, bit 30, gives that away); then its script must tell.
-slurmfs_sort() {
-  local number key mask name child children
-  number=$(kill -l "$1") name=$(<"/proc/$2/comm") || return
-  while read -r key mask && [[ $key != SigCgt: ]]; do :; done <"/proc/$2/status"
-  if [[ $(readlink "/proc/$2/exe") == */bash ]] && ((number == 2 || 0x0$mask >> 30 & 1)); then
-    grep -Eq "^([^#]*trap .*|[^#]*['\"])[ A-Z0-9]* ((SIG)?($1|${1,,})|$number)\\b" "/proc/$2/fd/255" || mask=0
-  fi
-  if [[ $name == srun ]]; then
-    steps+=("$2")
-  elif ((0x0$mask >> (number - 1) & 1)); then
-    handlers+=("$2")
-  elif children=$(pgrep -P "$2"); then
-    for child in $children; do slurmfs_sort "$1" "$child"; done
-  else
-    others+=("$2")
-  fi
+# Unlike a plain sleep, this lets a trap run at once.
+slurmfs_nap() {
+  sleep 0.2 &
+  wait $!
 }
 
-# SIGNAL: srun hands on only USR1 and USR2, and kills its tasks for most others.
-slurmfs_deliver() {
-  local steps=() handlers=() others=()
-  slurmfs_sort "$1" "$program"
-  ((${#steps[@]} + ${#handlers[@]})) || handlers=("${others[@]}")
-  if ((${#steps[@]})); then
-    if [[ $1 == USR? ]]; then handlers+=("${steps[@]}"); else scancel --signal="$1" "$job"; fi
-  fi
-  kill -s "$1" "${handlers[@]}" 2>/dev/null
-}
-
-# The witness is an idle process in a third group. It dies only when Slurm signals every process to end the
-# job, and then the program has the signal already. If the wrapper is killed, the witness kills the program.
-slurmfs_signalled() {
-  received=$1
-  sleep 0.1
-  slurmfs_alive "$witness" && slurmfs_hook signal "$1" && slurmfs_deliver "$1"
-}
-
-slurmfs_wrap() {
-  local job=$SLURM_JOB_ID program witness notices signal status received='' deadline=''
-  [[ -z $SLURM_ARRAY_TASK_ID ]] || job=${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID
-  # Only bash's notice tells a death by signal from `exit 137`.
-  exec 9>&2
-  notices=$(mktemp 2>/dev/null) && exec 2>"$notices" && rm "$notices"
-  for signal in HUP INT QUIT USR1 USR2 ALRM TERM URG XCPU WINCH; do
-    # shellcheck disable=SC2064
-    trap "slurmfs_signalled $signal" "$signal"
-  done
-  slurmfs_mark start "${SLURMD_NODENAME:-$HOSTNAME}"
-  slurmfs_hook start
+# The guard kills the program if the wrapper is killed. Being in a third process group, it gets a signal only
+# when Slurm signals every process.
+slurmfs_start_guard() {
   set -m
-  "$BASH" --noprofile -l "$0" --program 2>&9 9>&- &
-  program=$!
   { tail --pid=$$ -f /dev/null && kill -KILL -- "-$program"; } >/dev/null 2>&1 9>&- &
-  witness=$!
-  disown
+  guard=$!
   set +m
-  unset "${!SQUEUE_@}" "${!SCANCEL_@}"
-  while slurmfs_alive "$program"; do
-    if [[ -n $deadline ]]; then slurmfs_hook wait; else wait "$program"; fi
-  done
-  wait "$program"
-  status=$?
-  slurmfs_hook status
+}
 
-  ((status <= 128)) || sleep 0.1
-  if slurmfs_alive "$witness"; then
-    slurmfs_hook exit "$status"
-    slurmfs_mark exit "$status"
-    slurmfs_hook end
-  else
-    # Slurm is ending the job. What the program started keeps its time to save.
-    while slurmfs_alive "-$program"; do sleep 0.2; done
+slurmfs_was_continued() { ((SECONDS - slurmfs_continued < 5)); }
+
+# SIGNAL. Slurm ends a job, for whatever cause, with CONT and then TERM. The steps have those already, so the
+# program is stopped until it gets its TERM: otherwise the line after an srun could start.
+slurmfs_notice() {
+  if [[ $1 == CONT ]]; then slurmfs_continued=$SECONDS; else slurmfs_caught "$1"; fi
+  if [[ -z $slurmfs_ending && $slurmfs_pending == *TERM* ]] && slurmfs_was_continued; then
+    slurmfs_ending=yes
+    kill -STOP "$program"
   fi
-  kill -KILL -- "-$witness" 2>/dev/null
+}
+
+# SIGNAL: sets `answer` to handled or unhandled, unless only the steps can tell.
+slurmfs_deliver() {
+  local steps handlers parents others
+  slurmfs_survey "$1"
+  answer=${handlers:+handled}
+  ! slurmfs_is_fatal "$1" || answer=unhandled
+  [[ -n $steps$handlers ]] || handlers=$others
+  if [[ -n $steps ]]; then
+    # srun hands on only USR1 and USR2, and kills its tasks for most others.
+    if [[ $1 == USR? ]]; then handlers+=$steps; else scancel --signal="$1" "$job"; fi
+  fi
+  [[ -z $handlers ]] || kill -s "$1" $handlers
+}
+
+# Ends the wrapper with `status`, or by the signal that killed the program.
+slurmfs_leave() {
+  local signal
+  disown -a
+  kill -KILL -- "-$guard"
   if ((status > 128)) && signal=$(kill -l "$status") &&
     { [[ $signal == "$received" ]] || grep -q " $program " "/proc/$$/fd/2"; }; then
     ulimit -c 0
@@ -97,5 +66,87 @@ slurmfs_wrap() {
   exit "$status"
 }
 
-[[ $1 == --program ]] || slurmfs_wrap
+# Slurm is ending the job. What the program started keeps its time to save, and no exit is marked.
+slurmfs_end() {
+  local steps='' handlers='' parents others
+  kill -PWR -- "-$guard"
+  slurmfs_reap "$guard"
+  status=$?
+  slurmfs_start_guard
+  if ((status != 143)); then
+    slurmfs_survey TERM deep
+    slurmfs_terminate
+  fi
+  kill -CONT "$program"
+  if ((status != 143)); then
+    while slurmfs_alive $handlers $steps; do sleep 0.2; done
+    ! slurmfs_alive "-$program" || sleep 0.2
+    kill -TERM -- "-$program"
+  fi
+  while slurmfs_alive "-$program"; do sleep 0.2; done
+  slurmfs_reap "$program"
+  status=$? received=TERM
+  ((status)) || status=143
+  slurmfs_leave
+}
+
+# Acts on the signals that have come. Slurm has sent them to no step, not even for `scancel --full`.
+slurmfs_attend() {
+  local signal
+  [[ -n $slurmfs_pending$slurmfs_ending ]] || return 0
+  sleep 0.1
+  [[ -z $slurmfs_ending ]] || slurmfs_end
+  set -- $slurmfs_pending
+  slurmfs_pending=''
+  for signal; do
+    received=$signal
+    ! slurmfs_hook signal "$signal" || slurmfs_deliver "$signal"
+  done
+}
+
+slurmfs_supervise() {
+  local program=$! job=$SLURM_JOB_ID guard status answer received='' deadline=''
+  [[ -z $SLURM_ARRAY_TASK_ID ]] || job=${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID
+  slurmfs_start_guard
+  unset "${!SQUEUE_@}" "${!SCANCEL_@}" SLURM_CLUSTERS
+  while slurmfs_alive "$program"; do
+    if [[ -n $slurmfs_pending$slurmfs_ending ]]; then
+      slurmfs_attend
+    elif [[ -n $deadline ]]; then
+      slurmfs_hook wait
+    elif ! wait "$program" && [[ -z $slurmfs_pending ]] && slurmfs_alive "$program"; then
+      # This was CONT. A TERM that came just before the next wait would not end it.
+      slurmfs_nap
+    fi
+  done
+  slurmfs_reap "$program"
+  status=$?
+  slurmfs_hook status
+
+  # The signal that ended the program may still be on its way here.
+  if ((status > 128)) || slurmfs_was_continued; then slurmfs_nap; fi
+  slurmfs_attend
+  slurmfs_hook exit "$status"
+  slurmfs_attend
+  slurmfs_mark exit "$status"
+  slurmfs_hook end
+  slurmfs_leave
+}
+
+# Until the program has started, every variable has the prefix: another might be one of the job's.
+if [[ $1 != --program ]]; then
+  # Only bash's notice tells a death by signal from `exit 137`.
+  exec 9>&2
+  slurmfs_notices=$(mktemp 2>/dev/null) && exec 2>"$slurmfs_notices" && rm "$slurmfs_notices" || exec 2>/dev/null
+  slurmfs_ending='' slurmfs_continued=-9
+  for slurmfs_signal in $slurmfs_signals CONT; do
+    # shellcheck disable=SC2064
+    trap "slurmfs_notice $slurmfs_signal" "$slurmfs_signal"
+  done
+  slurmfs_mark start "${SLURMD_NODENAME:-$HOSTNAME}" 2>&9
+  slurmfs_hook start
+  set -m
+  "$BASH" --noprofile -l "$0" --program 2>&9 9>&- &
+  slurmfs_supervise
+fi
 set --

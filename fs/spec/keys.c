@@ -43,7 +43,7 @@ static const SpecKey container_keys[] = {
 };
 
 static const SpecKey distributed_keys[] = {
-    {"port", &type_port, "MASTER_PORT. Default: 29500.", AT(distributed.port)},
+    {"port", &type_port, "MASTER_PORT. Default: 29500, or a free one.", AT(distributed.port)},
     {NULL},
 };
 

@@ -1,7 +1,6 @@
 /* How the command is started: as it stands, or under srun, on each node and in a container. */
 #include "fs/spec/build.h"
 #include "fs/spec/image.h"
-#include "fs/spec/units.h"
 
 #include <string.h>
 
@@ -193,26 +192,19 @@ static void append_apptainer(Build *build, GString *line, const char *mounts)
     append_word(line, image);
 }
 
-static void append_command(const Spec *spec, GString *line)
+/* A plain list is the task itself, so it also works in an image without a shell, or with --multi-prog. */
+static void append_command(Build *build, GString *line)
 {
-    if (spec->distributed.given)
-        g_string_append(line, NEXT_LINE " /bin/sh -c \"$slurmfs_each_node\" sh");
+    const Spec *spec = build->spec;
+    bool is_list = spec->command->kind == DOC_LIST;
+    build->has_tasks = !is_list || spec->distributed.given || spec->checkpoint.given;
+    /* An image may lack bash. Elsewhere sh may be dash, which drops exported functions such as `module`. */
+    if (build->has_tasks)
+        g_string_append_printf(line, NEXT_LINE " %s \"$SLURMFS_JOB_DIR/" STAGE_TASK "\" %s",
+                               spec->container.given ? "/bin/sh" : "bash -p", is_list ? "--" : "-c");
     g_string_append(line, NEXT_LINE);
-    if (spec->command->kind == DOC_LIST) {
-        g_auto(GStrv) words = build_texts(spec->command);
-        append_words(line, words);
-        return;
-    }
-    /* An image may lack bash, and a login shell would reset the image's PATH. */
-    g_string_append(line, spec->container.given
-                              ? " /bin/sh -c 'command -v bash >/dev/null && exec bash -eo pipefail "
-                                "-c \"$1\"; exec /bin/sh -ec \"$1\"' sh" NEXT_LINE
-                              : " bash -eo pipefail -c");
-    /* Slurm signals every process of a step. The shell must outlive that, for the program to answer it. */
-    const DocNode *signal = spec->checkpoint.given ? spec->checkpoint.signal : NULL;
-    g_autofree char *text = g_strdup_printf("trap : USR1 USR2%s%s; %s", signal ? " " : "",
-                                            signal ? units_signal(signal->text) : "", spec->command->text);
-    append_word(line, text);
+    g_auto(GStrv) words = build_texts(spec->command);
+    append_words(line, words);
 }
 
 static char *srun_line(Build *build)
@@ -235,7 +227,7 @@ static char *srun_line(Build *build)
     append_words(line, own);
     if (apptainer)
         append_apptainer(build, line, mounts);
-    append_command(spec, line);
+    append_command(build, line);
     return g_strdup(line->str);
 }
 

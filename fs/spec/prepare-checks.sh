@@ -37,3 +37,10 @@ prefer_login_log() {
   if [ "$2" = output ]; then value=${SBATCH_OUTPUT-}; else value=${SBATCH_ERROR-}; fi
   [ -z "$value" ] || printf 'arg --%s=%s\n' "$2" "$value"
 }
+
+# PLACE COPY: Slurm knows only the batch script that was made of it, so a script cannot find its own folder that way.
+warn_of_own_path() {
+  grep -Eq '^[^#]*(scontrol|squeue)' "$2" && grep -Eq '^[^#]*(Command=|(scontrol|squeue).*(Command|[ "'\'']%o))' "$2" || return 0
+  printf 'warning %s\n' "the script asks Slurm for its own path (Command=), and gets that of a copy in the staging \
+folder; use \$PWD, or give it the folder in \`env\` or \`args\`"
+}

@@ -147,9 +147,13 @@ static bool request_distributed(Build *build)
     g_string_append_printf(build->before_setup,
                            "export NNODES=$SLURM_JOB_NUM_NODES WORLD_SIZE=$SLURM_JOB_NUM_NODES\n"
                            "export NUM_GPU_PER_NODE=${SLURM_GPUS_ON_NODE:-%d}\n"
-                           "MASTER_ADDR=$(slurmfs_first_host)\n"
-                           "export MASTER_ADDR MASTER_PORT=%d\n",
-                           gpus, port ? (int)units_count(port->text) : 29500);
+                           "MASTER_ADDR=$(slurmfs_first_host)\n",
+                           gpus);
+    if (port)
+        g_string_append_printf(build->before_setup, "MASTER_PORT=%d\n", (int)units_count(port->text));
+    else
+        g_string_append(build->before_setup, "slurmfs_choose_port\n");
+    g_string_append(build->before_setup, "export MASTER_ADDR MASTER_PORT\n");
     return true;
 }
 

@@ -9,7 +9,8 @@
 #include <string.h>
 
 extern const char job_login_sh[], job_wrapper_sh[], job_requeue_sh[], job_secrets_sh[], job_steps_sh[],
-    job_container_sh[], job_existing_sh[], prepare_script_sh[];
+    job_container_sh[],
+    job_existing_sh[], job_signals_sh[], job_task_sh[], job_errors_sh[], login_sums_sh[], prepare_script_sh[];
 
 static void append_line(GString *out, const char *start, const char *word, const char *end)
 {
@@ -25,6 +26,40 @@ static bool needs_wrapper(const Spec *spec)
     return spec->command || spec->retry || spec->checkpoint.given || doc_count(spec->secrets) > 0;
 }
 
+/* A script by itself has what the login exported, as under sbatch. These keys may need its functions too. */
+static bool needs_profile(const Spec *spec)
+{
+    return spec->command || doc_count(spec->modules) > 0 || doc_count(spec->setup) > 0;
+}
+
+/* Whether the batch script itself holds the text of `command`. */
+static bool has_own_text(const Build *build)
+{
+    return !build->source && !build->launch_is_program;
+}
+
+static bool names_errors(const Build *build)
+{
+    return has_own_text(build) || doc_count(build->spec->setup) > 0;
+}
+
+static void stage_task(Build *build)
+{
+    g_autofree char *text = g_strconcat(job_signals_sh, build->spec->distributed.given ? "slurmfs_ranks=yes\n" : "",
+                                        build->checkpoint ? build->checkpoint : "", job_task_sh, NULL);
+    build_add_file(build, STAGE_TASK, 0600, text);
+    build_add_file(build, STAGE_ERRORS, 0600, job_errors_sh);
+}
+
+/* Where the mount runs on the login node, `prepare` has the secrets among its variables. */
+static void prepare_login_sums(Build *build)
+{
+    g_auto(GStrv) names = build_texts(build->spec->secrets);
+    g_autofree char *secrets = g_strjoinv(" ", names);
+    g_ptr_array_add(build->libraries, (void *)login_sums_sh);
+    g_string_append_printf(build->prepare, "(unset _ %s; slurmfs_sums >" STAGE_PRIVATE "/login) || :\n", secrets);
+}
+
 static void stage_runtime(Build *build)
 {
     const Spec *spec = build->spec;
@@ -34,17 +69,24 @@ static void stage_runtime(Build *build)
     } parts[] = {
         {job_requeue_sh, spec->retry || spec->checkpoint.given},
         {job_secrets_sh, doc_count(spec->secrets) > 0},
-        {job_steps_sh, spec->container.given || spec->distributed.given},
         {job_container_sh, spec->container.given},
+        {job_steps_sh, spec->container.given || spec->distributed.given || spec->srun},
         {job_existing_sh, build->source != NULL},
+        {job_errors_sh, names_errors(build)},
+        {job_signals_sh, needs_wrapper(spec)},
         {job_wrapper_sh, needs_wrapper(spec)},
-        {job_login_sh, true},
+        {login_sums_sh, needs_profile(spec)},
+        {job_login_sh, needs_profile(spec)},
     };
     g_autoptr(GString) runtime = g_string_new(NULL);
     for (size_t i = 0; i < G_N_ELEMENTS(parts); i++)
         if (parts[i].needed)
             g_string_append(runtime, parts[i].text);
     build_add_file(build, STAGE_RUNTIME, 0600, runtime->str);
+    if (build->has_tasks)
+        stage_task(build);
+    if (needs_profile(spec))
+        prepare_login_sums(build);
 }
 
 static void append_variables(Build *build, const DocNode *env, GString *out)
@@ -108,6 +150,12 @@ static void append_existing(const Spec *spec, GString *out)
     g_string_append(out, "\n\n# Never reached: the commands of that script, for reading.\n");
 }
 
+static bool sets_variables(const Spec *spec)
+{
+    return needs_profile(spec) || doc_count(spec->default_env) > 0 || doc_count(spec->env) > 0 ||
+           doc_count(spec->secrets) > 0 || spec->sweep;
+}
+
 /* All that follows the #SBATCH lines. */
 static void append_body(Build *build, GString *out)
 {
@@ -118,21 +166,25 @@ static void append_body(Build *build, GString *out)
     if (spec->retry)
         g_string_append_printf(out, "slurmfs_retries=%d\n", (int)units_count(spec->retry->text));
     g_string_append(out, build->checkpoint ? build->checkpoint : "");
-    g_string_append(out, needs_wrapper(spec)
-                             ? "# Loads the login profile, passes on signals and records the end.\n"
-                             : "# Loads the login profile.\n");
-    g_string_append(out, ". \"$SLURMFS_JOB_DIR/" STAGE_RUNTIME "\" || exit\n\nset -eo pipefail\n");
+    g_string_append(out, needs_wrapper(spec) ? "# Passes on signals and records the end.\n" : "");
+    g_string_append(out, needs_profile(spec) ? "# Loads the login profile.\n" : "");
+    g_string_append(out, ". \"$SLURMFS_JOB_DIR/" STAGE_RUNTIME "\" || exit\nmkdir -p \"$SLURMFS_OUT\"\n\n"
+                         "set -eo pipefail\n");
     /* Slurm runs a job in /tmp if its node cannot see the working directory. */
     if (build_option(build, "chdir"))
         append_line(out, "cd ", build->plan->workdir, "");
 
     g_string_append(out, spec->command ? "export PYTHONUNBUFFERED=1\n" : "");
+    /* sbatch --export=NONE leaves this for srun, which would then keep the spec's variables from its tasks. */
+    if (sets_variables(spec))
+        g_string_append(out, "unset SLURM_EXPORT_ENV SRUN_EXPORT_ENV\n");
     g_string_append(out, build->before_setup->str);
     append_variables(build, spec->default_env, out);
     append_variables(build, spec->env, out);
     append_sweep(build->plan, out);
     g_string_append(out, doc_count(spec->secrets) > 0 ? "slurmfs_load_secrets\n" : "");
     append_modules(spec->modules, out);
+    g_string_append(out, names_errors(build) ? "slurmfs_name_errors\n" : "");
     for (guint i = 0; i < doc_count(spec->setup); i++) {
         const DocNode *lines = doc_item(spec->setup, i);
         g_string_append_printf(out, "%s%s", lines->text, g_str_has_suffix(lines->text, "\n") ? "" : "\n");
@@ -144,7 +196,7 @@ static void append_body(Build *build, GString *out)
     if (build->source)
         append_existing(spec, out);
     else
-        g_string_append_printf(out, "%s%s\n", build->launch_is_program ? "exec " : "", build->launch);
+        g_string_append_printf(out, "%s%s\n", has_own_text(build) ? "slurmfs_first=$((LINENO + 1))\n" : "exec ", build->launch);
 }
 
 /* The site's SBATCH_* variables override #SBATCH lines, so what must hold is on the command line too. */
@@ -206,10 +258,12 @@ bool build_script(Build *build)
     stage_runtime(build);
     build->plan->marks = needs_wrapper(build->spec);
 
-    if (build->cluster_path) {
+    if (build->cluster_path)
         compose_on_cluster(build, script->str);
+    if (build->source)
+        build_prepare(build, prepare_checks_sh, "warn_of_own_path", build->source, STAGE_OWN_SCRIPT, NULL);
+    if (build->cluster_path)
         return true;
-    }
     if (build->text) {
         g_string_append(script, build->text + directives_length(build->text));
         build_add_file(build, STAGE_OWN_SCRIPT, 0700, build->text);

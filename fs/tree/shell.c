@@ -73,11 +73,18 @@ static char *link_refusal(Link *link)
     return g_strdup_printf("the cluster is offline (%s); see the mount's connection file", cause);
 }
 
+static const char *workdir_of(const Job *job, int task)
+{
+    const Record *record = job_record(job, task);
+
+    return record->workdir ? record->workdir : job_workdir(job);
+}
+
 /* Adds to `prelude` what the launcher needs. */
 static char *launcher_for(Link *link, const Job *job, int task, GString *prelude)
 {
     const Record *record = job_record(job, task);
-    const char *workdir = record->workdir ? record->workdir : job_workdir(job);
+    const char *workdir = workdir_of(job, task);
     bool heterogeneous = record->shape == SHAPE_HETEROGENEOUS;
     guint32 raw_id = task != NO_TASK && record->raw_id ? record->raw_id : record->id;
     GString *out = g_string_new("srun --overlap --nodes=1 --ntasks=1 --job-name=shell");
@@ -130,6 +137,7 @@ char *shell_script(Link *link, const Job *job, int task)
         g_autofree char *launcher = job ? launcher_for(link, job, task, prelude) : NULL;
         define(out, "prelude", prelude->str);
         define(out, "launcher", launcher);
+        define(out, "folder", job ? workdir_of(job, task) : NULL);
         define(out, "slurmfs", program);
         define(out, "tunnel", tunnel_sh);
         define_connect(out, link);

@@ -1,7 +1,7 @@
 # The body of the `shell` executables. It runs on this machine, after shell.c has defined:
 #   connect OPTION LINE   runs LINE in the login shell; OPTION is ssh's -t or -T
 #   prelude               sh that prepares the login node
-#   launcher              the srun command that enters the job, or nothing
+#   launcher, folder      the srun command that enters the job, and its working directory; or nothing
 #   place, refusal        where commands run, in words; why none can, or nothing
 #   slurmfs, tunnel       this program, and the text of tunnel.sh
 # shellcheck shell=sh disable=SC2154
@@ -53,6 +53,30 @@ through() {
   exec "$@"
 }
 
+# Starts the user's shell in the folder $1, whatever cd its startup files hold. tcsh on a terminal has no way to
+# run a command after those.
+enter=$(
+  cat <<'END'
+export SLURMFS_FOLDER=$1
+back='cd "$SLURMFS_FOLDER"'
+[ -t 0 ] || exec "${SHELL:-/bin/sh}" -l < <(echo "$back" && exec cat)
+case $SHELL in
+  */bash) exec "$SHELL" --rcfile <(echo '[ ! -r /etc/profile ] || . /etc/profile
+    if [ -r ~/.bash_profile ]; then . ~/.bash_profile; elif [ -r ~/.bash_login ]; then . ~/.bash_login
+    elif [ -r ~/.profile ]; then . ~/.profile; fi' && echo "$back") ;;
+  */fish) exec "$SHELL" -l -C "$back" ;;
+  */zsh)
+    own=$(mktemp -d) &&
+      echo 'rm -r "$ZDOTDIR"; ZDOTDIR=$SLURMFS_ZDOTDIR; [ ! -r "$ZDOTDIR/.zshenv" ] || . "$ZDOTDIR/.zshenv"
+        slurmfs_back() { '"$back"'; precmd_functions=(${precmd_functions:#slurmfs_back}); }
+        precmd_functions+=(slurmfs_back)' >"$own/.zshenv" &&
+      export SLURMFS_ZDOTDIR=${ZDOTDIR:-$HOME} ZDOTDIR=$own
+    ;;
+esac
+exec "${SHELL:-/bin/sh}" -l
+END
+)
+
 case ${1-} in -h | --help) usage && exit ;; esac
 [ -z "$refusal" ] || fail 1 "$refusal"
 # Staying in the mount would keep it from being unmounted.
@@ -65,9 +89,11 @@ case ${1-} in
   -*) fail 2 "there is no flag $1; see shell --help" ;;
 esac
 
-case $# in
-  0) command=' "${SHELL:-/bin/sh}" -l' ;;
-  1) command=$(quote bash -c "$1") ;;
+case $#:${folder:+job} in
+  0:) command=' "${SHELL:-/bin/sh}" -l' ;;
+  0:job) command=$(quote bash --norc -c "$enter" shell "$folder") ;;
+  1:) command=$(quote bash -c "$1") ;;
+  1:job) command=$(quote bash -c "builtin cd$(quote "$folder") 2>/dev/null; $1") ;;
   *) command=$(quote sh -c 'exec "$@"' shell "$@") ;;
 esac
 

@@ -135,6 +135,17 @@ static const Rule rules[] = {
      .when = WHEN_NO_LOG,
      .finding = "Slurm could not launch it, and there is no log.",
      .remedy = "Check `output`, `error` and `workdir`."},
+    {SHOWS("^slurmfs: the program does not handle .*" AT_THE_END),
+     .finding = "The program does not handle the checkpoint's signal, which killed it. A requeue would have "
+                "started from nothing.",
+     .remedy = "Make it save at that signal, or name the one it handles as `signal` under `checkpoint`. If it "
+               "saves by itself at intervals, name URG, which programs ignore."},
+    {EXITS(75), .log = "^slurmfs: Slurm did not requeue this job",
+     .finding = "It stopped at a checkpoint, unfinished, and Slurm would not requeue it.",
+     .remedy = "Submit it again with the same `workdir`. If the site forbids requeues, chain jobs with `after`."},
+    {EXITS(75), .log = "^slurmfs: no requeue follows this checkpoint",
+     .finding = "It stopped at a checkpoint, unfinished, with no requeue left.",
+     .remedy = "Raise `max` under `checkpoint`, and submit it again with the same `workdir`."},
     {SHOWS("Exec format error" AT_THE_END),
      .finding = "A program was built for another kind of CPU, or is a script without a #! line.",
      .remedy = "Choose a `partition` or `constraint` that suits the program or the container's image."},
@@ -213,6 +224,14 @@ static const Rule rules[] = {
      .when = WHEN_SIGNALLED,
      .finding = "A signal ended it.",
      .remedy = "If `signal` or ctl sent it, the program must handle it; events lists what ctl sent."},
+    {EXITS(141), .log = "^slurmfs: pipefail ended ",
+     .finding = "A pipeline's reader, such as head, stopped early, so its writer got SIGPIPE. The job's shell "
+                "runs with -e and pipefail, and took that for a failure.",
+     .remedy = "Add `|| true` to that line, or put `set +o pipefail` before it."},
+    {SHOWS("^slurmfs: (pipefail ended|-e stopped at) "), .when = WHEN_NO_TRACEBACK,
+     .finding = "A command gave a status other than 0, and the job's shell, which runs with -e and pipefail, "
+                "ended there.",
+     .remedy = "If that is no failure, as when grep finds nothing, add `|| true` to the line."},
     {.state = "^FAILED$",
      .when = WHEN_LOCAL_LOG,
      .finding = "Its log is not there: it went to a folder that usually only the compute node can see.",
@@ -236,8 +255,10 @@ static bool matches(const char *pattern, const char *text)
     return !pattern || (text && g_regex_match(rules_regex(pattern), text, 0, NULL));
 }
 
-static bool holds(When when, const Record *record, When log_state)
+static bool holds(When when, const Record *record, const char *log, When log_state)
 {
+    if (when == WHEN_NO_TRACEBACK)
+        return !matches("Traceback \\(most recent call last", log);
     if (when == WHEN_NO_GPU_ASKED)
         return !record->gpus;
     if (when == WHEN_SIGNALLED)
@@ -252,7 +273,7 @@ const Rule *rules_match(const Record *record, const char *log, When log_state)
             (!rule->exit_code || rule->exit_code == record->exit_code) &&
             (!rule->signal || rule->signal == record->signal ||
              (rule->signal < 32 && 128 + rule->signal == record->exit_code)) &&
-            holds(rule->when, record, log_state) && matches(rule->log, log))
+            holds(rule->when, record, log, log_state) && matches(rule->log, log))
             return rule;
     return NULL;
 }

@@ -7,6 +7,7 @@ typedef enum {
     WHEN_ALWAYS,
     WHEN_NO_GPU_ASKED,
     WHEN_SIGNALLED,
+    WHEN_NO_TRACEBACK,
     WHEN_NO_LOG,
     WHEN_LOCAL_LOG,     /* no log, and its path is on the node's own disk */
     WHEN_NO_STAGED_LOG, /* no log, although the staging folder that should hold it is there */

@@ -37,7 +37,7 @@ container: {$1}
 nodes: 2
 partition: gpu
 gpus_per_node: 1
-distributed: true
+distributed: {port: 29500}
 command: [bash, -c, 'echo \$NODE_RANK \$(</proc/sys/kernel/hostname) \$NNODES \$NUM_GPU_PER_NODE \$MASTER_ADDR:\$MASTER_PORT \$(cat /etc/image)']
 END
 }

@@ -50,6 +50,25 @@ passes_through() { # SHELL
   await_output n2 within sh -c 'jobs/mixed-*/tasks/1/shell printenv SLURMD_NODENAME'
 }
 
+@test "a job's shell starts in the job's folder, wherever the startup files go" {
+  remote mkdir elsewhere 'the job'
+  for file in .bashrc .bash_profile .zshrc .config/fish/config.fish; do
+    remote_write "$file" <<<'cd ~/elsewhere; export READ=yes'
+  done
+  mount_cluster
+  submit nap <<<'{command: sleep 600, workdir: ~/the job}'
+  await_status nap RUNNING
+  assert_equal "$(within jobs/nap/shell pwd)" "$REMOTE_HOME/the job"
+  assert_equal "$(within jobs/nap/shell <<<'echo "$READ $PWD"')" "yes $REMOTE_HOME/the job"
+  for shell in bash zsh fish; do
+    login_shell "$(command -v "$shell")"
+    within tee ctl <<<reconnect
+    await within jobs/nap/shell true
+    run -0 within script -qec jobs/nap/shell /dev/null <<<'echo "$READ $PWD"; exit'
+    assert_contains "$output" "yes $REMOTE_HOME/the job"
+  done
+}
+
 # bats test_tags=links
 @test "shell -L carries many connections to a server on the node's loopback in one step, until Ctrl-C" {
   mount_cluster

@@ -67,7 +67,8 @@ END
   first=$ID first_stage=$STAGE
   submit <<<'command: kill -SEGV $$'
   await_output 'FAILED 137:0' outcome "$first"
-  assert_equal "$(cat "w %d"/logs/*/"$first.txt")" "yes \$(x) 'y' 010 s'e \$cret w %d a \"b\" #c \\ d"
+  assert_equal "$(cat "w %d"/logs/*/"$first.txt")" "yes \$(x) 'y' 010 s'e \$cret w %d a \"b\" #c \\ d
+slurmfs: pipefail ended line 3 of \`command\`, whose pipeline gave the statuses 137 0: (exit 137) | true"
   assert_equal "$(marks "$first_stage")" 'start exit'
   [[ ! -e $first_stage/.slurmfs/secrets ]]
   await_output 'FAILED 0:11' outcome "$ID"

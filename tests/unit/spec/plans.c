@@ -8,14 +8,14 @@ TestSuite(plans, .init = fixture_open, .fini = fixture_close);
 
 #define HALF_DIGEST "0123456789abcdef0123456789abcdef"
 
-Test(plans, a_plain_job_needs_no_preparation_and_stays_small)
+Test(plans, a_plain_job_stays_small)
 {
     g_autoptr(Plan) plan = compiled("command: hostname");
     expect_words(plan->args, "--job-name=train|--chdir=@|" LOGS);
     expect_text(plan->error, "@/slurm-%j.err");
-    cr_expect(!plan->prepare && plan->marks && !plan->warnings[0]);
+    cr_expect(plan->marks && !plan->warnings[0]);
     g_autoptr(json_t) json = fields_store(plan_type.fields, plan);
-    cr_expect_lt(json_dumpb(json, NULL, 0, JSON_COMPACT), 8000);
+    cr_expect_lt(json_dumpb(json, NULL, 0, JSON_COMPACT), 20000);
 }
 
 Test(plans, values_become_what_sbatch_takes)

@@ -17,7 +17,6 @@ static void expect_run(const char *spec, const char *task, const char *expected)
 Test(scripts, the_programs_end_is_the_scripts)
 {
     expect_run("command: echo a; echo b >&2", NULL, "a\nb\n=0");
-    expect_run("command: false | true; echo no", NULL, "=1");
     expect_run("{setup: [echo a, exit 4], command: echo no}", NULL, "a\n=4");
     expect_run("command: trap 'echo mine' EXIT; exit 137", "3", "mine\n=137");
     expect_run("command: kill -KILL $$", NULL, "=-9");
@@ -36,8 +35,30 @@ Test(scripts, the_login_profile_is_read_but_cannot_speak_or_take_over)
     put(".profile", "echo hello; set -u; cd /; module() { echo \"$@\"; [ $2 != bad ]; }; exec sh");
     expect_run("{command: echo $UNSET$PWD, modules: [a/1 b]}", NULL, "load a/1\nload b\n@\n=0");
     expect_run("{command: echo no, modules: bad}", NULL, "load bad\n=1");
-    put(".profile", "exit 0");
-    expect_run("command: echo no", NULL, "slurmfs: the login profile ended the shell; remove its exit\n=1");
+    put(".profile", "set -eu; echo $PS1; false; B=late");
+    expect_run("command: echo $B", NULL, "late\n=0");
+    static const char *const ends[] = {"export A=early; exit 0", "export A=early; : ${PS1?}"};
+    for (size_t i = 0; i < G_N_ELEMENTS(ends); i++) {
+        put(".profile", ends[i]);
+        expect_run("command: echo $A; exit 3", NULL,
+                   "early\nslurmfs: the login profile ended the shell, so the job runs without the rest of it\n=3");
+    }
+}
+
+Test(scripts, a_line_is_named_only_where_our_own_options_ended_the_shell)
+{
+    expect_run("command: |\n echo a\n yes | head -1\n echo no", NULL,
+               "a\ny\nslurmfs: pipefail ended line 2 of `command`, whose pipeline gave the statuses 141 0: "
+               "yes | head -1\n=141");
+    expect_run("command: n=$(grep -c x /dev/null); echo $n", NULL,
+               "slurmfs: -e stopped at line 1 of `command`, which gave the status 1: "
+               "n=$(grep -c x /dev/null); echo $n\n=1");
+    put("env.sh", "\n\n\nfalse\ntrue");
+    expect_run("{setup: . ~/env.sh, command: [echo, no]}", NULL,
+               "slurmfs: -e stopped at a line of `setup`, which gave the status 1: . ~/env.sh\n=1");
+    expect_run("command: true; sh -c 'true; exit 3'", NULL, "=3");
+    expect_run("command: |\n true\n sh -c \\\n  'exit 3'\n", NULL, "=3");
+    expect_run("command: set +e; false; echo yes", NULL, "yes\n=0");
 }
 
 Test(scripts, any_text_arrives_exactly)
