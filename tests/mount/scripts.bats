@@ -62,3 +62,64 @@ END
   within rm -r jobs/job
   await_output CANCELLED slurm_state "$id"
 }
+
+@test "the profile undoes nothing that Slurm or the spec set, and the spec's variables reach every step" {
+  remote_write .bash_profile <<'END'
+export TMPDIR=/no/such/folder CUDA_VISIBLE_DEVICES=7 MINE=profile SBATCH_EXPORT=$(cat ~/export || echo ALL)
+export PER_JOB=job${SLURM_JOB_ID:+ is running}
+greet() { echo hello; }
+END
+  TOKEN=secret mount_cluster
+  submit kept <<'END'
+partition: gpu
+gpus: 1
+sbatch: ["--export=ALL,MINE=spec"]
+command: mktemp >/dev/null; echo $TMPDIR $MINE $PER_JOB $(greet); test $CUDA_VISIBLE_DEVICES != 7
+END
+  assert_ends jobs/kept COMPLETED
+  assert_equal "$(within cat jobs/kept/stdout)" '/tmp spec job is running hello'
+
+  remote_write export <<<NONE
+  unmount_cluster
+  TOKEN=secret mount_cluster
+  printf '%s\n' '#!/bin/sh' 'srun printenv A B TOKEN' >~/step.sh
+  submit command <<<'{env: {A: 1}, sweep: {B: [2]}, secrets: TOKEN, command: srun printenv A B TOKEN}'
+  submit script <<<'{env: {A: 1}, sweep: {B: [2]}, secrets: TOKEN, script: ~/step.sh}'
+  for name in command script; do
+    assert_ends jobs/$name COMPLETED
+    assert_equal "$(within xargs -a jobs/$name/tasks/0/stdout)" '1 2 secret'
+  done
+}
+
+@test "a script that asks Slurm for its own path is warned of, and a template takes arguments and ranks" {
+  mkdir ~/.slurm
+  printf '%s\n' '#!/bin/bash' 'echo "$2"' '{command}' >~/.slurm/t.sh
+  echo 'servers: {cluster: {tasks: {t: t.sh}}}' >~/.cluster.yaml
+  remote_write own/find.sh <<'END'
+#!/bin/bash
+dirname "$(scontrol show job "$SLURM_JOB_ID" | awk -F= '/Command=/ { print $2 }')"
+END
+  remote_write own/other.sh <<<$'#!/bin/bash\n# Command= is not used\nscontrol show hostnames'
+  mount_cluster
+  submit find <<<'script: cluster:own/find.sh'
+  submit other <<<'script: cluster:own/other.sh'
+  submit template <<<'{task: t, args: [a, b c], distributed: true, nodes: 2, command: echo rank $NODE_RANK}'
+  assert_ends jobs/find COMPLETED
+  assert_contains "$(within cat jobs/find/info)" 'its own path'
+  assert_ends jobs/other COMPLETED
+  assert_equal "$(fact jobs/other '.warnings | length')" 0
+  assert_ends jobs/template COMPLETED
+  assert_equal "$(within sort jobs/template/stdout)" $'b c\nrank 0\nrank 1'
+}
+
+@test "diagnosis names the line at which -e or pipefail ended a command" {
+  remote sh -c 'seq 1000000 | gzip >big.gz'
+  mount_cluster
+  submit head <<<$'command: |\n  echo start\n  zcat ~/big.gz | head -n 1\n  echo end'
+  submit grep <<<$'srun: []\ncommand: |\n  echo start\n  grep -c x /dev/null\n  echo end'
+  submit last <<<$'srun: []\ncommand: |\n  echo start\n  sh -c "exit 3"'
+  for name in head grep last; do assert_ends jobs/$name FAILED; done
+  assert_matches "$(within cat jobs/head/diagnosis)" 'SIGPIPE.*line 2 of `command`.*zcat ~/big.gz \| head -n 1'
+  assert_matches "$(within cat jobs/grep/diagnosis)" 'grep finds nothing.*line 2 of `command`.*grep -c x /dev/null'
+  assert_contains "$(within cat jobs/last/diagnosis)" 'no known cause fits'
+}

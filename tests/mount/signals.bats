@@ -173,6 +173,11 @@ checkpoints_resume() {
   assert_saved cancel CANCELLED
 }
 
+gets_the_usual_port() {
+  local name=alone$((++TRIES))
+  submit $name <<<'{distributed: true, command: test $MASTER_PORT = 29500}' && prints COMPLETED within cat jobs/$name/wait
+}
+
 @test "distributed jobs that share a first node get ports of their own" {
   mount_cluster
   for name in a b c; do
@@ -180,4 +185,6 @@ checkpoints_resume() {
   done
   await_output 3 within sh -c 'sort -u jobs/[abc]/stdout | grep -c .'
   remote touch go
+  # The jobs of other tests on this machine may hold the lock for a while.
+  await gets_the_usual_port
 }
