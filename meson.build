@@ -48,7 +48,7 @@ core = declare_dependency(
 )
 
 if get_option('b_sanitize') == 'thread'
-  command_sources += files('tests/mount/lib/handover.c')
+  command_sources += files('tests/harness/handover.c')
 endif
 
 executable('slurmfs', 'fs/main.c', command_sources, dependencies: core, install: true)

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # The test cluster and the harness keep their own promises.
-load ../mount/lib/harness
+load ../harness/harness
 
 @test "a new user has no jobs, and one submitted over SSH runs and is accounted" {
   assert_no_output slurm_jobs

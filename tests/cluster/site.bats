@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # Each kind of site that a test can ask for really takes effect.
-load ../mount/lib/harness
+load ../harness/harness
 
 held() { # OPTION...: prints the id
   remote sbatch --parsable --hold --wrap true "$@"

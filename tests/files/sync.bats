@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-load ../mount/lib/harness
+load ../harness/harness
 load drive
 
 setup() {

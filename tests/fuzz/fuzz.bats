@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # The quick form of the fuzz targets. `./dev soak fuzz` runs them under libFuzzer.
-load ../mount/lib/harness
+load ../harness/harness
 
 @test "every parser keeps its promises on its seeds and on random changes of them" {
   cd "$HOME"

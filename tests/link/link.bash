@@ -1,7 +1,7 @@
 # What the link's bats files share. drive.c lists the steps.
 # shellcheck shell=bash disable=SC2034,SC2154
 
-load ../mount/lib/harness
+load ../harness/harness
 
 DRIVE=$BUILD_DIR/tests/link/link-drive
 KEY=$SANDBOX/ssh/id_ed25519

@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # Arrays, sweeps and heterogeneous jobs.
 # shellcheck disable=SC2016
-load lib/harness
+load ../harness/harness
 load slurm
 
 @test "a sweep's tasks have their own values, states and logs, and only the failed ones are resubmitted" {

@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # What file managers, indexers and other programs that only look get from the mount.
-load lib/harness
-load lib/desk
+load ../harness/harness
+load saving
 
 watch_folders() { # FOLDER...: their events go to ~/seen
   within ls -l "$@" >/dev/null

@@ -1,8 +1,8 @@
 #!/usr/bin/env bats
 # A login node that reaches several clusters, and federations.
 # shellcheck disable=SC2016
-load lib/harness
-load lib/jobs
+load ../harness/harness
+load jobs
 load slurm
 
 state_on() { # CLUSTER ID

@@ -1,8 +1,8 @@
 #!/usr/bin/env bats
 # ~/.cluster.yaml, a project's own file, the SLURM_* variables, the preflight of one job, and secrets.
 # shellcheck disable=SC2016,SC2088
-load lib/harness
-load lib/jobs
+load ../harness/harness
+load jobs
 
 # As mount_cluster, for a command line that names no cluster, or another one.
 mount_with() { # ARGUMENT...

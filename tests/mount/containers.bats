@@ -1,8 +1,8 @@
 #!/usr/bin/env bats
 # Real containers. Nothing is pulled from outside: the images are made of this machine's own programs.
 # shellcheck disable=SC2016,SC2088
-load lib/harness
-load lib/jobs
+load ../harness/harness
+load jobs
 
 APPTAINER=/opt/slurmfs-apptainer/bin
 SINGULARITY=/opt/slurmfs-singularity/bin

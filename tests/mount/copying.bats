@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # Folders that are copied into jobs/: projects run with all their files, and copies of jobs do not run.
-load lib/harness
-load lib/desk
+load ../harness/harness
+load saving
 
 make_project() { # FOLDER: its files lie on both sides of spec.yaml in any order
   mkdir -p "$1"/{a,z/deep,empty}

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # bats file_tags=root,slow,link:auto
-load lib/harness
+load ../harness/harness
 
 # The sandbox has a /tmp of its own, so whatever is there came from this demo.
 nothing_is_left() {

@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # Why a job waits or failed, for real jobs.
 # shellcheck disable=SC2016
-load lib/harness
+load ../harness/harness
 
 says() { # JOB PART...: its diagnosis has each, wherever the lines break
   local text part

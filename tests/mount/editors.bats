@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # Every way to write spec.yaml submits once, whole, or not at all.
-load lib/harness
-load lib/desk
+load ../harness/harness
+load saving
 
 # Each save_TOOL puts the text of FILE into TARGET as that tool does, and fails if the tool shows an error.
 

@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # The examples in the manual, run as they stand.
 # shellcheck disable=SC2016
-load lib/harness
+load ../harness/harness
 
 try() { # EXAMPLE: sets `output` to what its sh blocks print
   sed -n '/^```sh$/,/^```$/{/^```/!p}' "$TOP/docs/examples/$1.md" >"$HOME/$1.sh"

@@ -1,6 +1,6 @@
-# What once.bats, outages.bats and journal.bats share. SOAK=1 chooses their long form, and SEED other dice.
+# What exactly_once.bats, outages.bats and journal.bats share. SOAK=1 chooses their long form, and SEED other dice.
 # shellcheck shell=bash disable=SC2034
-load lib/harness
+load ../harness/harness
 
 TIMEOUT=4
 STATE=$HOME/state

@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # history/, by-id/ and `keep`.
 # shellcheck disable=SC2016
-load lib/harness
+load ../harness/harness
 load slurm
 
 accounted() { # COUNT: of jobs and tasks that have ended

@@ -1,4 +1,4 @@
-load lib/harness
+load ../harness/harness
 
 DATA=$TOP/fs/command/data
 

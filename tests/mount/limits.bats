@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # What is too large is refused at once and with its cause, and what is just small enough is cheap.
-load lib/harness
+load ../harness/harness
 
 # These end slurmfs when it passes 512 MiB or a minute of CPU time.
 setup() {

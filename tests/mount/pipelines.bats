@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
-# `after` and `dependency`. traps.bats has those on jobs that Slurm has forgotten.
+# `after` and `dependency`. slurm_quirks.bats has those on jobs that Slurm has forgotten.
 # shellcheck disable=SC2016
-load lib/harness
+load ../harness/harness
 load slurm
 
 @test "each kind of after waits for a job that was saved just before, by name or by id" {

@@ -1,8 +1,8 @@
 #!/usr/bin/env bats
 # A project's way to the cluster, and its results' way back.
 # shellcheck disable=SC2016,SC2088
-load lib/harness
-load lib/jobs
+load ../harness/harness
+load jobs
 
 setup() {
   P=$HOME/bert R=$REMOTE_HOME/.slurmfs/projects/bert

@@ -1,8 +1,8 @@
 #!/usr/bin/env bats
 # What a site refuses for good is told as such, and never waited out like an outage.
 # shellcheck disable=SC2016
-load lib/harness
-load lib/jobs
+load ../harness/harness
+load jobs
 load slurm
 
 # squeue lists nothing from now on, as when slurmctld has forgotten the jobs.

@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # Removing a job cancels it, once, and deletes nothing on the cluster.
-load lib/harness
-load lib/desk
+load ../harness/harness
+load saving
 
 remove_rm() { within rm -r "$1"; }
 remove_terminal() { within script -qec "rm -r $1" /dev/null </dev/null; }

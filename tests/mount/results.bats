@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # Results where they lie: work, highlights, check, progress, and the overview.
 # shellcheck disable=SC2016
-load lib/harness
+load ../harness/harness
 
 @test "work shows the working directory byte for byte, follows it, and changes nothing" {
   remote sh -ec 'mkdir -p run/deep/er && cd run && head -c 300000 /dev/urandom >deep/er/model.pt

@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # Batch scripts that were written without slurmfs in mind.
 # shellcheck disable=SC2016,SC2088
-load lib/harness
+load ../harness/harness
 load slurm
 
 @test "a script runs unchanged from beside the spec, this machine or the cluster, and spec keys override it" {

@@ -1,5 +1,5 @@
 # shellcheck disable=SC2154
-load lib/harness
+load ../harness/harness
 
 passes_through() { # SHELL
   local words=('a b' "it's" '' $'new\nline\n' '!x\y' '$HOME' '*' $'\xff')

@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # From a saved spec to a job in Slurm, and back.
 # shellcheck disable=SC2016,SC2088
-load lib/harness
+load ../harness/harness
 
 field() { # NAME JQ_FILTER
   within jq -r "$2" "jobs/$1/info.json"

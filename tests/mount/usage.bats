@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # What a job used, against what it asked for.
 # shellcheck disable=SC2016
-load lib/harness
+load ../harness/harness
 
 # It holds 100 MiB, computes for two seconds, and then waits for the file `go`.
 submit_worker() { # NAME [LINE...]

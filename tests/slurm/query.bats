@@ -2,7 +2,7 @@
 # Queries and actions against a real Slurm.
 # bats file_tags=link:local
 # shellcheck disable=SC2016
-load ../mount/lib/harness
+load ../harness/harness
 load driver
 
 states() { # STATES ARGUMENT...

@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # What differs when the cluster is at the far end of a connection.
 # shellcheck disable=SC2016,SC2034
-load ../mount/lib/harness
+load ../harness/harness
 load driver
 
 setup() {

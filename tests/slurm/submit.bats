@@ -2,7 +2,7 @@
 # One submission makes one job, however often it is sent and whatever dies.
 # bats file_tags=link:local
 # shellcheck disable=SC2016,SC2030,SC2031
-load ../mount/lib/harness
+load ../harness/harness
 load driver
 
 # Holds up `prepare` or a wrapper until the test lets go.

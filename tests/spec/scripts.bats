@@ -2,7 +2,7 @@
 # The generated batch scripts, run by real Slurm. The tests run on the login node.
 # bats file_tags=link:local
 # shellcheck disable=SC2016,SC2030,SC2031,SC2088
-load ../mount/lib/harness
+load ../harness/harness
 
 setup() {
   export HOME=$REMOTE_HOME

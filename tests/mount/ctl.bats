@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # The ctl files, and the options and keys that guard against mistakes.
 # shellcheck disable=SC2016
-load lib/harness
+load ../harness/harness
 load slurm
 
 @test "each verb of a job's ctl reaches Slurm, and a refusal fails the write with Slurm's words" {

@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # Where Slurm's commands mislead, and what has broken other tools.
 # shellcheck disable=SC2016
-load lib/harness
+load ../harness/harness
 load slurm
 
 wait_behind() { # NAME: ~/NAME.end gets what `wait` says

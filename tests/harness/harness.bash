@@ -1,4 +1,4 @@
-# What every bats file loads: `load lib/harness` here, `load ../mount/lib/harness` from the folders beside.
+# What every bats file loads: `load ../harness/harness`.
 # docs/testing.md describes it. A file that defines its own teardown ends it with `harness_teardown`.
 # shellcheck shell=bash disable=SC2034
 
@@ -15,11 +15,11 @@ PATIENCE=60
 
 export ASAN_OPTIONS=log_path=$SANDBOX/log/sanitizer UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1
 export TSAN_OPTIONS=$ASAN_OPTIONS G_SLICE=always-malloc G_DEBUG=fatal-criticals
-export LSAN_OPTIONS=suppressions=$TOP/tests/mount/lib/known-leaks:print_suppressions=0
+export LSAN_OPTIONS=suppressions=$TOP/tests/harness/known-leaks:print_suppressions=0
 
-load "$TOP/tests/mount/lib/assert"
-load "$TOP/tests/mount/lib/cluster"
-load "$TOP/tests/mount/lib/mount"
+load "$TOP/tests/harness/assert"
+load "$TOP/tests/harness/cluster"
+load "$TOP/tests/harness/mount"
 
 harness_teardown() {
   local failed=

@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # The assertions fail when they should, above all when a command hangs or breaks.
 # shellcheck disable=SC2016
-load ../mount/lib/harness
+load ../harness/harness
 
 broken_pipeline() {
   false | cat

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # cluster/: what the cluster has and who uses it.
-load lib/harness
+load ../harness/harness
 
 row() { # TOPIC FIRST_CELL: that row of the table, with single spaces
   within cat "cluster/$1" | tr -s ' ' | grep "^$2 "

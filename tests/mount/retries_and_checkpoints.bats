@@ -1,8 +1,8 @@
 #!/usr/bin/env bats
 # Several nodes, retries and checkpoints.
 # shellcheck disable=SC2016,SC2088
-load lib/harness
-load lib/jobs
+load ../harness/harness
+load jobs
 
 causes() { # NAME
   job_field "$1" 'attempts[].cause'

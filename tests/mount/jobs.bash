@@ -1,4 +1,4 @@
-# For tests of what a spec asks for. `load lib/jobs` after the harness.
+# For tests of what a spec asks for. `load jobs` after the harness.
 # shellcheck shell=bash
 
 job_field() { # NAME KEY

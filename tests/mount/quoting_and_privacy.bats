@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # Names and values stay text, and what slurmfs stores is private. SEED picks other random names.
 # shellcheck disable=SC2016
-load lib/harness
+load ../harness/harness
 
 # Each has all the pieces, so that every name tries every trap, in a seeded order and among random characters.
 hostile() { # sets TEXT, and YAML to the same as a quoted scalar

@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # Slurm's load depends neither on how many read nor on how many jobs there are.
 # shellcheck disable=SC2016
-load lib/harness
+load ../harness/harness
 
 other_calls() { # all but the poll's
   echo $(($(calls) - $(calls squeue)))

@@ -23,9 +23,9 @@ as_root() {
   fi
 }
 
-need() { # LIST...: installs what the named lists in tests/dev/packages have and the machine lacks
+need() { # LIST...: installs what the named lists in tools/packages have and the machine lacks
   local wanted missing
-  mapfile -t wanted < <(cd tests/dev/packages && grep -hv '^#' "$@" | grep . | sort -u)
+  mapfile -t wanted < <(cd tools/packages && grep -hv '^#' "$@" | grep . | sort -u)
   mapfile -t missing < <(
     dpkg-query -W -f '${db:Status-Status} ${Package}\n' "${wanted[@]}" 2>/dev/null | sed -n 's/^installed //p' |
       sort -u | comm -13 - <(printf '%s\n' "${wanted[@]}")
@@ -36,7 +36,7 @@ need() { # LIST...: installs what the named lists in tests/dev/packages have and
     return 0
   }
   say "installing with apt-get, with no service started or enabled: ${missing[*]}"
-  as_root tests/dev/lib/install "${missing[@]}"
+  as_root tools/lib/install "${missing[@]}"
 }
 
 configure() { # FOLDER OPTION...

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # What the mount shows is what is so on the cluster, whatever was done and by whom.
-load lib/harness
+load ../harness/harness
 
 # The model: each directory of jobs/ has a state, and once submitted an id. `outcome` has every job ever made.
 declare -gA state id protected outcome

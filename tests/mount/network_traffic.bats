@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # What goes over the network, counted and never timed. ./dev bench has the times.
-load lib/harness
+load ../harness/harness
 
 # With a poll this slow, nothing but the test asks anything.
 mount_quietly() { # [OPTION,...]

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # The first things anyone does, exactly as they type them.
-load lib/harness
+load ../harness/harness
 
 transcript() {
   mount_arguments
