@@ -2,7 +2,7 @@
 # Each script of a table runs twice under each login profile: by hand with ssh and sbatch, and through the mount.
 # Environment, working directory, arguments, limits, logs, exit status and signals must be the same.
 # shellcheck disable=SC2016,SC2088
-load lib/harness
+load ../harness/harness
 load slurm
 
 ARGS=(sample1 'two  words' '' '$HOME' --flag)

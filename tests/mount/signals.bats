@@ -1,8 +1,8 @@
 #!/usr/bin/env bats
 # Signals and the ends of jobs, under both of Slurm's ways to track processes.
 # shellcheck disable=SC2016,SC2088
-load lib/harness
-load lib/jobs
+load ../harness/harness
+load jobs
 load slurm
 
 # `prog` prints each signal, and stays long enough to show a second one. `prog stay` then carries on.
