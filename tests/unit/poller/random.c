@@ -64,6 +64,8 @@ static void make_a_move(void)
         mounted_again(true);
     } else if (move < 22) {
         link_set_up(!one_in(4));
+    } else if (move < 25) {
+        script.fate[one_in(2) ? CALL_SACCT : CALL_MARKS] = one_in(2) ? FATE_NOT_SENT : FATE_ANSWERED;
     }
     if (one_in(3))
         pass_seconds(g_rand_double_range(dice, 0, 5));
@@ -104,7 +106,7 @@ static void play_a_round(void)
             check(&histories[i]);
     }
 
-    script.chaos = NULL;
+    script = (LinkScript){0};
     link_set_up(true);
     pass_seconds(200);
     cr_assert_eq(jobs_listed(cache->jobs)->len, JOBS, "a job shows twice");
