@@ -255,8 +255,3 @@ void spec_free(Spec *spec)
     doc_unref(spec->document);
     g_free(spec);
 }
-
-bool spec_is_default(const Spec *spec, const DocNode *node)
-{
-    return node->file != doc_root(spec->document)->file;
-}

@@ -5,6 +5,10 @@
 
 #include <string.h>
 
+bool spec_is_default(const Spec *spec, const DocNode *node)
+{
+    return node->file != doc_root(spec->document)->file;
+}
 /* Drops whichever of two keys is only a default. Returns whether both still stand. */
 static bool clash(const Spec *spec, const DocNode **one, const DocNode **other)
 {

@@ -104,7 +104,7 @@ static char *locate(Transfer *transfer)
 }
 
 /* Fetches to one folder go in order. */
-void fetches_advance(Projects *projects)
+static void fetches_advance(Projects *projects)
 {
     g_autoptr(GHashTable) busy = g_hash_table_new(g_str_hash, g_str_equal);
     const GList *first = projects->transfers[TRANSFER_FETCH].head;
@@ -150,6 +150,7 @@ static char *base_of_logs(const char *const *logs)
 void projects_fetch(Projects *projects, const FetchOrder *order, TransferWatch watch)
 {
     Fetch *fetch = transfer_new(projects, TRANSFER_FETCH, sizeof *fetch, fetch_clear, watch);
+    projects->advance[TRANSFER_FETCH] = fetches_advance;
     fetch->to = g_strdup(order->to);
     fetch->second_look = order->second_look;
     fetch->delay = order->delay_ms ? g_timeout_add_once(order->delay_ms, delay_ended, fetch) : 0;

@@ -30,8 +30,9 @@ static gboolean projects_advance(void *data)
 {
     Projects *projects = data;
     projects->advancing = 0;
-    syncs_advance(projects);
-    fetches_advance(projects);
+    for (int kind = 0; kind < TRANSFER_KINDS; kind++)
+        if (projects->advance[kind])
+            projects->advance[kind](projects);
     return G_SOURCE_REMOVE;
 }
 
@@ -140,8 +141,8 @@ static void rsync_progressed(guint percent, void *data)
     g_autofree char *text = g_strdup_printf("%u%% of %s", percent, size);
     if (transfer->watch.progress)
         transfer->watch.progress(text, transfer->watch.data);
-    if (transfer->kind == TRANSFER_SYNC)
-        syncs_tell_waiting(transfer, text);
+    if (transfer->progressed)
+        transfer->progressed(transfer, text);
 }
 
 static void rsync_ended(int error, const char *message, void *data)

@@ -362,7 +362,7 @@ static void start_reading(const GList *place)
     transfer_work(&sync->base, take, taken);
 }
 
-void syncs_advance(Projects *projects)
+static void syncs_advance(Projects *projects)
 {
     for (GList *place = projects->transfers[TRANSFER_SYNC].head, *next; place; place = next) {
         next = place->next;
@@ -374,7 +374,8 @@ void syncs_advance(Projects *projects)
     }
 }
 
-void syncs_tell_waiting(Transfer *sending, const char *progress)
+/* Passes a sync's progress on to those that wait behind it. */
+static void syncs_tell_waiting(Transfer *sending, const char *progress)
 {
     const Sync *sync = (Sync *)sending;
     g_autofree char *behind = g_strconcat("after an earlier sync, which is at ", progress, NULL);
@@ -402,6 +403,8 @@ static char *recipe_of(const SyncOrder *order)
 void projects_sync(Projects *projects, const SyncOrder *order, TransferWatch watch)
 {
     Sync *sync = transfer_new(projects, TRANSFER_SYNC, sizeof *sync, sync_clear, watch);
+    projects->advance[TRANSFER_SYNC] = syncs_advance;
+    ((Transfer *)sync)->progressed = syncs_tell_waiting;
     sync->order = (SyncOrder){.from = g_strdup(order->from),
                               .remote_path = g_canonicalize_filename(order->remote_path, "/"),
                               .copy = order->copy ? g_canonicalize_filename(order->copy, "/") : NULL,

@@ -23,6 +23,8 @@ struct Projects {
     unsigned timeout_ms;
     GQueue transfers[TRANSFER_KINDS]; /* oldest first */
     GHashTable *sent;                 /* sync.c's: remote_path -> what went there last */
+    /* Each starts the transfers of its kind whose turn it is. It is set with the first of them. */
+    void (*advance[TRANSFER_KINDS])(Projects *projects);
     guint advancing;
 };
 
@@ -33,7 +35,8 @@ struct Transfer {
     TransferWatch watch;
     GDestroyNotify clear;
     char *mountpoint;
-    guint64 size; /* for progress */
+    guint64 size;                                             /* for progress */
+    void (*progressed)(Transfer *transfer, const char *text); /* or NULL */
 
     Step next;
     char *(*work)(Transfer *transfer);
@@ -42,12 +45,7 @@ struct Transfer {
     Rsync *rsync;
 };
 
-/* Each starts those of its kind whose turn it is. */
-void syncs_advance(Projects *projects);
-void fetches_advance(Projects *projects);
 void projects_advance_soon(Projects *projects);
-/* Passes a sync's progress on to those that wait behind it. */
-void syncs_tell_waiting(Transfer *sending, const char *progress);
 
 /* `size` is that of the whole, which comes zeroed. */
 void *transfer_new(Projects *projects, TransferKind kind, size_t size, GDestroyNotify clear,

@@ -6,6 +6,7 @@ sources += files(
   'hosts.c',
   'log_path.c',
   'query.c',
+  'queue.c',
   'ranges.c',
   'record.c',
   'rows.c',
@@ -19,5 +20,5 @@ sources += files(
   'values.c',
 )
 sources += embed.process('cancel.sh', 'claim.sh', 'detach.sh', 'exits.sh', 'sbatch.sh', 'slurm_settings.sh', 'survey.sh')
-sources += files('topics.c', 'topics_nodes.c', 'usage.c')
+sources += files('topics.c', 'topics_fields.c', 'topics_nodes.c', 'usage.c')
 sources += embed.process('topics.sh', 'usage.sh')

@@ -79,12 +79,3 @@ SlurmReply slurm_account_reply_from(const LinkReply *reply)
         result.error = -EOPNOTSUPP;
     return result;
 }
-
-void slurm_queue(Link *link, SlurmDone done, void *data)
-{
-    RowQuery query = {
-        .source = ROWS_SQUEUE,
-        .command = "squeue --me --all --sibling --states=all --noconvert --sort=i --Format=\"$1\"",
-    };
-    query_rows(link, &query, done, data);
-}
