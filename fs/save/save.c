@@ -57,10 +57,10 @@ typedef struct {
     Compilation *compilation; /* while it is COMPILING */
 
     /* What the directory has seen lately. */
-    pid_t cloner, failed_writer;
-    char *incomplete_reason; /* what went wrong with a file of `failed_writer` */
-    GBytes *previous_spec;   /* the spec before the change that is being made */
-    GBytes *restorable_spec; /* the same, of the last save that was rejected at its close */
+    pid_t cloner;
+    GHashTable *failed_writers; /* id, for caller_is() -> why a file of its did not arrive whole */
+    GBytes *previous_spec;      /* the spec before the change that is being made */
+    GBytes *restorable_spec;    /* the same, of the last save that was rejected at its close */
     pid_t rejected_writer;
     gint64 rejected_at;
 } Save;
@@ -113,6 +113,7 @@ static Save *find_or_make(Tree *tree, Job *job)
     if (!save) {
         save = g_new(Save, 1);
         *save = (Save){tree, job_ref(job), SAVE_IDLE};
+        save->failed_writers = g_hash_table_new_full(NULL, NULL, NULL, g_free);
         g_hash_table_insert(tree->saves, job, save);
         restart_timer(save);
     }
@@ -127,7 +128,7 @@ static void save_free(Save *save)
     g_bytes_unref(save->previous_spec);
     g_bytes_unref(save->restorable_spec);
     job_unref(save->job);
-    g_free(save->incomplete_reason);
+    g_hash_table_unref(save->failed_writers);
     g_free(save);
 }
 
@@ -171,14 +172,20 @@ static void on_compiled(void *data)
     }
 }
 
+static gboolean is_writer(void *id, void *why, void *writer)
+{
+    return caller_is(writer, GPOINTER_TO_INT(id));
+}
+
 /* Why the files that came with this save are not all there, or NULL. */
-static char *describe_missing_files(const Save *save)
+static char *describe_missing_files(Save *save)
 {
     const RecentCall *lookup = recent_last(save->tree, RECENT_LOOKED_UP, save->writer.thread);
     if (save->ordered || save->writer.kind == CALLER_SHELL)
         return NULL;
-    if (save->incomplete_reason && caller_is(&save->writer, save->failed_writer))
-        return g_strdup(save->incomplete_reason);
+    const char *failure = g_hash_table_find(save->failed_writers, is_writer, &save->writer);
+    if (failure)
+        return g_strdup(failure);
     if (save->writer.skips_taken_names && lookup && lookup->job_key == save->job->key)
         return g_strdup_printf(NAME_IS_TAKEN, lookup->name);
     return NULL;
@@ -192,7 +199,7 @@ static void conclude(Save *save, const char *only_tasks)
     g_autofree char *missing = describe_missing_files(save);
     bool may_have_succeeded = job->life == JOB_LOST || job_state(job, NO_TASK) == STATE_COMPLETED;
 
-    text_set(&save->incomplete_reason, NULL);
+    g_hash_table_foreach_remove(save->failed_writers, is_writer, &save->writer);
     if (!spec || !S_ISREG(spec->mode)) {
         enter(save, SAVE_IDLE);
     } else if (!save->ordered && caller_is(&save->writer, save->cloner)) {
@@ -338,11 +345,10 @@ void save_file_touched(Tree *tree, Job *job, int opened)
 
 void save_file_failed(Tree *tree, Job *job, pid_t writer, const char *why)
 {
-    Save *save = find_or_make(tree, job);
-    if (g_strcmp0(save->incomplete_reason, why) != 0 || save->failed_writer != writer)
+    GHashTable *failed = find_or_make(tree, job)->failed_writers;
+    if (g_strcmp0(g_hash_table_lookup(failed, GINT_TO_POINTER(writer)), why) != 0)
         events_add(tree->cache, job, NULL, "%s", why);
-    save->failed_writer = writer;
-    text_set(&save->incomplete_reason, why);
+    g_hash_table_insert(failed, GINT_TO_POINTER(writer), g_strdup(why));
 }
 
 void save_clone_seen(Tree *tree, Job *job, pid_t family)

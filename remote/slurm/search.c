@@ -13,17 +13,6 @@ enum {
 
 static const char script_suffix[] = "/" STAGE_SCRIPT;
 
-char *submit_stage_of(const char *command, const char *submit_line)
-{
-    if (command && *command == '/' && g_str_has_suffix(command, script_suffix))
-        return g_strndup(command, strlen(command) - strlen(script_suffix));
-    if (!submit_line || !g_str_has_suffix(submit_line, script_suffix))
-        return NULL;
-    gssize length = (gssize)(strlen(submit_line) - strlen(script_suffix));
-    const char *start = g_strrstr_len(submit_line, length, " /");
-    return start ? g_strndup(start + 1, (gsize)(submit_line + length - start - 1)) : NULL;
-}
-
 typedef struct {
     Link *link;
     char *script; /* see plain_part() */

@@ -135,3 +135,15 @@ GBytes *staged_pack(const GPtrArray *files, const StagedFile *last, char **refus
     g_byte_array_append(tar, zeros, sizeof zeros);
     return g_byte_array_free_to_bytes(g_steal_pointer(&tar));
 }
+
+char *submit_stage_of(const char *command, const char *submit_line)
+{
+    static const char script_suffix[] = "/" STAGE_SCRIPT;
+    if (command && *command == '/' && g_str_has_suffix(command, script_suffix))
+        return g_strndup(command, strlen(command) - strlen(script_suffix));
+    if (!submit_line || !g_str_has_suffix(submit_line, script_suffix))
+        return NULL;
+    gssize length = (gssize)(strlen(submit_line) - strlen(script_suffix));
+    const char *start = g_strrstr_len(submit_line, length, " /");
+    return start ? g_strndup(start + 1, (gsize)(submit_line + length - start - 1)) : NULL;
+}

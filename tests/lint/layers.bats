@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # The check of the order of modules, on a small tree of its own.
-load ../mount/lib/harness
+load ../harness/harness
 
 put() { # FILE LINE...
   mkdir -p "$(dirname "$1")"
@@ -9,7 +9,7 @@ put() { # FILE LINE...
 
 @test "the check of modules finds a use that goes up or sideways, a circle, and an unknown folder" {
   cd "$HOME"
-  layers=$TOP/tests/dev/lib/layers
+  layers=$TOP/tools/lib/layers
   mkdir cache remote
   put fs/tree/a.c '#include "fs/node/low.h"' 'void a_run(void)' '{' '    b_run();' '}'
   put fs/tree/b.c 'void b_run(void)' '{' '    /* a_run() calls this.' '     * a_run() */' '    x->a_run("a_run");' '}'

@@ -2,7 +2,7 @@
 mounted_sources = files('lib/clock.c', 'lib/link.c', 'lib/slurm.c', 'lib/mounted.c', 'lib/random.c')
 
 # One program for each folder, so that a part's tests can be built and run alone.
-foreach part : ['base', 'link', 'slurm', 'files', 'cache', 'outbox', 'poller', 'logs', 'config', 'spec', 'views', 'command']
+foreach part : ['base', 'link', 'slurm', 'files', 'cache', 'outbox', 'poller', 'logs', 'config', 'spec', 'views', 'save', 'command']
   unit_sources = []
   subdir(part)
   if unit_sources.length() > 0

@@ -54,7 +54,7 @@ lint() { # [PATH...]
   if ((${#c[@]})); then
     check 'lint: clang-format' clang-format --dry-run --Werror "${c[@]}"
     check 'lint: includes go down only, and only fs/kernel knows libfuse' includes_go_down < <(printf '%s\n' "${c[@]}")
-    check 'lint: modules keep their order, and call each other in no circle' tests/dev/lib/layers
+    check 'lint: modules keep their order, and call each other in no circle' tools/lib/layers
   fi
   if ((${#shell[@]})); then
     check 'lint: shellcheck' each shellcheck --format=gcc {} < <(printf '%s\n' "${shell[@]}")
