@@ -29,6 +29,7 @@ static const ActionKind kinds[] = {
 
 typedef struct {
     Action action;
+    bool whole; /* the target is a job, not some of its tasks */
     const char *refusal; /* if it was never sent */
     SlurmDone done;
     void *data;
@@ -61,21 +62,25 @@ static char *find_complaints(const Act *act, const LinkReply *reply)
 }
 
 /*
- * For an array, scontrol prints "TASKS: WORDS" for each outcome, and success in the words of errno 0. NULL
- * unless some tasks were changed.
+ * For a whole array, scontrol prints "TASKS: WORDS" for each outcome. Older releases give success in the words
+ * of errno 0, and newer ones leave it out. NULL if the complaints are of another kind.
  */
-static char *describe_parts(const char *complaints)
+static char *describe_parts(const char *complaints, bool *partial)
 {
     g_autoptr(GString) changed = g_string_new(NULL), unchanged = g_string_new(NULL);
     g_auto(GStrv) lines = g_strsplit(complaints, "\n", -1);
     for (char **line = lines; *line; line++) {
         const char *words = strstr(*line, ": ");
-        if (words && (g_str_equal(words, ": No error") || g_str_equal(words, ": Success")))
+        if (!words || !g_regex_match_simple("^[0-9]+_[^ ]+: ", *line, G_REGEX_RAW, 0))
+            return NULL;
+        if (g_str_equal(words, ": No error") || g_str_equal(words, ": Success"))
             g_string_append_printf(changed, "%s%.*s", changed->len ? ", " : "", (int)(words - *line), *line);
         else
             g_string_append_printf(unchanged, "; not changed: %s", *line);
     }
-    return changed->len ? g_strconcat("changed: ", changed->str, unchanged->str, NULL) : NULL;
+    *partial = changed->len > 0;
+    return g_strconcat("changed: ", *partial ? changed->str : "any waiting or running task that is not named here",
+                       unchanged->str, NULL);
 }
 
 static void act_answered(const LinkReply *reply, void *data)
@@ -94,9 +99,9 @@ static void act_answered(const LinkReply *reply, void *data)
         else
             result.error = -EPERM;
     }
-    g_autofree char *parts = result.error == -EPERM ? describe_parts(complaints) : NULL;
+    g_autofree char *parts = result.error == -EPERM && act->whole ? describe_parts(complaints, &result.partial) : NULL;
     if (parts)
-        result = (SlurmReply){.error = -EPERM, .message = parts, .partial = true};
+        result.message = parts;
     act->done(&result, act->data);
 }
 
@@ -144,7 +149,7 @@ void slurm_act(Link *link, Action action, const char *target, const char *argume
     const ActionKind *kind = &kinds[action];
     g_autofree char *spelled = spell_target(target);
     Act *act = g_new(Act, 1);
-    *act = (Act){.action = action, .done = done, .data = data};
+    *act = (Act){.action = action, .whole = !strchr(target, '_'), .done = done, .data = data};
     if (!spelled || (kind->pattern && !matches(kind->pattern, argument))) {
         act->refusal = spelled ? kind->hint : "that is no job id";
         g_idle_add_full(G_PRIORITY_DEFAULT, act_refuse, act, NULL);

@@ -1,4 +1,4 @@
-# shellcheck shell=sh
+# shellcheck shell=sh disable=SC2016
 # cancel.sh TARGET: scancel, except for a job of scrontab. Those are never arrays or heterogeneous.
 case $1 in
   *[_+]*) ;;

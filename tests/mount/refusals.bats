@@ -55,8 +55,9 @@ forget_jobs() {
   submit tasks <<<$'command: sleep 600\narray: 0-3%1\ntime: 2m'
   id=$(job_id tasks)
   await_status tasks/tasks/0 RUNNING
-  assert_refused jobs/tasks 'set time=5m' 'not permitted' \
-    "was done in part: changed: ${id}_1-3; not changed: ${id}_0: Access/permission denied; only an administrator"
+  assert_refused jobs/tasks 'set time=5m' 'not permitted' 'Access/permission denied; only an administrator'
+  assert_matches "$(within tail -n 1 events)" \
+    "(done in part: changed: ${id}_1-3|: changed: any waiting .* not named here); not changed: ${id}_\[?0]?: "
   assert_equal "$(fact jobs/tasks/tasks/0 .time_limit) $(fact jobs/tasks/tasks/2 .time_limit)" '120 300'
 }
 
