@@ -2,8 +2,6 @@
 
 #include "remote/slurm/rows.h"
 
-#include "remote/slurm/rows.h"
-
 #include <string.h>
 
 extern const char first_gpus_sh[], shell_sh[], tunnel_sh[];

@@ -29,7 +29,7 @@ static const ActionKind kinds[] = {
 
 typedef struct {
     Action action;
-    bool whole; /* the target is a job, not some of its tasks */
+    bool whole;          /* the target is a job, not some of its tasks */
     const char *refusal; /* if it was never sent */
     SlurmDone done;
     void *data;
@@ -62,8 +62,8 @@ static char *find_complaints(const Act *act, const LinkReply *reply)
 }
 
 /*
- * For a whole array, scontrol prints "TASKS: WORDS" for each outcome. Older releases give success in the words
- * of errno 0, and newer ones leave it out. NULL if the complaints are of another kind.
+ * For a whole array, scontrol prints "TASKS: WORDS" for each outcome. Older releases give success in the
+ * words of errno 0, and newer ones leave it out. NULL if the complaints are of another kind.
  */
 static char *describe_parts(const char *complaints, bool *partial)
 {
@@ -79,8 +79,9 @@ static char *describe_parts(const char *complaints, bool *partial)
             g_string_append_printf(unchanged, "; not changed: %s", *line);
     }
     *partial = changed->len > 0;
-    return g_strconcat("changed: ", *partial ? changed->str : "any waiting or running task that is not named here",
-                       unchanged->str, NULL);
+    return g_strconcat(
+        "changed: ", *partial ? changed->str : "any waiting or running task that is not named here",
+        unchanged->str, NULL);
 }
 
 static void act_answered(const LinkReply *reply, void *data)
@@ -99,7 +100,8 @@ static void act_answered(const LinkReply *reply, void *data)
         else
             result.error = -EPERM;
     }
-    g_autofree char *parts = result.error == -EPERM && act->whole ? describe_parts(complaints, &result.partial) : NULL;
+    g_autofree char *parts =
+        result.error == -EPERM && act->whole ? describe_parts(complaints, &result.partial) : NULL;
     if (parts)
         result.message = parts;
     act->done(&result, act->data);

@@ -11,7 +11,7 @@
 slurmfs_login=$(export -p)
 verb=$1 stage=$2 limit=$3 token=$4 wants_script=$5 directory=$6 dependency=$7
 shift 7
-private=$stage/.slurmfs turn=1 late='' warnings=''
+private=$stage/.slurmfs turn=1 late='' warnings='' message=''
 newline='
 '
 IFS=$newline

@@ -201,8 +201,9 @@ void record_inherit(Record *fresh, const Record *old)
 
 Record *record_waiting_again(const Record *group, const Record *old)
 {
-    Record *row = record_copy(group);
-    g_clear_pointer(&row->group, ranges_free);
+    Record task = *group;
+    task.group = NULL;
+    Record *row = record_copy(&task);
     row->task = old->task;
     row->raw_id = old->raw_id;
     /* While a requeued task is COMPLETING, its row has the old start and already counts the restart. */
