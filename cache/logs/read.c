@@ -67,7 +67,7 @@ static void chunk_answered(const ProbeReply *reply, void *data)
     logs_announce(log->logs);
 }
 
-static void chunk_send(Log *log, guint64 start, guint64 end)
+static void chunk_send(Log *log, guint64 start, guint64 end, Priority priority)
 {
     Logs *logs = log->logs;
     Chunk *chunk = g_new(Chunk, 1);
@@ -80,6 +80,7 @@ static void chunk_send(Log *log, guint64 start, guint64 end)
                             .count = 1,
                             .offset = start,
                             .length = end - start,
+                            .priority = priority,
                             .compress = true,
                             .aside = log->suspect || log->read.error == -ETIMEDOUT};
     probe_start(logs->link, &request, chunk_answered, chunk);
@@ -111,7 +112,7 @@ static void fetch(Log *log, guint64 start, guint64 needed, guint64 end, size_t l
         if (logs->in_flight + (urgent ? 0 : (last - first) / 2) >= logs->window + (urgent ? BLOCK : 0))
             return;
         if (urgent || last - first >= least || at < end || last == size)
-            chunk_send(log, first, last);
+            chunk_send(log, first, last, urgent ? PRIORITY_NORMAL : PRIORITY_BULK);
     }
 }
 

@@ -231,6 +231,7 @@ void probe_start(Link *link, const ProbeRequest *request, void (*done)(const Pro
     g_autoptr(GBytes) payload = g_string_free_to_bytes(input);
     link_request(link,
                  &(LinkRequest){.lane = LANE_FILES,
+                                .priority = request->priority,
                                 .script = probe_sh,
                                 .args = (const char *const *)args,
                                 .payload = payload,

@@ -44,6 +44,7 @@ typedef struct {
     size_t count;
     guint64 offset; /* with `length`, a range of the first file; it is read before that file is looked at */
     size_t length;
+    Priority priority;
     bool compress;
     bool aside; /* it may hang, so it must hold up nothing else */
 } ProbeRequest;

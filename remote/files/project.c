@@ -130,6 +130,7 @@ void transfer_ask(Transfer *transfer, LinkRequest request, Step next)
 {
     transfer->next = next;
     request.lane = LANE_FILES;
+    request.priority = PRIORITY_BULK;
     request.slow = true;
     link_request(transfer->projects->link, &request, answered, g_rc_box_acquire(transfer));
 }

@@ -60,11 +60,19 @@ typedef enum {
     LANE_FILES,
 } Lane;
 
+typedef enum {
+    PRIORITY_ACTION = -2, /* a cancel, and whatever must keep its order with one */
+    PRIORITY_STATE,
+    PRIORITY_NORMAL, /* submissions and reads; the default */
+    PRIORITY_BULK,   /* transfers, and what nobody has asked for yet */
+} Priority;
+
 /*
  * `script` is POSIX sh. It runs in a subshell in the home folder, with the login shell's PATH and SLURM_CONF
  * (and what else Slurm's commands and jobs need of a login), `args` as "$@" and `payload` on its input. The
- * requests of a lane are pipelined and run in order. When one is late, those behind it with the same script
- * and last argument are not run, unless they are `changes`. Everything is copied.
+ * requests of a lane are pipelined and run in order, except that one overtakes those of a lower `priority`
+ * that have not been sent yet. When one is late, those behind it with the same script and last argument are
+ * not run, unless they are `changes`. Everything is copied.
  *
  * SLURM_CLUSTERS names the Slurm cluster, and is unset if that is the login node's own. sacct, sacctmgr and
  * sshare do not read it, so a script passes it on to them; sstat reaches no other cluster.
@@ -76,6 +84,7 @@ typedef enum {
  */
 typedef struct {
     Lane lane;
+    Priority priority;
     const char *script;
     const char *const *args; /* NULL-terminated, or NULL */
     GBytes *payload;         /* or NULL */

@@ -7,6 +7,7 @@
 
 enum {
     SCRIPTS_MOST = 64,
+    FLIGHTS_MOST = 32,
     STDERR_MOST = 256 * 1024,
     UPLOAD_SIZE = 64 * 1024,
     DRIFT = 1000, /* two clocks part by less than one in this many */
@@ -27,6 +28,7 @@ struct Pipeline {
     char *nonce;
     LinkInfo *totals;
     guint64 last_id;
+    GQueue waiting;      /* of Request, not sent yet: by priority, then in the order of asking */
     GQueue flights;      /* in the order in which the lane answers */
     GHashTable *slow;    /* id to Flight, from when it is sent: its answer can overtake the lane's */
     GHashTable *scripts; /* text to the number of the remote variable that holds it */
@@ -91,6 +93,8 @@ void pipeline_free(Pipeline *pipeline, const char *why)
         return;
     while (pipeline->flights.length)
         lose_first(pipeline, why);
+    while (pipeline->waiting.length)
+        request_fail(g_queue_pop_head(&pipeline->waiting), -EHOSTUNREACH, "%s", why);
     g_autoptr(GList) slow = g_hash_table_get_values(pipeline->slow);
     g_hash_table_unref(pipeline->slow);
     for (GList *each = slow; each; each = each->next)
@@ -132,7 +136,7 @@ static guint script_variable(Pipeline *pipeline, const char *script, GString *co
     return number;
 }
 
-void pipeline_send(Pipeline *pipeline, Request *request)
+static void send_request(Pipeline *pipeline, Request *request)
 {
     const LinkRequest *asked = &request->asked;
     size_t size = asked->payload ? g_bytes_get_size(asked->payload) : 0;
@@ -158,6 +162,23 @@ void pipeline_send(Pipeline *pipeline, Request *request)
         g_hash_table_insert(pipeline->slow, &flight->id, flight);
     }
     flight->request = request;
+}
+
+/* Nothing can overtake what the wire has been given, so it gets no more than keeps the lane busy. */
+static void send_waiting(Pipeline *pipeline)
+{
+    while (pipeline->waiting.length && pipeline->flights.length < FLIGHTS_MOST &&
+           !wire_holds(pipeline->wire, payload_tag(pipeline->last_id)))
+        send_request(pipeline, g_queue_pop_head(&pipeline->waiting));
+}
+
+void pipeline_send(Pipeline *pipeline, Request *request)
+{
+    GList *before = pipeline->waiting.tail;
+    while (before && ((Request *)before->data)->asked.priority > request->asked.priority)
+        before = before->prev;
+    g_queue_insert_after(&pipeline->waiting, before, request);
+    send_waiting(pipeline);
 }
 
 void pipeline_ping(Pipeline *pipeline)
@@ -241,6 +262,7 @@ void pipeline_take(Pipeline *pipeline, const Frame *frame)
         wire_skip(pipeline->wire, payload_tag(flight->id));
         flight_free(g_queue_pop_head(&pipeline->flights));
     }
+    send_waiting(pipeline);
 }
 
 void pipeline_take_side(Pipeline *pipeline, const Frame *frame)

@@ -159,6 +159,7 @@ void slurm_act(Link *link, Action action, const char *target, const char *argume
     }
     LinkRequest request = {
         .lane = LANE_SLURM,
+        .priority = PRIORITY_ACTION,
         .script = kind->script,
         .args = (const char *const[]){spelled, kind->pattern ? argument : NULL, NULL},
         .changes = true,

@@ -109,6 +109,7 @@ static void query_send(Query *query)
     bool slow = query->format.source == ROWS_SACCT;
     LinkRequest request = {
         .lane = LANE_SLURM,
+        .priority = PRIORITY_STATE,
         .script = script,
         .args = (const char *const *)args,
         .payload = query->payload,

@@ -23,10 +23,11 @@ enum {
 
 typedef struct {
     Link *link;
-    char *stage, *token;
+    char *stage, *token, *refusal;
     const char *verb; /* what the caller wants: "submit", "test" or "withdraw" */
     GPtrArray *tail;  /* of char *: claim.sh's arguments after TOKEN */
-    GBytes *payload;
+    GPtrArray *files; /* of StagedFile, or NULL */
+    GBytes *prepare;  /* until the files have been sent */
     gint64 first_sent;
     bool wants_script, sent;
     void (*await_queue)(QueueSeen seen, void *search, void *data);
@@ -43,182 +44,197 @@ typedef struct {
     gint64 from, to;
     SearchDone searched;
     guint32 found;
-} Errand;
+} Claim;
 
-static void errand_end(Errand *errand, SubmitOutcome outcome, guint32 id, const char *message)
+static void claim_end(Claim *claim, SubmitOutcome outcome, guint32 id, const char *message)
 {
     g_autofree char *words = g_strstrip(g_strndup(message, MAX_MESSAGE));
-    g_ptr_array_add(errand->warnings, NULL);
+    g_ptr_array_add(claim->warnings, NULL);
     SubmitReply reply = {
         .outcome = outcome,
-        .untouched = outcome == SUBMIT_LATER && !errand->sent,
+        .untouched = outcome == SUBMIT_LATER && !claim->sent,
         .id = id,
         .message = words,
-        .script = errand->script,
-        .warnings = (GStrv)errand->warnings->pdata,
+        .script = claim->script,
+        .warnings = (GStrv)claim->warnings->pdata,
     };
-    errand->done(&reply, errand->data);
+    claim->done(&reply, claim->data);
 
-    g_free(errand->stage);
-    g_free(errand->token);
-    g_ptr_array_unref(errand->tail);
-    g_bytes_unref(errand->payload);
-    g_string_free(errand->message, true);
-    g_ptr_array_unref(errand->warnings);
-    g_free(errand->script);
-    g_free(errand);
+    g_free(claim->stage);
+    g_free(claim->token);
+    g_free(claim->refusal);
+    g_ptr_array_unref(claim->tail);
+    g_clear_pointer(&claim->files, g_ptr_array_unref);
+    g_bytes_unref(claim->prepare);
+    g_string_free(claim->message, true);
+    g_ptr_array_unref(claim->warnings);
+    g_free(claim->script);
+    g_free(claim);
 }
 
-static void errand_send(Errand *errand, const char *verb, const char *token, LinkDone done)
+static gboolean claim_refuse(void *data)
 {
+    Claim *claim = data;
+    claim_end(claim, SUBMIT_REFUSED, 0, claim->refusal);
+    return G_SOURCE_REMOVE;
+}
+
+/* The files are packed only for the request that carries them, which a repeat seldom needs. */
+static void claim_send(Claim *claim, const char *verb, const char *token, LinkDone done)
+{
+    bool wanted = strcmp(verb, claim->verb) == 0;
+    g_autoptr(GBytes) prepare = wanted ? g_steal_pointer(&claim->prepare) : NULL;
+    StagedFile last = {STAGE_PRIVATE "/prepare", S_IFREG | 0600, 0, prepare};
+    g_autoptr(GBytes) payload =
+        prepare && !claim->refusal ? staged_pack(claim->files, &last, &claim->refusal) : NULL;
+    if (claim->refusal) {
+        g_idle_add_full(G_PRIORITY_DEFAULT, claim_refuse, claim, NULL);
+        return;
+    }
     g_autofree char *limit = g_strdup_printf("%d", WORK_LIMIT);
     g_autoptr(GPtrArray) args = g_ptr_array_new();
-    const char *head[] = {verb, errand->stage, limit, token, errand->wants_script ? "yes" : ""};
+    const char *head[] = {verb, claim->stage, limit, token, claim->wants_script ? "yes" : ""};
     for (size_t i = 0; i < G_N_ELEMENTS(head); i++)
         g_ptr_array_add(args, (char *)head[i]);
-    g_ptr_array_extend(args, errand->tail, NULL, NULL);
+    g_ptr_array_extend(args, claim->tail, NULL, NULL);
     g_ptr_array_add(args, NULL);
 
     /* The link sends a script once for each connection, and an argument each time. */
-    g_autofree char *whole = g_strconcat(sbatch_sh, claim_sh, NULL), *claim = g_shell_quote(whole);
-    g_autofree char *script = g_strdup_printf("set -- %s \"$@\"\n%s", claim, detach_sh);
-    bool wanted = strcmp(verb, errand->verb) == 0;
+    g_autofree char *whole = g_strconcat(sbatch_sh, claim_sh, NULL), *quoted = g_shell_quote(whole);
+    g_autofree char *script = g_strdup_printf("set -- %s \"$@\"\n%s", quoted, detach_sh);
     /* Not slurm_request(): what that exports would reach the job. */
     LinkRequest request = {
         .lane = LANE_SLURM,
         .script = script,
         .args = (const char *const *)args->pdata,
-        .payload = wanted ? errand->payload : NULL,
+        .payload = payload,
         .max_output = MAX_ANSWER,
         .changes = wanted,
     };
-    link_request(errand->link, &request, done, errand);
-    if (wanted)
-        g_clear_pointer(&errand->payload, g_bytes_unref);
+    link_request(claim->link, &request, done, claim);
 }
 
-static void errand_answered(const LinkReply *reply, void *data);
+static void claim_answered(const LinkReply *reply, void *data);
 
 static void queue_seen(guint32 id, const char *error, void *data)
 {
-    Errand *errand = data;
+    Claim *claim = data;
     if (id || error)
-        errand->searched(&(SearchReply){.id = id, .message = error ? error : ""}, errand);
+        claim->searched(&(SearchReply){.id = id, .message = error ? error : ""}, claim);
     else
-        search_account(errand->link, errand->stage, errand->from, errand->to, errand->searched, errand);
+        search_account(claim->link, claim->stage, claim->from, claim->to, claim->searched, claim);
 }
 
-static void search(Errand *errand, gint64 from, gint64 to, SearchDone searched)
+static void search(Claim *claim, gint64 from, gint64 to, SearchDone searched)
 {
-    errand->from = from;
-    errand->to = to;
-    errand->searched = searched;
-    if (errand->await_queue)
-        errand->await_queue(queue_seen, errand, errand->data);
+    claim->from = from;
+    claim->to = to;
+    claim->searched = searched;
+    if (claim->await_queue)
+        claim->await_queue(queue_seen, claim, claim->data);
     else
-        search_start(errand->link, errand->stage, from, to, searched, errand);
+        search_start(claim->link, claim->stage, from, to, searched, claim);
 }
 
 static void receipt_written(const LinkReply *reply, void *data)
 {
-    Errand *errand = data;
-    errand_end(errand, SUBMIT_ACCEPTED, errand->found, "");
+    Claim *claim = data;
+    claim_end(claim, SUBMIT_ACCEPTED, claim->found, "");
 }
 
 /* If the search found the job, leaves its id as the receipt, which outlasts Slurm's memory. */
-static bool adopt(Errand *errand, const SearchReply *reply)
+static bool adopt(Claim *claim, const SearchReply *reply)
 {
     if (!reply->id)
         return false;
-    errand->found = reply->id;
+    claim->found = reply->id;
     g_autofree char *id = g_strdup_printf("%u", reply->id);
-    errand_send(errand, "adopt", id, receipt_written);
+    claim_send(claim, "adopt", id, receipt_written);
     return true;
 }
 
 static void unsure_searched(const SearchReply *reply, void *data)
 {
-    Errand *errand = data;
-    if (adopt(errand, reply))
+    Claim *claim = data;
+    if (adopt(claim, reply))
         return;
     /* The time since sbatch's end was taken before Slurm was asked. */
-    bool lost = reply->all_answered && errand->numbers[2] >= GRACE;
-    if (errand->message->len)
-        g_string_append(g_string_truncate(errand->message, errand->message->len - 1), "; ");
+    bool lost = reply->all_answered && claim->numbers[2] >= GRACE;
+    if (claim->message->len)
+        g_string_append(g_string_truncate(claim->message, claim->message->len - 1), "; ");
     if (!reply->all_answered)
-        g_string_append(errand->message, reply->message);
+        g_string_append(claim->message, reply->message);
     else if (lost)
-        g_string_append(errand->message, "sbatch was started, but neither it nor Slurm's records name a job; "
-                                         "check with squeue before you submit it again");
+        g_string_append(claim->message, "sbatch was started, but neither it nor Slurm's records name a job; "
+                                        "check with squeue before you submit it again");
     else
-        g_string_append(errand->message, "waiting to see whether Slurm took the job");
-    errand_end(errand, lost ? SUBMIT_LOST : SUBMIT_LATER, 0, errand->message->str);
+        g_string_append(claim->message, "waiting to see whether Slurm took the job");
+    claim_end(claim, lost ? SUBMIT_LOST : SUBMIT_LATER, 0, claim->message->str);
 }
 
 /* The numbers are the cluster's time, the seconds since the turn began, and those since sbatch ended. */
-static void on_unsure(Errand *errand)
+static void on_unsure(Claim *claim)
 {
-    gint64 now = errand->numbers[0];
-    search(errand, now - errand->numbers[1] - CLOCK_SLACK, now + CLOCK_SLACK, unsure_searched);
+    gint64 now = claim->numbers[0];
+    search(claim, now - claim->numbers[1] - CLOCK_SLACK, now + CLOCK_SLACK, unsure_searched);
 }
 
 /* sbatch may have queued the job and still not return, as with `#SBATCH --wait`. */
-static void on_running(Errand *errand)
+static void on_running(Claim *claim)
 {
-    search(errand, 0, 0, unsure_searched);
+    search(claim, 0, 0, unsure_searched);
 }
 
 /* For a folder that shows no sign of an attempt: it may have been deleted, or its disk may be away. */
-static void search_without_claim(Errand *errand, SearchDone done)
+static void search_without_claim(Claim *claim, SearchDone done)
 {
-    gint64 now = clock_epoch(), since = errand->first_sent ? errand->first_sent : now;
-    search(errand, since - CLOCK_SLACK, now + CLOCK_SLACK, done);
+    gint64 now = clock_epoch(), since = claim->first_sent ? claim->first_sent : now;
+    search(claim, since - CLOCK_SLACK, now + CLOCK_SLACK, done);
 }
 
 static void open_searched(const SearchReply *reply, void *data)
 {
-    Errand *errand = data;
+    Claim *claim = data;
     if (reply->id)
-        errand_end(errand, SUBMIT_ACCEPTED, reply->id, "");
+        claim_end(claim, SUBMIT_ACCEPTED, reply->id, "");
     else if (reply->queue_answered)
-        errand_send(errand, errand->verb, errand->token, errand_answered);
+        claim_send(claim, claim->verb, claim->token, claim_answered);
     else
-        errand_end(errand, SUBMIT_LATER, 0, reply->message);
+        claim_end(claim, SUBMIT_LATER, 0, reply->message);
 }
 
 /* The number is the turn that would come next. */
-static void on_open(Errand *errand)
+static void on_open(Claim *claim)
 {
-    if (!errand->payload)
-        errand_end(errand, SUBMIT_LATER, 0, "the cluster's answer made no sense");
-    else if (errand->numbers[0] == 1)
-        search_without_claim(errand, open_searched);
+    if (!claim->prepare)
+        claim_end(claim, SUBMIT_LATER, 0, "the cluster's answer made no sense");
+    else if (claim->numbers[0] == 1)
+        search_without_claim(claim, open_searched);
     else
-        errand_send(errand, errand->verb, errand->token, errand_answered);
+        claim_send(claim, claim->verb, claim->token, claim_answered);
 }
 
 static void blocked_searched(const SearchReply *reply, void *data)
 {
-    Errand *errand = data;
-    SubmitOutcome outcome = strcmp(errand->verb, "withdraw") == 0 ? SUBMIT_WITHDRAWN : SUBMIT_REFUSED;
+    Claim *claim = data;
+    SubmitOutcome outcome = strcmp(claim->verb, "withdraw") == 0 ? SUBMIT_WITHDRAWN : SUBMIT_REFUSED;
     if (reply->id)
-        errand_end(errand, SUBMIT_ACCEPTED, reply->id, "");
+        claim_end(claim, SUBMIT_ACCEPTED, reply->id, "");
     else
-        errand_end(errand, reply->queue_answered ? outcome : SUBMIT_LATER, 0, errand->message->str);
+        claim_end(claim, reply->queue_answered ? outcome : SUBMIT_LATER, 0, claim->message->str);
 }
 
-static void on_blocked(Errand *errand)
+static void on_blocked(Claim *claim)
 {
-    g_string_append(errand->message,
-                    "Make room there, or set `stage_dir` to a folder that you can write to.");
-    search_without_claim(errand, blocked_searched);
+    g_string_append(claim->message, "Make room there, or set `stage_dir` to a folder that you can write to.");
+    search_without_claim(claim, blocked_searched);
 }
 
 typedef struct {
     const char *word;
     SubmitOutcome outcome;
-    const char *message;             /* for an answer without one */
-    void (*proceed)(Errand *errand); /* where the word is not yet an outcome */
+    const char *message;           /* for an answer without one */
+    void (*proceed)(Claim *claim); /* where the word is not yet an outcome */
 } Verdict;
 
 static const Verdict verdicts[] = {
@@ -233,60 +249,60 @@ static const Verdict verdicts[] = {
     {"blocked", .proceed = on_blocked},
 };
 
-static const Verdict *read_verdict(Errand *errand, const char *line)
+static const Verdict *read_verdict(Claim *claim, const char *line)
 {
     if (!g_str_has_suffix(line, " ."))
         return NULL;
-    g_auto(GStrv) words = g_strsplit(line, " ", G_N_ELEMENTS(errand->numbers) + 2);
-    for (size_t i = 0; i < G_N_ELEMENTS(errand->numbers); i++)
-        errand->numbers[i] = i + 1 < g_strv_length(words) ? value_number(words[i + 1], G_MAXUINT32) : 0;
+    g_auto(GStrv) words = g_strsplit(line, " ", G_N_ELEMENTS(claim->numbers) + 2);
+    for (size_t i = 0; i < G_N_ELEMENTS(claim->numbers); i++)
+        claim->numbers[i] = i + 1 < g_strv_length(words) ? value_number(words[i + 1], G_MAXUINT32) : 0;
     for (size_t i = 0; i < G_N_ELEMENTS(verdicts); i++)
         if (strcmp(words[0], verdicts[i].word) == 0)
             return &verdicts[i];
     return NULL;
 }
 
-static const Verdict *read_answer(Errand *errand, GBytes *out)
+static const Verdict *read_answer(Claim *claim, GBytes *out)
 {
-    g_string_truncate(errand->message, 0);
-    g_ptr_array_set_size(errand->warnings, 0);
+    g_string_truncate(claim->message, 0);
+    g_ptr_array_set_size(claim->warnings, 0);
     g_autofree char *text = text_from_bytes(out);
     for (char *line = text, *end; (end = strchr(line, '\n')); line = end + 1) {
         *end = '\0';
         const Verdict *verdict = NULL;
         if (g_str_has_prefix(line, "say "))
-            g_string_append_printf(errand->message, "%s\n", line + strlen("say "));
+            g_string_append_printf(claim->message, "%s\n", line + strlen("say "));
         else if (g_str_has_prefix(line, "warning "))
-            g_ptr_array_add(errand->warnings, g_strdup(line + strlen("warning ")));
+            g_ptr_array_add(claim->warnings, g_strdup(line + strlen("warning ")));
         else
-            verdict = read_verdict(errand, line);
+            verdict = read_verdict(claim, line);
         if (verdict) {
-            text_set(&errand->script, errand->wants_script && end[1] ? end + 1 : NULL);
+            text_set(&claim->script, claim->wants_script && end[1] ? end + 1 : NULL);
             return verdict;
         }
     }
     return NULL;
 }
 
-static void errand_answered(const LinkReply *reply, void *data)
+static void claim_answered(const LinkReply *reply, void *data)
 {
-    Errand *errand = data;
-    errand->sent |= reply->error != -EHOSTUNREACH;
-    const Verdict *verdict = reply->error ? NULL : read_answer(errand, reply->out);
+    Claim *claim = data;
+    claim->sent |= reply->error != -EHOSTUNREACH;
+    const Verdict *verdict = reply->error ? NULL : read_answer(claim, reply->out);
     if (!verdict)
-        errand_end(errand, SUBMIT_LATER, 0, *reply->err ? reply->err : "the submission was interrupted");
+        claim_end(claim, SUBMIT_LATER, 0, *reply->err ? reply->err : "the submission was interrupted");
     else if (verdict->proceed)
-        verdict->proceed(errand);
+        verdict->proceed(claim);
     else
-        errand_end(errand, verdict->outcome, verdict->outcome == SUBMIT_ACCEPTED ? errand->numbers[0] : 0,
-                   errand->message->len ? errand->message->str : verdict->message);
+        claim_end(claim, verdict->outcome, verdict->outcome == SUBMIT_ACCEPTED ? claim->numbers[0] : 0,
+                  claim->message->len ? claim->message->str : verdict->message);
 }
 
-static Errand *errand_new(Link *link, const char *verb, const SubmitOrder *submission, SubmitDone done,
-                          void *data)
+static Claim *claim_new(Link *link, const char *verb, const SubmitOrder *submission, SubmitDone done,
+                        void *data)
 {
-    Errand *errand = g_new(Errand, 1);
-    *errand = (Errand){
+    Claim *claim = g_new(Claim, 1);
+    *claim = (Claim){
         .link = link,
         .stage = g_strdup(submission->stage),
         .token = g_uuid_string_random(),
@@ -300,11 +316,11 @@ static Errand *errand_new(Link *link, const char *verb, const SubmitOrder *submi
         .message = g_string_new(NULL),
         .warnings = g_ptr_array_new_with_free_func(g_free),
     };
-    g_ptr_array_add(errand->tail, g_strdup(submission->directory ? submission->directory : ""));
-    g_ptr_array_add(errand->tail, g_strdup(submission->dependency ? submission->dependency : ""));
+    g_ptr_array_add(claim->tail, g_strdup(submission->directory ? submission->directory : ""));
+    g_ptr_array_add(claim->tail, g_strdup(submission->dependency ? submission->dependency : ""));
     for (const char *const *arg = submission->args; arg && *arg; arg++)
-        g_ptr_array_add(errand->tail, g_strdup(*arg));
-    return errand;
+        g_ptr_array_add(claim->tail, g_strdup(*arg));
+    return claim;
 }
 
 /* What can never be sent would otherwise be tried for ever. */
@@ -328,34 +344,19 @@ static char *find_fault(const SubmitOrder *submission)
     return NULL;
 }
 
-static gboolean errand_refuse(void *data)
-{
-    Errand *errand = data;
-    errand_end(errand, SUBMIT_REFUSED, 0, errand->message->str);
-    return G_SOURCE_REMOVE;
-}
-
 void slurm_submit(Link *link, const SubmitOrder *submission, SubmitDone done, void *data)
 {
-    Errand *errand = errand_new(link, submission->test_only ? "test" : "submit", submission, done, data);
+    Claim *claim = claim_new(link, submission->test_only ? "test" : "submit", submission, done, data);
     const char *prepare = submission->prepare ? submission->prepare : "";
-    g_autoptr(GBytes) text =
-        text_to_bytes(g_strdup_printf("# %s %s\n%s\n", errand->token, *prepare ? "yes" : "no", prepare));
-    StagedFile last = {STAGE_PRIVATE "/prepare", S_IFREG | 0600, 0, text};
-
-    g_autofree char *refusal = find_fault(submission);
-    if (!refusal)
-        errand->payload = staged_pack(submission->files, &last, &refusal);
-    if (refusal) {
-        g_string_assign(errand->message, refusal);
-        g_idle_add_full(G_PRIORITY_DEFAULT, errand_refuse, errand, NULL);
-        return;
-    }
-    errand_send(errand, submission->first_sent ? "look" : errand->verb, errand->token, errand_answered);
+    claim->prepare =
+        text_to_bytes(g_strdup_printf("# %s %s\n%s\n", claim->token, *prepare ? "yes" : "no", prepare));
+    claim->files = submission->files ? g_ptr_array_ref(submission->files) : NULL;
+    claim->refusal = find_fault(submission);
+    claim_send(claim, submission->first_sent ? "look" : claim->verb, claim->token, claim_answered);
 }
 
 void slurm_withdraw(Link *link, const SubmitOrder *submission, SubmitDone done, void *data)
 {
-    Errand *errand = errand_new(link, "withdraw", submission, done, data);
-    errand_send(errand, errand->verb, errand->token, errand_answered);
+    Claim *claim = claim_new(link, "withdraw", submission, done, data);
+    claim_send(claim, claim->verb, claim->token, claim_answered);
 }

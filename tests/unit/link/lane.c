@@ -224,6 +224,18 @@ Test(lane, neither_a_slow_request_nor_the_other_lane_holds_one_up)
     assert_prints(files, "went\n");
 }
 
+Test(lane, an_urgent_request_overtakes_those_that_have_not_been_sent)
+{
+    static const Priority asked[] = {PRIORITY_BULK, PRIORITY_NORMAL, PRIORITY_STATE, PRIORITY_NORMAL,
+                                     PRIORITY_ACTION};
+    g_autoptr(GBytes) jam = g_bytes_new_take(g_malloc0(8 << 20), 8 << 20);
+    ASK(":", .payload = jam);
+    for (size_t i = 0; i < G_N_ELEMENTS(asked); i++)
+        ASK("printf $1 >>order", .args = (const char *[]){(char[]){(char)('0' + i), 0}, NULL},
+            .priority = asked[i]);
+    assert_prints(ASK("cat order", .priority = PRIORITY_BULK), "42130");
+}
+
 Test(lane, a_detached_child_outlives_a_late_script_and_the_connection)
 {
     Answer *late = ASK("( (until [ -e go ] || [ ! -e .profile ]; do sleep 0.05; done; touch survived) "
