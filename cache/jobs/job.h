@@ -22,7 +22,7 @@ typedef enum {
 
 /* What the outbox has yet to do for a job, besides submitting it. The journal holds these numbers. */
 typedef enum {
-    OWED_CANCEL = 1 << 0,        /* it was removed while its submission was open, so it must not run */
+    OWED_CANCEL = 1 << 0,        /* it was removed or cancelled on its way, so it must not run */
     OWED_RETARGET = 1 << 1,      /* a job that it is `after` was replaced, and Slurm has not been told */
     OWED_SECRETS = 1 << 2,       /* its file of secrets is to be removed once it has ended */
     OWED_IMPORT_REPORT = 1 << 3, /* then, too, `events` is to say if the import of its image failed */

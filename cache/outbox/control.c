@@ -85,7 +85,7 @@ static void acted(const SlurmReply *reply, void *data)
     g_free(act);
 }
 
-static int check_identity(Cache *cache, Job *job, gint64 since)
+int control_check_id(Cache *cache, Job *job, gint64 since)
 {
     gint64 known_at = MAX(tracking_facts(job)->seen_at, tracking_facts(job)->acted_at);
     if (job_has_ended(job, NO_TASK) ||
@@ -94,7 +94,7 @@ static int check_identity(Cache *cache, Job *job, gint64 since)
     return poller_need_job(cache, job, since);
 }
 
-static bool holds_its_id(Cache *cache, Job *job)
+bool control_holds_id(Cache *cache, Job *job)
 {
     return jobs_by_id(cache->jobs, job->record->id) == job && !tracking_facts(job)->displaced;
 }
@@ -104,7 +104,7 @@ static int start(Act act, const char *argument, Requester requester)
     Cache *cache = act.cache;
     g_autofree char *id = job_id(act.job, act.task);
 
-    if (!holds_its_id(cache, act.job)) {
+    if (!control_holds_id(cache, act.job)) {
         events_add(cache, act.job, requester.who, "%s was refused: its id now belongs to another job",
                    action_names[act.action]);
         return -EPERM;
@@ -148,7 +148,7 @@ int control_act(Cache *cache, Job *job, int task, Action action, const char *arg
                    job_is_submitting(job) ? "; removing its directory withdraws it" : "");
         return -EPERM;
     }
-    if ((error = check_identity(cache, job, requester.since)))
+    if ((error = control_check_id(cache, job, requester.since)))
         return error;
     if (action == ACTION_CANCEL && job_has_ended(job, task))
         return 0;
@@ -183,7 +183,8 @@ static int withdraw(Cache *cache, Job *job, Requester requester)
     if (was_draft)
         return 0;
     /* Until the journal knows, a crash would bring the job back and send it. */
-    outcome_close_durably(cache, outcome_issue(requester));
+    outcome_await_commit(cache, outcome_issue(requester));
+    outcome_close(cache, *requester.outcome, 0);
     return NOT_YET;
 }
 
@@ -198,11 +199,11 @@ int control_remove(Cache *cache, Job *job, Requester requester)
         return error;
     if (job->life != JOB_SUBMITTED || job->pieces->len)
         return withdraw(cache, job, requester);
-    if ((error = check_identity(cache, job, requester.since)))
+    if ((error = control_check_id(cache, job, requester.since)))
         return error;
 
     bool already_cancelled = job_state(job, NO_TASK) == STATE_CANCELLED && !job->tasks;
-    if (!job_has_ended(job, NO_TASK) && !already_cancelled && holds_its_id(cache, job))
+    if (!job_has_ended(job, NO_TASK) && !already_cancelled && control_holds_id(cache, job))
         return start(
             (Act){.cache = cache, .job = job, .task = NO_TASK, .action = ACTION_CANCEL, .removal = true},
             NULL, requester);
@@ -214,14 +215,16 @@ static void withdrawn_cancelled(const SlurmReply *reply, void *data)
 {
     OutboxEntry *entry = data;
     Job *job = entry->job;
+    const char *after = job->place == PLACE_HISTORY ? "removal" : "cancellation";
 
     if (!reply->error) {
-        events_add(entry->cache, job, NULL, "cancelled, since it turned up after its removal");
+        events_add(entry->cache, job, NULL, "cancelled, since it turned up after its %s", after);
         assume_done(entry->cache, job, NO_TASK, ACTION_CANCEL);
     } else if (reply->error == -EPERM) {
-        events_add(entry->cache, job, NULL,
-                   "it turned up after its removal, and Slurm refused to cancel it: %s", reply->message);
-        jobs_relist(entry->cache->jobs, job);
+        events_add(entry->cache, job, NULL, "it turned up after its %s, and Slurm refused to cancel it: %s",
+                   after, reply->message);
+        if (job->place == PLACE_HISTORY)
+            jobs_relist(entry->cache->jobs, job);
     }
     entry_end(entry, reply->error && reply->error != -EPERM, OWED_CANCEL);
 }
@@ -231,10 +234,10 @@ void control_cancel_withdrawn(OutboxEntry *entry)
     Job *job = entry->job;
     g_autofree char *id = job_id(job, NO_TASK);
 
-    if (check_identity(entry->cache, job, clock_now()) == NOT_YET)
+    if (control_check_id(entry->cache, job, clock_now()) == NOT_YET)
         return;
     entry_begin(entry, ENTRY_REQUESTING);
-    if (job_has_ended(job, NO_TASK) || !holds_its_id(entry->cache, job))
+    if (job_has_ended(job, NO_TASK) || !control_holds_id(entry->cache, job))
         entry_end(entry, false, OWED_CANCEL);
     else
         slurm_act(entry->cache->link, ACTION_CANCEL, id, NULL, withdrawn_cancelled, entry);

@@ -15,5 +15,9 @@ void control_rename_draft(Cache *cache, Job *job, const char *dir);
 /* Moves ended jobs to history/, but for those that are protected or being saved. */
 void control_clean(Cache *cache, const char *who);
 
-/* For the outbox: cancels a job that turned up in Slurm after its directory was removed. */
+/* The rest is for the outbox. 0 once control_holds_id() can be trusted. */
+int control_check_id(Cache *cache, Job *job, gint64 since);
+/* False if Slurm has given the job's id to another. */
+bool control_holds_id(Cache *cache, Job *job);
+/* Cancels a job that turned up in Slurm after it was removed or cancelled. */
 void control_cancel_withdrawn(OutboxEntry *entry);

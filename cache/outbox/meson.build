@@ -1,5 +1,6 @@
 sources += files(
   'after.c',
+  'cancel_many.c',
   'cleanup.c',
   'control.c',
   'fetch.c',

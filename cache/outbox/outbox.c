@@ -3,6 +3,7 @@
 
 #include "cache/outbox/cleanup.h"
 #include "cache/outbox/send.h"
+#include "cache/poller/poller.h"
 
 /* What a job that has been through sbatch can be owed, the most urgent first. */
 static const struct {
@@ -80,7 +81,8 @@ OutboxState outbox_state(Cache *cache, const Job *job)
         return OUTBOX_CAPTURING;
     if (state == SUBMISSION_RECORDING)
         return OUTBOX_SENDING;
-    if (!cache_is_connected(cache) || !cache->outbox->started || !entry || entry->failures)
+    if (!cache_is_connected(cache) || !cache->outbox->started || !entry || entry->failures ||
+        (entry->resolving_since && poller_info(cache).error))
         return OUTBOX_OBSTRUCTED;
     return state == SUBMISSION_SYNCING || entry->behind_sync ? OUTBOX_SYNCING : OUTBOX_SENDING;
 }
@@ -88,11 +90,6 @@ OutboxState outbox_state(Cache *cache, const Job *job)
 bool outbox_is_fetching(Cache *cache, const Job *job)
 {
     return job->owed & OWED_FETCH && cache->outbox->started;
-}
-
-gint64 outbox_answered_at(Cache *cache)
-{
-    return cache->outbox->answered_at;
 }
 
 void outbox_link_up(Cache *cache)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cache/outbox/after.h"
+#include "cache/outbox/cancel_many.h"
 #include "cache/outbox/control.h"
 #include "cache/outbox/fetch.h"
 #include "cache/outbox/submission.h"
@@ -18,8 +19,6 @@ typedef enum {
 OutboxState outbox_state(Cache *cache, const Job *job);
 /* Whether the results of an ended job are still to come. An outage only delays them. */
 bool outbox_is_fetching(Cache *cache, const Job *job);
-/* The clock_now() of the last answer to any submission. */
-gint64 outbox_answered_at(Cache *cache);
 
 /* The rest is for cache.c. */
 Outbox *outbox_new(Cache *cache);

@@ -24,10 +24,9 @@ void outcome_close(Cache *cache, Outcome *outcome, int result)
     cache_news(cache);
 }
 
-void outcome_close_durably(Cache *cache, Outcome *outcome)
+void outcome_await_commit(Cache *cache, Outcome *outcome)
 {
     outcome->commit_seq = journal_commit(cache->journal);
-    outcome_close(cache, outcome, 0);
 }
 
 void outcome_release(Outcome *outcome)

@@ -25,5 +25,5 @@ Outcome *outcome_issue(Requester requester);
 int outcome_result(Cache *cache, const Outcome *outcome);
 /* Releases it. */
 void outcome_close(Cache *cache, Outcome *outcome, int result);
-/* The same, with a result that comes once all changes so far are on the disk, or cannot be put there. */
-void outcome_close_durably(Cache *cache, Outcome *outcome);
+/* Success will count only once all changes so far are on the disk, and becomes an error if they cannot be. */
+void outcome_await_commit(Cache *cache, Outcome *outcome);

@@ -32,7 +32,6 @@ typedef struct Outbox {
     GHashTable *by_job;
     Projects *projects;
     guint requests;
-    gint64 answered_at; /* of the last answer to any submission */
     bool started;
 } Outbox;
 

@@ -83,8 +83,6 @@ static void answered(const SubmitReply *reply, void *data)
     OutboxEntry *entry = data;
     Job *job = entry->job;
 
-    if (reply->outcome != SUBMIT_LATER)
-        entry->cache->outbox->answered_at = clock_now();
     if (reply->outcome == SUBMIT_ACCEPTED)
         take_remarks(entry->cache, job, reply);
     /* squeue may have told first. */
@@ -93,13 +91,18 @@ static void answered(const SubmitReply *reply, void *data)
     entry_end(entry, job_is_submitting(job), 0);
 }
 
+/* After a rejection the directory can be saved again, while a request about the earlier save is still out. */
+static bool is_about_this_save(const OutboxEntry *entry)
+{
+    return outbox_saved_at(entry->job) <= entry->began_at;
+}
+
 static void tested(const SubmitReply *reply, void *data)
 {
     OutboxEntry *entry = data;
     Job *job = entry->job;
 
-    /* The answer counts only for the save that it was about. */
-    if (submission_state(job) == SUBMISSION_DRY_RUN && outbox_saved_at(job) <= entry->began_at) {
+    if (submission_state(job) == SUBMISSION_DRY_RUN && is_about_this_save(entry)) {
         take_remarks(entry->cache, job, reply);
         if (reply->outcome == SUBMIT_REFUSED) {
             refuse(entry->cache, job, reply->message);
@@ -219,7 +222,7 @@ static void sync_progressed(const char *text, void *data)
 static void snapshot_taken(void *data)
 {
     OutboxEntry *entry = data;
-    if (submission_state(entry->job) == SUBMISSION_SNAPSHOTTING)
+    if (submission_state(entry->job) == SUBMISSION_SNAPSHOTTING && is_about_this_save(entry))
         submission_enter(entry->cache, entry->job, SUBMISSION_SYNCING);
 }
 
@@ -227,12 +230,13 @@ static void synced(const TransferReply *reply, void *data)
 {
     OutboxEntry *entry = data;
     Job *job = entry->job;
+    bool counts = job_is_submitting(job) && is_about_this_save(entry);
 
-    if (job_is_submitting(job) && reply->error) {
+    if (counts && reply->error) {
         g_autofree char *error =
             g_strconcat("the sync failed, so nothing was submitted: ", reply->message, NULL);
         submission_reject(entry->cache, job, error);
-    } else if (job_is_submitting(job)) {
+    } else if (counts) {
         job->dirty_tree = reply->dirty;
         text_set(&job->commit, reply->commit);
         text_set(&job->transfer, NULL);

@@ -152,7 +152,7 @@ static void reject(Cache *cache, Job *job, const char *error, const char *who)
 
 void submission_reject(Cache *cache, Job *job, const char *error)
 {
-    if (job->owed & OWED_CANCEL) {
+    if (job->place == PLACE_NOWHERE) {
         events_add(cache, job, NULL, "withdrawn before Slurm had it");
         queue_forgive(job, ~0U);
         submission_enter(cache, job, SUBMISSION_IDLE);
@@ -236,6 +236,12 @@ void submission_give_up(Cache *cache, Job *job, const char *error)
         submission_enter(cache, job, SUBMISSION_WITHDRAWING);
     else
         submission_reject(cache, job, error);
+}
+
+void submission_cancel(Cache *cache, Job *job)
+{
+    queue_owe(cache, job, OWED_CANCEL);
+    submission_give_up(cache, job, "it was cancelled before Slurm had it; save again to submit it");
 }
 
 void submission_withdraw(Cache *cache, Job *job)

@@ -48,6 +48,8 @@ int submission_advance(Cache *cache, Job *job);
 void submission_reject(Cache *cache, Job *job, const char *error);
 /* The same, but if a request may have left, the rejection waits until the cluster has ruled a job out. */
 void submission_give_up(Cache *cache, Job *job, const char *error);
+/* The same, and it is cancelled if Slurm turns out to have it. */
+void submission_cancel(Cache *cache, Job *job);
 /* Its directory has been removed. */
 void submission_withdraw(Cache *cache, Job *job);
 /* A search has found no trace of what its sbatch did. */

@@ -11,12 +11,28 @@ static const gint64 browsing_interval = 15 * G_TIME_SPAN_SECOND, idle_interval =
 static const gint64 browsing_lasts = G_TIME_SPAN_HOUR;
 /* How long a reader waits for Slurm's word on a change of its own, which already shows. */
 static const gint64 own_change_patience = 2 * G_TIME_SPAN_SECOND;
+/* An squeue that takes longer than this is slow: nothing that is merely nice to have waits for such a site.
+ */
+static const gint64 slow_above = G_TIME_SPAN_SECOND;
+/* More than this was the laptop's sleep, not the controller's work. */
+static const gint64 longest_squeue = 2 * G_TIME_SPAN_MINUTE;
+
+/*
+ * Slurm's rate limit allows a user 30 calls and 2 more each second by default, and an squeue makes 3. So
+ * after this many at `poll_floor`, they come at twice that distance.
+ */
+enum {
+    BURST = 8
+};
 
 typedef struct Poller {
     Question squeue;
     gint64 answered_at; /* when the last squeue began that answered */
     gint64 arrived_at;  /* when its answer came */
     gint64 as_of;       /* the same in seconds since 1970 */
+    gint64 took;        /* how long that squeue took */
+    gint64 rests_until; /* the controller gets as long a rest as the last squeue took, answered or not */
+    gint64 paid_at;     /* when the squeues so far will have been spread out to the sustained rate */
     gint64 listed_at;   /* when a directory was last listed */
     char *error;        /* while squeue fails */
     bool started, wanted;
@@ -30,6 +46,20 @@ typedef struct Poller {
 static gint64 floor_of(Cache *cache)
 {
     return cache->options.poll_floor_ms * G_TIME_SPAN_MILLISECOND;
+}
+
+/* How long an answer serves, from its arrival. */
+static gint64 lifetime(Cache *cache)
+{
+    return MAX(cache_max_age(cache), cache->poller->took);
+}
+
+/* When the next squeue may begin, if it is wanted `interval` after the last. */
+static gint64 next_poll_at(Cache *cache, gint64 interval)
+{
+    const Poller *poller = cache->poller;
+    gint64 allowed_at = MAX(poller->rests_until, poller->paid_at - floor_of(cache) * 2 * BURST);
+    return poller->squeue.asked_at ? MAX(poller->squeue.asked_at + interval, allowed_at) : 0;
 }
 
 void poller_notice(Cache *cache, Job *job)
@@ -66,6 +96,8 @@ static void answered(const SlurmReply *reply, void *data)
     if (cache->closing)
         return;
 
+    gint64 took = MIN(clock_now() - poller->squeue.asked_at, longest_squeue);
+    poller->rests_until = clock_now() + took;
     if (reply->error) {
         if (!poller->error && cache_is_connected(cache))
             events_add(cache, NULL, NULL, "squeue failed, so states may be old: %s", reply->message);
@@ -77,6 +109,7 @@ static void answered(const SlurmReply *reply, void *data)
         gint64 previous = poller->as_of;
         poller->answered_at = poller->squeue.asked_at;
         poller->arrived_at = clock_now();
+        poller->took = took;
         poller->as_of = clock_epoch();
         /* Idle polls need not wake the disk. */
         if (reply->records->len || poller->as_of - journal_get_number(cache->journal, "as_of") > 600)
@@ -111,11 +144,12 @@ static void poll_if_due(Cache *cache)
 {
     Poller *poller = cache->poller;
     if (!poller->started || poller->squeue.running || !cache_is_connected(cache) ||
-        (poller->squeue.asked_at && !cache_has_reached(cache, poller->squeue.asked_at + interval(cache))))
+        !cache_has_reached(cache, next_poll_at(cache, interval(cache))))
         return;
     question_ask(&poller->squeue);
     poller->wanted = false;
     poller->calls++;
+    poller->paid_at = MAX(poller->paid_at, clock_now()) + 2 * floor_of(cache);
     slurm_queue(cache->link, answered, cache);
 }
 
@@ -137,7 +171,7 @@ static bool is_offline(Cache *cache)
     return state == LINK_DOWN || state == LINK_REFUSED;
 }
 
-/* Sees to an squeue that begins at `oldest` or later. */
+/* Sees to an squeue that is running, and began at `oldest` or later. */
 static int await_poll(Cache *cache, gint64 oldest)
 {
     const Question *squeue = &cache->poller->squeue;
@@ -146,46 +180,57 @@ static int await_poll(Cache *cache, gint64 oldest)
     return is_offline(cache) || cache->poller->error ? 0 : NOT_YET;
 }
 
+/* When the job's state was last told, or 0 if that no longer holds. */
+static gint64 told_at(Cache *cache, const Job *job)
+{
+    gint64 seen_at = tracking_facts(job)->seen_at;
+    return seen_at && seen_at == cache->poller->answered_at ? cache->poller->arrived_at : seen_at;
+}
+
+/* Whether an squeue that begins at `oldest` or later can be expected to answer a reader soon enough. */
+static bool answers_soon(Cache *cache, gint64 oldest, gint64 since)
+{
+    const Poller *poller = cache->poller;
+    bool serves = poller->squeue.running && poller->squeue.asked_at >= oldest;
+    return poller->took < slow_above &&
+           (serves || next_poll_at(cache, floor_of(cache)) - since <= own_change_patience);
+}
+
 int poller_need_job(Cache *cache, Job *job, gint64 since)
 {
     if (job->pieces->len && job_is_live(job))
         return poller_need_all(cache, since);
     if (!job->record || job_has_ended(job, NO_TASK))
         return 0;
-    const TrackingFacts *facts = tracking_facts(job);
-    const Question *squeue = &cache->poller->squeue;
-    gint64 oldest = since - cache_max_age(cache);
+    gint64 oldest = since - lifetime(cache), acted_at = tracking_facts(job)->acted_at;
 
-    if (facts->seen_at && facts->seen_at >= oldest)
+    if (told_at(cache, job) && told_at(cache, job) >= oldest)
         return tracking_is_deciding(job) ? NOT_YET : 0;
-    if (facts->acted_at && facts->acted_at >= oldest &&
-        squeue->asked_at + floor_of(cache) - since > own_change_patience &&
-        !(squeue->running && squeue->asked_at >= facts->acted_at))
+    if (acted_at && acted_at >= oldest && !answers_soon(cache, acted_at, since))
         return 0;
-    return await_poll(cache, MAX(oldest, facts->acted_at));
+    return await_poll(cache, acted_at);
 }
 
-/* 0 once the whole table is from an squeue that began at `oldest` or later. */
-static int need_since(Cache *cache, gint64 oldest)
+/* For the whole table, once squeue has answered. */
+static int await_sacct(Cache *cache)
 {
     Poller *poller = cache->poller;
-    if (!poller->answered_at || poller->answered_at < oldest)
-        return await_poll(cache, oldest);
     if (poller->any_deciding)
         review_jobs(cache);
-    return poller->any_deciding || catch_up_is_running(cache) ? NOT_YET : 0;
+    return poller->any_deciding || (poller->took < slow_above && catch_up_is_running(cache)) ? NOT_YET : 0;
 }
 
 int poller_need_all(Cache *cache, gint64 since)
 {
-    return need_since(cache, since - cache_max_age(cache));
+    gint64 arrived_at = cache->poller->arrived_at;
+    return arrived_at && arrived_at >= since - lifetime(cache) ? await_sacct(cache) : await_poll(cache, 0);
 }
 
 int poller_refresh(Cache *cache, gint64 since)
 {
     Poller *poller = cache->poller;
     if (poller->answered_at >= since)
-        return need_since(cache, since);
+        return await_sacct(cache);
     await_poll(cache, since);
     bool failed = poller->squeue.began_at >= since && !poller->squeue.running;
     return failed || is_offline(cache) ? -EHOSTUNREACH : NOT_YET;
@@ -200,16 +245,14 @@ int poller_need_id(Cache *cache, guint32 id, gint64 since)
 
 int poller_need_newest(Cache *cache, gint64 since)
 {
-    return floor_of(cache) <= own_change_patience ? need_since(cache, since) : poller_need_all(cache, since);
+    if (cache->poller->answered_at >= since)
+        return await_sacct(cache);
+    return answers_soon(cache, since, since) ? await_poll(cache, since) : poller_need_all(cache, since);
 }
 
-/* A slow controller's answer is older than `poll` when it arrives, and asking again would not help. */
 bool poller_is_fresh(Cache *cache, const Job *job)
 {
-    Poller *poller = cache->poller;
-    gint64 seen_at = tracking_facts(job)->seen_at;
-    gint64 told_at = seen_at == poller->answered_at ? poller->arrived_at : seen_at;
-    return seen_at && clock_now() - told_at <= cache_max_age(cache) + own_change_patience;
+    return told_at(cache, job) && clock_now() - told_at(cache, job) <= lifetime(cache) + own_change_patience;
 }
 
 void poller_note_listing(Cache *cache)
@@ -240,12 +283,15 @@ void poller_remove_waiter(Cache *cache, Job *job)
 PollerInfo poller_info(Cache *cache)
 {
     Poller *poller = cache->poller;
-    return (PollerInfo){poller->as_of, poller->error, poller->calls};
+    bool overdue = poller->squeue.running && clock_now() - poller->squeue.asked_at > slow_above &&
+                   clock_now() - poller->arrived_at > lifetime(cache);
+    return (PollerInfo){poller->as_of, poller->error, poller->calls, poller->took, overdue};
 }
 
 void poller_link_up(Cache *cache)
 {
     text_set(&cache->poller->error, NULL);
+    cache->poller->rests_until = 0;
     poller_hurry(cache);
 }
 

@@ -4,8 +4,8 @@
 #include "cache/context.h"
 
 /*
- * 0 once the job, or the whole table, is no older than `poll`, or cannot be made so: while the cluster does
- * not answer, what is known serves.
+ * 0 once the job, or the whole table, is fresh, or cannot be made so: while the cluster does not answer, what
+ * is known serves. An answer is fresh for `poll` after it arrives, or for as long as it took if that is more.
  */
 int poller_need_job(Cache *cache, Job *job, gint64 since);
 int poller_need_all(Cache *cache, gint64 since);
@@ -29,6 +29,8 @@ typedef struct {
     gint64 as_of;      /* when squeue last answered, in seconds since 1970; 0 for never */
     const char *error; /* why it has not since; or NULL */
     guint64 calls;
+    gint64 took;  /* the microseconds of the last squeue that answered */
+    bool overdue; /* what is known is too old to serve, and the next answer is slow to come */
 } PollerInfo;
 
 PollerInfo poller_info(Cache *cache);

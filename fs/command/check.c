@@ -59,7 +59,7 @@ static bool check_controller(const Survey *survey, const Server *server)
     if (!survey->controller.ok)
         return report(FAIL, "controller", "%.300s; try later, or ask the cluster's administrators",
                       survey->controller.text);
-    return report(OK, "controller", "answers");
+    return report(OK, "controller", "answers; squeue took %.2f s", survey->controller.seconds);
 }
 
 static bool check_accounting(const Survey *survey, const Server *server)
@@ -67,7 +67,7 @@ static bool check_accounting(const Survey *survey, const Server *server)
     if (!survey->accounting.ok)
         return report(NOTE, "accounting", "%.300s; history/ has only the jobs that a mount has seen",
                       survey->accounting.text);
-    return report(OK, "accounting", "sacct answers");
+    return report(OK, "accounting", "sacct answers; it took %.2f s", survey->accounting.seconds);
 }
 
 static bool check_staging(const Survey *survey, const Server *server)

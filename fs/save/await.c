@@ -20,16 +20,14 @@ static bool is_before(Request *request, gint64 moment)
 static int await_outbox(Request *request, Tree *tree, Job *job, Await what)
 {
     OutboxState state = outbox_state(tree->cache, job);
-    gint64 timeout = tree->options->timeout_ms * G_TIME_SPAN_MILLISECOND;
 
     if (state == OUTBOX_IDLE || state == OUTBOX_OBSTRUCTED || what <= AWAIT_SAVE)
         return 0;
     if (job->life == JOB_RECORDING && what == AWAIT_ANSWER)
         return unless_timed_out(request, NOT_YET);
-    /* Behind many other submissions, the wait goes on for as long as sbatch keeps answering those. */
+    /* Slow is not silent: the wait ends when an attempt fails or the link is lost, and not by the clock. */
     if (what == AWAIT_ID) {
-        request->wait.no_deadline |=
-            state != OUTBOX_SENDING || is_before(request, outbox_answered_at(tree->cache) + timeout);
+        request->wait.no_deadline = true;
         return NOT_YET;
     }
     /* A dry run has nothing to show on the way. */

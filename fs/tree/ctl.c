@@ -177,6 +177,12 @@ static int clean(const Order *order)
     return error;
 }
 
+static int cancel(const Order *order)
+{
+    g_auto(GStrv) words = g_regex_split_simple("[ \t]+", order->argument, G_REGEX_RAW, 0);
+    return cancel_many(order->cache, (const char *const *)words, order->requester);
+}
+
 static int sync_folder(const Order *order)
 {
     Progress *progress = &order->request->progress;
@@ -222,6 +228,7 @@ static const Verb mount_verbs[] = {
     {"refresh", NULL, refresh, .harmless = true},
     {"reconnect", NULL, reconnect, .harmless = true},
     {"clean", NULL, clean},
+    {"cancel", "all|pending|GLOB...", cancel},
     {"sync", "DIR", sync_folder},
     {"registry-login", "HOST USER VARIABLE", registry_login},
     {NULL},

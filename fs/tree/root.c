@@ -45,7 +45,7 @@ static ClusterView cluster_view(const Node *node)
     Cache *cache = node->tree->cache;
     PollerInfo poller = poller_info(cache);
     return (ClusterView){node->tree->options->server->name, cache_is_connected(cache) && !poller.error,
-                         poller.as_of, clock_epoch()};
+                         poller.as_of, clock_epoch(), poller.overdue};
 }
 
 static int prepare_queue(Request *request, Node *node)
@@ -141,6 +141,8 @@ static char *render_connection(const Node *node)
     g_string_append_printf(text, "jobs_in_memory: %u\n", jobs_known(cache->jobs)->len);
     g_autofree char *log = g_build_filename(node->tree->options->state_dir, MOUNT_LOG_NAME, NULL);
     add_line(text, "log", log);
+    if (poller.took)
+        g_string_append_printf(text, "squeue_took: %.2f s\n", (double)poller.took / G_TIME_SPAN_SECOND);
     return g_string_free(text, FALSE);
 }
 

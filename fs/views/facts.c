@@ -156,12 +156,13 @@ json_t *facts_take_text(char *text)
 
 char *facts_describe_age(const ClusterView *cluster)
 {
-    if (cluster->online)
+    const char *cause = cluster->online ? "waiting for Slurm" : "offline";
+    if (cluster->online && !cluster->overdue)
         return NULL;
     if (!cluster->as_of)
-        return g_strdup("offline: Slurm has not answered yet, so this may be old; see connection");
+        return g_strconcat(cause, ": Slurm has not answered yet, so this may be old; see connection", NULL);
 
     g_autofree char *age = format_span(cluster->now - cluster->as_of);
     g_autofree char *time = text_time(cluster->as_of);
-    return g_strdup_printf("offline: this is %s old, as of %s; see connection", age, time);
+    return g_strdup_printf("%s: this is %s old, as of %s; see connection", cause, age, time);
 }

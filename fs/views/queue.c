@@ -75,7 +75,7 @@ static json_t *row_json(const Job *job, gint64 as_of)
 char *view_queue_json(const ClusterView *cluster, GPtrArray *jobs)
 {
     json_t *rows = json_array();
-    bool aged = !cluster->online && cluster->as_of;
+    bool aged = (!cluster->online || cluster->overdue) && cluster->as_of;
 
     for (guint i = 0; i < jobs->len; i++)
         json_array_append_new(rows, row_json(jobs->pdata[i], cluster->as_of));

@@ -8,7 +8,8 @@ typedef struct {
     const char *name; /* the server's */
     bool online;      /* false also while Slurm does not answer */
     gint64 as_of;     /* when Slurm last answered, in seconds since 1970; 0 for never. Times run up to it. */
-    gint64 now;       /* only for the age of the data while not `online` */
+    gint64 now;       /* only for the age of the data while not `online`, or `overdue` */
+    bool overdue;     /* Slurm is slow, and a newer answer has yet to come */
 } ClusterView;
 
 typedef struct {

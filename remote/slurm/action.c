@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <string.h>
 
-extern const char cancel_sh[];
+extern const char cancel_sh[], cancel_many_sh[];
 
 typedef struct {
     const char *script;  /* "$1" is the target and "$2" the argument */
@@ -15,6 +15,7 @@ typedef struct {
 static const ActionKind kinds[] = {
     [ACTION_CANCEL] = {"scancel \"$1\""},
     [ACTION_CANCEL_UNLESS_CRON] = {cancel_sh},
+    [ACTION_CANCEL_MANY] = {cancel_many_sh, "^[a-z]*\\z", "that is no state"},
     [ACTION_HOLD] = {"scontrol uhold \"$1\""},
     [ACTION_RELEASE] = {"scontrol release \"$1\""},
     [ACTION_REQUEUE] = {"scontrol requeue \"$1\""},
@@ -38,7 +39,7 @@ typedef struct {
 /* The lines that say why it failed. scancel often exits with 0 all the same. */
 static char *find_complaints(const Act *act, const LinkReply *reply)
 {
-    bool cancel = act->action == ACTION_CANCEL || act->action == ACTION_CANCEL_UNLESS_CRON;
+    bool cancel = act->action <= ACTION_CANCEL_MANY;
     bool scancel = cancel || act->action == ACTION_SIGNAL;
     g_autofree char *out = text_from_bytes(reply->out);
     g_autofree char *text = g_strjoin("\n", reply->err, out, NULL);
@@ -100,6 +101,9 @@ static void act_answered(const LinkReply *reply, void *data)
         else
             result.error = -EPERM;
     }
+    g_autofree char *out = text_from_bytes(reply->out);
+    if (!result.error)
+        result.message = out;
     g_autofree char *parts =
         result.error == -EPERM && act->whole ? describe_parts(complaints, &result.partial) : NULL;
     if (parts)
@@ -149,7 +153,7 @@ void slurm_act(Link *link, Action action, const char *target, const char *argume
                void *data)
 {
     const ActionKind *kind = &kinds[action];
-    g_autofree char *spelled = spell_target(target);
+    g_autofree char *spelled = action == ACTION_CANCEL_MANY ? g_strdup(target) : spell_target(target);
     Act *act = g_new(Act, 1);
     *act = (Act){.action = action, .whole = !strchr(target, '_'), .done = done, .data = data};
     if (!spelled || (kind->pattern && !matches(kind->pattern, argument))) {

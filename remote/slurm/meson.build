@@ -19,6 +19,6 @@ sources += files(
   'survey.c',
   'values.c',
 )
-sources += embed.process('cancel.sh', 'claim.sh', 'detach.sh', 'exits.sh', 'sbatch.sh', 'slurm_settings.sh', 'survey.sh')
+sources += embed.process('cancel.sh', 'cancel_many.sh', 'claim.sh', 'detach.sh', 'exits.sh', 'sbatch.sh', 'slurm_settings.sh', 'survey.sh')
 sources += files('topics.c', 'topics_fields.c', 'topics_nodes.c', 'usage.c')
 sources += embed.process('topics.sh', 'usage.sh')

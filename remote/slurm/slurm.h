@@ -39,6 +39,12 @@ void slurm_account_window(Link *link, gint64 from, gint64 to, SlurmDone done, vo
 typedef enum {
     ACTION_CANCEL,
     ACTION_CANCEL_UNLESS_CRON, /* refuses a job of scrontab, whose crontab entry scancel would disable */
+    /*
+     * The target is ids between spaces, with ? after each that scrontab may run. Those that it does are
+     * spared, and are the lines of the reply's message. It takes "" or the one state that the jobs must be
+     * in.
+     */
+    ACTION_CANCEL_MANY,
     ACTION_HOLD,
     ACTION_RELEASE,
     ACTION_REQUEUE,

@@ -7,7 +7,7 @@
 extern const char survey_sh[];
 
 enum {
-    SLOW_PROBES = 7,
+    MOST_TIMEOUTS = 17, /* that survey.sh can take, one after another */
     MOST_OUTPUT = 2 << 20,
 };
 
@@ -21,7 +21,7 @@ static const size_t probes[] = {
 typedef struct {
     void (*done)(Survey *survey, const char *error, void *data);
     void *data;
-} Requester;
+} Call;
 
 static void partition_free(void *data)
 {
@@ -100,7 +100,8 @@ static Survey *parse(GBytes *output)
     for (size_t i = 0; i < G_N_ELEMENTS(probes); i++) {
         Probe *probe = G_STRUCT_MEMBER_P(survey, probes[i]);
         g_autofree char *status = next_field(&at, end);
-        probe->ok = g_strcmp0(status, "0") == 0;
+        probe->ok = status && g_str_has_prefix(status, "0 ");
+        probe->seconds = probe->ok ? g_ascii_strtod(status + 2, NULL) / 1000 : 0;
         probe->text = next_field(&at, end);
         if (!probe->text)
             return NULL;
@@ -113,11 +114,11 @@ static Survey *parse(GBytes *output)
 
 static void answered(const LinkReply *reply, void *data)
 {
-    g_autofree Requester *requester = data;
+    g_autofree Call *call = data;
     Survey *survey = reply->error ? NULL : parse(reply->out);
     const char *cause = *reply->err ? reply->err : "the answer was cut short";
 
-    requester->done(survey, survey ? NULL : cause, requester->data);
+    call->done(survey, survey ? NULL : cause, call->data);
 }
 
 void survey_take(Link *link, const char *stage_dir, unsigned timeout_ms,
@@ -126,13 +127,13 @@ void survey_take(Link *link, const char *stage_dir, unsigned timeout_ms,
     unsigned seconds = (timeout_ms + 999) / 1000;
     g_autofree char *limit = g_strdup_printf("%u", seconds);
     const char *const args[] = {stage_dir, limit, NULL};
-    Requester *requester = g_new(Requester, 1);
+    Call *call = g_new(Call, 1);
 
-    *requester = (Requester){done, data};
+    *call = (Call){done, data};
     LinkRequest request = {.lane = LANE_SLURM,
                            .script = survey_sh,
                            .args = args,
-                           .timeout_ms = (SLOW_PROBES + 1) * seconds * 1000,
+                           .timeout_ms = MOST_TIMEOUTS * seconds * 1000,
                            .max_output = MOST_OUTPUT};
-    slurm_request(link, &request, answered, requester);
+    slurm_request(link, &request, answered, call);
 }

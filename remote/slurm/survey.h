@@ -5,7 +5,8 @@
 
 typedef struct {
     bool ok;
-    char *text; /* what the command printed, errors included; never NULL */
+    double seconds; /* how long it took, if `ok` */
+    char *text;     /* what the command printed, errors included; never NULL */
 } Probe;
 
 typedef struct {

@@ -1,12 +1,13 @@
-# survey.sh STAGE_DIR SECONDS: a status and a text for each probe, in the order of survey.c, each ended by NUL.
+# survey.sh STAGE_DIR SECONDS: "STATUS MILLISECONDS" and a text for each probe, in the order of survey.c, each ended by NUL.
 # shellcheck shell=sh disable=SC2317
 seconds=$2
 
 probe() {
+  began=$(date +%s%3N)
   said=$("$@" 2>&1 </dev/null)
   status=$?
   [ "$status" != 124 ] || said="no answer within $seconds s"
-  printf '%s\0%.200000s\0' "$status" "$said"
+  printf '%s\0%.200000s\0' "$status $(($(date +%s%3N) - began))" "$said"
 }
 
 bounded() {
@@ -32,10 +33,13 @@ has_apptainer() {
   command -v apptainer || command -v singularity
 }
 
+# A busy controller or database is slow, and still works.
+seconds=$((seconds * 4))
 # Unlike sinfo, squeue answers whatever PrivateData hides.
 probe bounded squeue --me --noheader --format=%i
 probe bounded sinfo --all --noheader --format='%P|%a|%l|%G'
 probe bounded sacct ${SLURM_CLUSTERS:+"--clusters=$SLURM_CLUSTERS"} --noheader --allocations --starttime=now-60 --format=jobid
+seconds=$2
 probe writable "$1"
 probe command -v rsync
 probe has_pyxis

@@ -21,7 +21,8 @@ END
   assert_refused jobs/job $'cancle\ncancel' 'Invalid argument' '`cancle` is not one of: cancel, hold'
   assert_refused jobs/job 'cancel now' 'Invalid argument' 'write `cancel`'
   assert_refused jobs/job resubmit 'not permitted' 'has not ended'
-  assert_refused . cancel 'Invalid argument' 'not one of: refresh'
+  assert_refused . hold 'Invalid argument' 'not one of: refresh'
+  assert_refused . cancel 'Invalid argument' 'write `cancel all|pending|GLOB...`'
   tell jobs/job 'set StartTime=now'
   within printf release >jobs/job/ctl
 
@@ -133,4 +134,24 @@ END
   done
   tell . refresh
   assert_equal "$(slurm_jobs) $(within cat jobs/job/status) $(calls 's\(batch\|cancel\|control\)')" "$id PENDING 0"
+}
+
+@test "cancel at the top takes pending jobs, a glob or all with one scancel each, and spares what is protected" {
+  other=$(remote sbatch --parsable --hold -J other --wrap true)
+  count_calls
+  mount_cluster
+  for name in lr-1 lr-2 big; do submit "$name" <<<'command: sleep 600'; done
+  submit kept <<<$'command: sleep 600\nhold: true\nprotect: true'
+  submit array <<<$'command: sleep 600\narray: 0-2%1'
+  for name in lr-1 lr-2 big array; do await_status "$name" RUNNING; done
+  states() { for name; do within cat "jobs/$name/status"; done | xargs; }
+
+  tell . 'cancel pending'
+  await_output 'CANCELLED RUNNING CANCELLED PENDING RUNNING' states "other-$other" array/tasks/0 array/tasks/2 kept big
+  assert_refused . 'cancel lr-* bgi' 'Invalid argument' '`bgi` matches no directory'
+  tell . 'cancel lr-*'
+  assert_equal "$(states lr-1 lr-2 big)" 'CANCELLED CANCELLED RUNNING'
+  tell . 'cancel all'
+  await_output "$(job_id kept)" remote squeue -h --me -o %i
+  assert_equal "$(calls scancel)" 3
 }

@@ -88,6 +88,11 @@ forget_jobs() {
   await_status "nightly-$id" PENDING
   refute within rm -r "jobs/nightly-$id"
   assert_contains "$(within tail -n 1 events)" 'would disable its entry'
+  other=$(remote sbatch --parsable --hold -J other --wrap true)
+  await_status "other-$other" PENDING
+  within tee ctl <<<'cancel all'
+  assert_contains "$(within cat "jobs/nightly-$id/events")" "cancel spared $id, which scrontab runs"
+  assert_equal "$(slurm_state "$other")" CANCELLED
   assert_equal "$(slurm_state "$id") $(remote scrontab -l | tail -n 1)" 'PENDING 0 3 1 1 * true'
 }
 

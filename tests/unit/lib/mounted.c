@@ -204,27 +204,29 @@ const char *read_status(const char *dir)
     return job_status(job_in(dir), NO_TASK);
 }
 
-static int order(const char *dir, int task, const Action *action)
-{
-    g_autoptr(Job) job = job_ref(job_in(dir));
-    Outcome *outcome = NULL;
-    Requester requester = {"test", clock_now(), &outcome};
-    int result = 0;
-
-    do
-        result = action ? control_act(cache, job, task, *action, NULL, requester)
-                        : control_remove(cache, job, requester);
-    while (result == NOT_YET && may_wait(requester.since));
-    outcome_release(outcome);
-    return result;
-}
+/* Makes `call`, which uses `requester`, until it has a result. */
+#define RETURN_OUTCOME_OF(call)                                       \
+    Outcome *outcome = NULL;                                          \
+    Requester requester = {"test", clock_now(), &outcome};            \
+    int result = 0;                                                   \
+    while ((result = (call)) == NOT_YET && may_wait(requester.since)) \
+        ;                                                             \
+    outcome_release(outcome);                                         \
+    return result
 
 int remove_job(const char *dir)
 {
-    return order(dir, NO_TASK, NULL);
+    g_autoptr(Job) job = job_ref(job_in(dir));
+    RETURN_OUTCOME_OF(control_remove(cache, job, requester));
 }
 
 int act_on(const char *dir, int task, Action action)
 {
-    return order(dir, task, &action);
+    RETURN_OUTCOME_OF(control_act(cache, job_in(dir), task, action, NULL, requester));
+}
+
+int cancel_matching(const char *which)
+{
+    g_auto(GStrv) words = g_strsplit(which, " ", -1);
+    RETURN_OUTCOME_OF(cancel_many(cache, (const char *const *)words, requester));
 }

@@ -42,3 +42,4 @@ const char *read_status(const char *dir);
 /* As rmdir, and as a verb on `ctl`. They let time pass until they have a result, or else give NOT_YET. */
 int remove_job(const char *dir);
 int act_on(const char *dir, int task, Action action);
+int cancel_matching(const char *which);

@@ -221,9 +221,13 @@ GPtrArray *model_rows(bool accounted, const char *ids)
 
 int model_act(Action action, const char *target, const char *argument)
 {
+    const char *next = strchr(target, ' ');
+    if (next)
+        model_act(action, next + 1, argument);
+
     char *rest = NULL;
     ModelJob *job = find_job((guint32)g_ascii_strtoull(target, &rest, 10));
-    int only = *rest ? (int)g_ascii_strtoll(rest + 1, NULL, 10) : NO_TASK;
+    int only = *rest == '_' ? (int)g_ascii_strtoll(rest + 1, NULL, 10) : NO_TASK;
     bool cancels = action < ACTION_HOLD, done = cancels;
 
     if (!job)
@@ -232,6 +236,7 @@ int model_act(Action action, const char *target, const char *argument)
     for (int i = 0; i < job->count; i++) {
         const ModelTask *task = &job->tasks[i];
         if ((only != NO_TASK && only != i) || !is_remembered(task) ||
+            (action == ACTION_CANCEL_MANY && *argument && !g_str_equal(argument, task->state)) ||
             (action == ACTION_REQUEUE && !task->started))
             continue;
         if (action == ACTION_REQUEUE || (cancels && !task->ended))

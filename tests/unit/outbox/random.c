@@ -55,6 +55,9 @@ static void make_a_move(void)
 
     if (move < 45) {
         save_another();
+    } else if (move < 49 && job_in(history->dir)) {
+        history->removal_asked = true;
+        history->removed |= cancel_matching(history->dir) == 0;
     } else if (move < 57 && job_in(history->dir)) {
         history->removal_asked = true;
         history->removed |= remove_job(history->dir) == 0;

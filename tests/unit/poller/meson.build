@@ -1,1 +1,1 @@
-unit_sources = mounted_sources + files('tracking.c', 'storing.c', 'random.c')
+unit_sources = mounted_sources + files('tracking.c', 'pace.c', 'storing.c', 'random.c')

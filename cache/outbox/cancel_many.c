@@ -1,0 +1,146 @@
+#include "cache/outbox/cancel_many.h"
+
+#include "cache/events.h"
+#include "cache/outbox/control.h"
+#include "cache/outbox/submission.h"
+#include "cache/poller/tracking.h"
+
+#include <fnmatch.h>
+
+typedef struct {
+    Cache *cache;
+    GPtrArray *jobs; /* those that scancel is told of */
+    bool only_pending;
+    char *who;
+    Outcome *outcome;
+} Cancel;
+
+static bool is_only(const char *const *which, const char *word)
+{
+    return g_str_equal(which[0], word) && !which[1];
+}
+
+/* A shell at the top of the mount turns `jobs/a*` into paths. */
+static bool is_named(const Job *job, const char *glob)
+{
+    g_autofree char *name = g_path_get_basename(glob);
+    return g_str_equal(name, job->dir) || fnmatch(name, job->dir, 0) == 0;
+}
+
+/* Adds the jobs that `which` names, with their pieces. Returns a glob that names none, or NULL. */
+static const char *select_jobs(Cache *cache, const char *const *which, GPtrArray *jobs)
+{
+    GPtrArray *listed = jobs_listed(cache->jobs);
+    g_autoptr(GHashTable) used = g_hash_table_new(NULL, NULL);
+    bool all = is_only(which, "all") || is_only(which, "pending");
+
+    for (guint i = 0; i < listed->len; i++) {
+        Job *job = listed->pdata[i];
+        bool named = all;
+        for (const char *const *glob = which; !all && *glob; glob++)
+            if (is_named(job, *glob)) {
+                g_hash_table_add(used, (char *)*glob);
+                named = true;
+            }
+        if (named) {
+            g_ptr_array_add(jobs, job);
+            g_ptr_array_extend(jobs, job->pieces, NULL, NULL);
+        }
+    }
+    for (const char *const *glob = which; !all && *glob; glob++)
+        if (!g_hash_table_contains(used, *glob))
+            return *glob;
+    return NULL;
+}
+
+static void answered(const SlurmReply *reply, void *data)
+{
+    g_autofree Cancel *cancel = data;
+    g_autoptr(GPtrArray) jobs = cancel->jobs;
+    g_autofree char *who = cancel->who;
+    g_auto(GStrv) spared = g_strsplit(reply->error ? "" : reply->message, "\n", -1);
+    Cache *cache = cancel->cache;
+
+    for (guint i = 0; i < jobs->len; i++) {
+        Job *job = jobs->pdata[i];
+        g_autofree char *id = job_id(job, NO_TASK);
+        bool is_cron = g_strv_contains((const char *const *)spared, id);
+        /* Only the next squeue tells which jobs were still waiting, or which of them a failure left alive. */
+        bool is_known = !reply->error && !is_cron && !cancel->only_pending;
+        if (is_cron || is_known)
+            events_add(cache, job, who, is_cron ? "cancel spared %s, which scrontab runs" : "cancel %s", id);
+        tracking_acted(job, NO_TASK, is_known ? ACTION_CANCEL : ACTION_UPDATE);
+        tracking_settle(cache, job);
+    }
+    if (reply->error)
+        events_add(cache, NULL, who, "cancel failed, and some jobs may still be live: %s", reply->message);
+    outcome_close(cache, cancel->outcome,
+                  !reply->error || reply->error == -EPERM ? reply->error : -EHOSTUNREACH);
+}
+
+/* 0 once each of the jobs can be cancelled or rejected. */
+static int prepare(Cache *cache, GPtrArray *jobs, gint64 since)
+{
+    int result = 0;
+    for (guint i = 0; i < jobs->len; i++) {
+        Job *job = jobs->pdata[i];
+        int error = cache->hooks.is_saving(job, cache->hooks.data) ? NOT_YET
+                    : job_is_submitting(job)                       ? job_files_load_names(cache->jobs, job)
+                    : job->record                                  ? control_check_id(cache, job, since)
+                                                                   : 0;
+        result = error ? error : result;
+    }
+    return result;
+}
+
+int cancel_many(Cache *cache, const char *const *which, Requester requester)
+{
+    if (*requester.outcome)
+        return outcome_result(cache, *requester.outcome);
+    g_autoptr(GPtrArray) named = g_ptr_array_new();
+    const char *stray = select_jobs(cache, which, named);
+    if (stray) {
+        events_add(cache, NULL, requester.who,
+                   "cancel was refused, and nothing was cancelled: `%s` matches no directory in jobs/",
+                   stray);
+        return -EINVAL;
+    }
+    int error = prepare(cache, named, requester.since);
+    if (error)
+        return error;
+
+    g_autoptr(GString) ids = g_string_new(NULL);
+    g_autoptr(GPtrArray) jobs = g_ptr_array_new_with_free_func((GDestroyNotify)job_unref);
+    guint protected = 0, unsent = 0;
+    for (guint i = 0; i < named->len; i++) {
+        Job *job = named->pdata[i];
+        if (!job_is_live(job))
+            continue;
+        if (jobs_by_name(cache->jobs, job->dir)->protected) {
+            protected++;
+        } else if (job_is_submitting(job)) {
+            submission_cancel(cache, job);
+            unsent++;
+        } else if (control_holds_id(cache, job)) {
+            g_string_append_printf(ids, "%s%u%s", ids->len ? " " : "", job->record->id,
+                                   job->foreign ? "?" : "");
+            g_ptr_array_add(jobs, job_ref(job));
+        }
+    }
+    bool only_pending = is_only(which, "pending");
+    events_add(cache, NULL, requester.who,
+               "cancel%s: %u jobs in Slurm and %u on their way; %u protected jobs are spared",
+               only_pending ? " of what is pending" : "", jobs->len, unsent, protected);
+
+    Outcome *outcome = outcome_issue(requester);
+    if (unsent)
+        outcome_await_commit(cache, outcome);
+    if (!jobs->len) {
+        outcome_close(cache, outcome, 0);
+        return NOT_YET;
+    }
+    Cancel *cancel = g_new(Cancel, 1);
+    *cancel = (Cancel){cache, g_steal_pointer(&jobs), only_pending, g_strdup(requester.who), outcome};
+    slurm_act(cache->link, ACTION_CANCEL_MANY, ids->str, only_pending ? "PENDING" : "", answered, cancel);
+    return NOT_YET;
+}
