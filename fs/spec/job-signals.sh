@@ -2,7 +2,7 @@
 # Handing a signal on to the right processes, for job-wrapper.sh and job-task.sh. proctrack/cgroup signals only
 # the first process of a batch script or task, and proctrack/linuxproc signals every process. This also runs in
 # containers, which may have no bash and no pgrep. The functions share the variables of their caller.
-# shellcheck disable=SC2034,SC2086,SC2154,SC3013,SC3043
+# shellcheck disable=SC2034,SC2086,SC2154,SC3013,SC3043,SC3045
 slurmfs_signals='HUP INT QUIT USR1 USR2 ALRM TERM URG XCPU WINCH' slurmfs_pending='' slurmfs_latest=TERM
 
 slurmfs_number() { # SIGNAL

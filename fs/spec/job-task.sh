@@ -7,7 +7,7 @@
 #   terminated  TERM cut the command short
 #   signalled   the checkpoint's signal came; also `handled` or `unhandled`, where that is known
 #
-# shellcheck disable=SC2016,SC2086,SC2154,SC3043
+# shellcheck disable=SC2013,SC2016,SC2034,SC2086,SC2154,SC3043
 
 # dash starts a background command with INT and QUIT ignored, and cannot undo that.
 [ -n "${BASH_VERSION-}" ] || ! command -v bash >/dev/null || exec bash -p "$0" "$@"

@@ -136,8 +136,8 @@ slurmfs_supervise() {
 # Until the program has started, every variable has the prefix: another might be one of the job's.
 if [[ $1 != --program ]]; then
   # Only bash's notice tells a death by signal from `exit 137`.
-  exec 9>&2
-  slurmfs_notices=$(mktemp 2>/dev/null) && exec 2>"$slurmfs_notices" && rm "$slurmfs_notices" || exec 2>/dev/null
+  exec 9>&2 2>/dev/null
+  slurmfs_notices=$(mktemp) && exec 2>"$slurmfs_notices" && rm "$slurmfs_notices"
   slurmfs_ending='' slurmfs_continued=-9
   for slurmfs_signal in $slurmfs_signals CONT; do
     # shellcheck disable=SC2064

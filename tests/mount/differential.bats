@@ -8,7 +8,7 @@ load slurm
 ARGS=(sample1 'two  words' '' '$HOME' --flag)
 
 # What differs between any two jobs or logins, and what slurmfs adds or drops on purpose (docs/logins.md).
-VOLATILE='_|OLDPWD|SHLVL|SSH_.*|SLURMFS_.*|SLURM_(JOB_?ID|TASK_PID|JOB_(START|END)_TIME|JOB_SLUID|ARRAY_JOB_ID)'
+VOLATILE='_|OLDPWD|SHLVL|SSH_.*|SLURMFS_.*|SLURM_(OPEN_MODE|JOB_?ID|TASK_PID|JOB_(START|END)_TIME|JOB_SLUID|ARRAY_JOB_ID)'
 
 write_scripts() {
   remote_write w/report.sh <<END
@@ -82,9 +82,9 @@ compare() { # <PROFILE
   for script in report perl signals; do
     theirs[$script]=$(by_hand $script)
     for name in $script $script-wrapped; do
-      jq -n --arg script "cluster:w/$script.sh" --arg name $name '{$script, args: $ARGS.positional} +
-        if $name | endswith("wrapped") then {retry: 1} else {} end' --args -- "${ARGS[@]}" | submit $name
-      ours[$name]=$(job_id $name)
+      jq -n --arg script "cluster:w/$script.sh" --arg name "$name" '{$script, args: $ARGS.positional} +
+        if $name | endswith("wrapped") then {retry: 1} else {} end' --args -- "${ARGS[@]}" | submit "$name"
+      ours[$name]=$(job_id "$name")
     done
   done
   for id in "${theirs[signals]}" "${ours[signals]}" "${ours[signals-wrapped]}"; do
@@ -101,7 +101,8 @@ compare() { # <PROFILE
     await_output "$(slurm_state "$id")" within cat "jobs/$name/wait"
     slurms_logs "$id" >~/theirs
     within cat "jobs/$name/stdout" "jobs/$name/stderr" | without_slurm >~/ours
-    [[ -s ~/theirs ]] && diff ~/theirs ~/ours || fail "$name differs from sbatch's"
+    test -s ~/theirs
+    diff ~/theirs ~/ours || fail "$name differs from sbatch's"
   done
 }
 

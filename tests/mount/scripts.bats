@@ -65,6 +65,8 @@ END
 
 @test "the profile undoes nothing that Slurm or the spec set, and the spec's variables reach every step" {
   remote_write .bash_profile <<'END'
+set -u
+echo "$PS1"
 export TMPDIR=/no/such/folder CUDA_VISIBLE_DEVICES=7 MINE=profile SBATCH_EXPORT=$(cat ~/export || echo ALL)
 export PER_JOB=job${SLURM_JOB_ID:+ is running}
 greet() { echo hello; }
@@ -76,6 +78,10 @@ gpus: 1
 sbatch: ["--export=ALL,MINE=spec"]
 command: mktemp >/dev/null; echo $TMPDIR $MINE $PER_JOB $(greet); test $CUDA_VISIBLE_DEVICES != 7
 END
+  printf '%s\n' '#!/bin/bash' 'mktemp >/dev/null && echo $MINE' >~/plain.sh
+  submit plain <<<'script: ~/plain.sh'
+  assert_ends jobs/plain COMPLETED
+  assert_equal "$(within tail -n 1 jobs/plain/stdout)" profile
   assert_ends jobs/kept COMPLETED
   assert_equal "$(within cat jobs/kept/stdout)" '/tmp spec job is running hello'
 
@@ -87,7 +93,7 @@ END
   submit script <<<'{env: {A: 1}, sweep: {B: [2]}, secrets: TOKEN, script: ~/step.sh}'
   for name in command script; do
     assert_ends jobs/$name COMPLETED
-    assert_equal "$(within xargs -a jobs/$name/tasks/0/stdout)" '1 2 secret'
+    assert_equal "$(within tail -n 3 jobs/$name/tasks/0/stdout | xargs)" '1 2 secret'
   done
 }
 

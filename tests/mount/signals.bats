@@ -122,8 +122,12 @@ checkpoints_resume() {
 }
 
 # bats test_tags=site:linuxproc
-@test "every rank gets a signal once where Slurm signals every process" {
+@test "every rank gets a signal once, and saves at a cancel, where Slurm signals every process" {
   signals_arrive_once
+  remote_write inner.sh <<<$'~/prog\necho NEXT'
+  submit_endings cancel ''
+  for name in plain nested ranks own; do tell jobs/cancel-$name cancel; done
+  assert_saved cancel CANCELLED
 }
 
 @test "a checkpoint resumes, unless the requeue is refused or the signal only kills" {
@@ -162,15 +166,6 @@ checkpoints_resume() {
   assert_saved limit TIMEOUT
   assert_ends jobs/again COMPLETED
   assert_equal "$(marks again)" 'start checkpoint start exit'
-}
-
-# bats test_tags=site:linuxproc
-@test "at a cancel the program saves where Slurm signals every process" {
-  remote_write inner.sh <<<$'~/prog\necho NEXT'
-  mount_cluster
-  submit_endings cancel ''
-  for name in plain nested ranks own; do tell jobs/cancel-$name cancel; done
-  assert_saved cancel CANCELLED
 }
 
 gets_the_usual_port() {
