@@ -1,5 +1,7 @@
 #include "fs/spec/build.h"
 
+#include "remote/files/local.h"
+
 #include <string.h>
 #include <sys/stat.h>
 
@@ -71,16 +73,10 @@ void build_prepare(Build *build, const char *library, const char *function, cons
     g_string_append_c(build->prepare, '\n');
 }
 
-static bool is_within(const char *path, const char *folder)
-{
-    size_t length = folder ? strlen(folder) : 0;
-    return folder && strncmp(path, folder, length) == 0 && (!path[length] || path[length] == '/');
-}
-
 void build_require(Build *build, const char *test, const char *what, const char *path, const DocNode *node)
 {
     const SyncOrder *sync = build->plan->sync;
-    if (sync && (is_within(path, sync->copy) || is_within(path, sync->remote_path)))
+    if (sync && ((sync->copy && path_is_within(path, sync->copy)) || path_is_within(path, sync->remote_path)))
         g_string_append(build->prepare, "dry_run || ");
     build_prepare(build, prepare_checks_sh, "require", node, test, what, path, NULL);
 }

@@ -126,7 +126,7 @@ static bool read_value(Spec *spec, const SpecKey *key, const DocNode *node, char
         return true;
     if (key->members)
         return read_members(spec, key, node, error);
-    g_autofree char *value = key->type->read(node, key->name, error);
+    g_autofree char *value = type_read(key->type, node, key->name, error);
     if (value && key->option)
         add_option(spec, key, value, node);
     else if (value)

@@ -93,7 +93,7 @@ static bool find_template(Build *build)
     if (!doc_expect_line(file, build->source->text, build->error))
         return false;
     /* A cloned project must not be able to send any file of this machine to the cluster. */
-    g_autofree char *inner = own ? type_inner_paths.read(own, "tasks", build->error) : NULL;
+    g_autofree char *inner = own ? type_read(&type_inner_paths, own, "tasks", build->error) : NULL;
     if (own && !inner)
         return false;
 

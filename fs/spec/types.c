@@ -52,23 +52,33 @@ static bool expect_each(const DocNode *list, const char *key,
     return true;
 }
 
-static char *read_line(const DocNode *node, const char *key, char **error)
+char *type_read(const ValueType *type, const DocNode *node, const char *key, char **error)
 {
-    return expect_line(node, key, error) ? g_strdup(node->text) : NULL;
-}
-const ValueType type_line = {read_line, SCALAR};
+    if (type->each && !expect_each(node, key, type->each, error))
+        return NULL;
+    if (type->each || type->read)
+        return type->read ? type->read(node, key, error) : g_strdup("");
+    if (!expect_line(node, key, error))
+        return NULL;
 
-static char *read_lines(const DocNode *node, const char *key, char **error)
-{
-    return accepted(expect_each(node, key, expect_line, error));
+    gint64 count = units_count(node->text);
+    char *value = NULL;
+    if (type->most)
+        value = count >= type->least && count <= type->most ? g_strdup_printf("%d", (int)count) : NULL;
+    else if (!type->pattern ||
+             (strlen(node->text) <= 200 &&
+              g_regex_match_simple(type->pattern, node->text, G_REGEX_CASELESS | G_REGEX_RAW, 0)))
+        value = type->convert ? type->convert(node) : g_strdup(node->text);
+    return value ? value : refuse(node, key, type->expected, error);
 }
-const ValueType type_lines = {read_lines, ONE_OR_MORE};
+
+const ValueType type_line = {SCALAR};
+
+const ValueType type_lines = {ONE_OR_MORE, expect_line};
 
 /* A list, or text with commas, as one comma-separated word. */
 static char *read_words(const DocNode *node, const char *key, char **error)
 {
-    if (!expect_each(node, key, expect_line, error))
-        return NULL;
     if (doc_count(node) == 0) {
         doc_fail(node, error, "`%s` is an empty list; fill it in or remove it", key);
         return NULL;
@@ -82,156 +92,95 @@ static char *read_words(const DocNode *node, const char *key, char **error)
     }
     return g_string_free(joined, FALSE);
 }
-const ValueType type_words = {read_words, ONE_OR_MORE};
+const ValueType type_words = {ONE_OR_MORE, expect_line, read_words};
 
-static char *read_flag(const DocNode *node, const char *key, char **error)
+static char *convert_flag(const DocNode *line)
 {
-    if (!expect_line(node, key, error))
-        return NULL;
-    if (doc_flag(node) < 0)
-        return refuse(node, key, "true or false", error);
-    return g_strdup(doc_flag(node) ? "true" : "false");
+    return doc_flag(line) < 0 ? NULL : g_strdup(doc_flag(line) ? "true" : "false");
 }
-const ValueType type_flag = {read_flag, "{'enum': [true, false, 'yes', 'no', 'on', 'off']}"};
+const ValueType type_flag = {"{'enum': [true, false, 'yes', 'no', 'on', 'off']}", .expected = "true or false",
+                             .convert = convert_flag};
 
-static char *read_exclusive(const DocNode *node, const char *key, char **error)
+static char *convert_exclusive(const DocNode *line)
 {
     static const char *const scopes[] = {"user", "mcs", "topo", NULL};
-    if (node->kind == DOC_TEXT && g_strv_contains(scopes, node->text))
-        return g_strdup(node->text);
-    return read_flag(node, key, error);
+    return g_strv_contains(scopes, line->text) ? g_strdup(line->text) : convert_flag(line);
 }
-const ValueType type_exclusive = {read_exclusive,
-                                  "{'enum': [true, false, 'yes', 'no', 'user', 'mcs', 'topo']}"};
+const ValueType type_exclusive = {"{'enum': [true, false, 'yes', 'no', 'user', 'mcs', 'topo']}",
+                                  .expected = "true or false", .convert = convert_exclusive};
 
-static char *read_between(const DocNode *node, const char *key, int least, int most, const char *expected,
-                          char **error)
+const ValueType type_count = {"{'type': 'integer', 'minimum': 0}", .expected = "a whole number, such as 3",
+                              .most = G_MAXINT32};
+
+const ValueType type_positive = {"{'type': 'integer', 'minimum': 1}", .expected = "a whole number from 1 up",
+                                 .least = 1, .most = G_MAXINT32};
+
+const ValueType type_port = {"{'type': 'integer', 'minimum': 1, 'maximum': 65535}",
+                             .expected = "a port from 1 to 65535", .least = 1, .most = 65535};
+
+const ValueType type_nodes = {TEXT_OR_NUMBER, .expected = "a number from 1 up, or a range such as 2-4",
+                              .pattern = "^0*[1-9]\\d*k?([-,:]\\d+k?)*$"};
+
+const ValueType type_gpus = {TEXT_OR_NUMBER, .expected = "a number, or a type and a number such as a100:2",
+                             .pattern = "^([\\w.+-]+:)?\\d+(,([\\w.+-]+:)?\\d+)*$"};
+
+static char *convert_signal(const DocNode *line)
 {
-    if (!expect_line(node, key, error))
-        return NULL;
-    gint64 count = units_count(node->text);
-    return count >= least && count <= most ? g_strdup_printf("%d", (int)count)
-                                           : refuse(node, key, expected, error);
+    return g_ascii_strup(line->text, -1);
 }
+const ValueType type_signal = {TEXT_OR_NUMBER, .expected = "[B:]SIGNAL[@SECONDS], such as B:USR1@60",
+                               .pattern = "^([RB]{1,2}:)?[A-Z0-9]+(@\\d+)?$", .convert = convert_signal};
 
-static char *read_count(const DocNode *node, const char *key, char **error)
+static char *convert_signal_name(const DocNode *line)
 {
-    return read_between(node, key, 0, G_MAXINT32, "a whole number, such as 3", error);
+    return g_strdup(units_signal(line->text));
 }
-const ValueType type_count = {read_count, "{'type': 'integer', 'minimum': 0}"};
+const ValueType type_signal_name = {TEXT_OR_NUMBER, .expected = "USR1, USR2, TERM, INT, HUP or the like",
+                                    .convert = convert_signal_name};
 
-static char *read_positive(const DocNode *node, const char *key, char **error)
-{
-    return read_between(node, key, 1, G_MAXINT32, "a whole number from 1 up", error);
-}
-const ValueType type_positive = {read_positive, "{'type': 'integer', 'minimum': 1}"};
+const ValueType type_runtime = {"{'enum': ['pyxis', 'apptainer']}", .expected = "pyxis or apptainer",
+                                .pattern = "^(pyxis|apptainer)$"};
 
-static char *read_port(const DocNode *node, const char *key, char **error)
-{
-    return read_between(node, key, 1, 65535, "a port from 1 to 65535", error);
-}
-const ValueType type_port = {read_port, "{'type': 'integer', 'minimum': 1, 'maximum': 65535}"};
+const ValueType type_arch = {"{'enum': ['x86_64', 'aarch64', 'ppc64le']}",
+                             .expected = "x86_64, aarch64 or ppc64le",
+                             .pattern = "^(?-i)(x86_64|aarch64|ppc64le)$"};
 
-static char *read_matching(const DocNode *node, const char *key, const char *pattern, const char *expected,
-                           char **error)
+static char *convert_memory(const DocNode *line)
 {
-    if (!expect_line(node, key, error))
-        return NULL;
-    if (strlen(node->text) > 200 ||
-        !g_regex_match_simple(pattern, node->text, G_REGEX_CASELESS | G_REGEX_RAW, 0))
-        return refuse(node, key, expected, error);
-    return g_strdup(node->text);
-}
-
-static char *read_nodes(const DocNode *node, const char *key, char **error)
-{
-    return read_matching(node, key, "^0*[1-9]\\d*k?([-,:]\\d+k?)*$",
-                         "a number from 1 up, or a range such as 2-4", error);
-}
-const ValueType type_nodes = {read_nodes, TEXT_OR_NUMBER};
-
-static char *read_gpus(const DocNode *node, const char *key, char **error)
-{
-    return read_matching(node, key, "^([\\w.+-]+:)?\\d+(,([\\w.+-]+:)?\\d+)*$",
-                         "a number, or a type and a number such as a100:2", error);
-}
-const ValueType type_gpus = {read_gpus, TEXT_OR_NUMBER};
-
-static char *read_signal(const DocNode *node, const char *key, char **error)
-{
-    g_autofree char *text = read_matching(node, key, "^([RB]{1,2}:)?[A-Z0-9]+(@\\d+)?$",
-                                          "[B:]SIGNAL[@SECONDS], such as B:USR1@60", error);
-    return text ? g_ascii_strup(text, -1) : NULL;
-}
-const ValueType type_signal = {read_signal, TEXT_OR_NUMBER};
-
-static char *read_signal_name(const DocNode *node, const char *key, char **error)
-{
-    if (!expect_line(node, key, error))
-        return NULL;
-    const char *name = units_signal(node->text);
-    return name ? g_strdup(name) : refuse(node, key, "USR1, USR2, TERM, INT, HUP or the like", error);
-}
-const ValueType type_signal_name = {read_signal_name, TEXT_OR_NUMBER};
-
-static char *read_runtime(const DocNode *node, const char *key, char **error)
-{
-    return read_matching(node, key, "^(pyxis|apptainer)$", "pyxis or apptainer", error);
-}
-const ValueType type_runtime = {read_runtime, "{'enum': ['pyxis', 'apptainer']}"};
-
-static char *read_arch(const DocNode *node, const char *key, char **error)
-{
-    return read_matching(node, key, "^(?-i)(x86_64|aarch64|ppc64le)$", "x86_64, aarch64 or ppc64le", error);
-}
-const ValueType type_arch = {read_arch, "{'enum': ['x86_64', 'aarch64', 'ppc64le']}"};
-
-static char *read_memory(const DocNode *node, const char *key, char **error)
-{
-    if (!expect_line(node, key, error))
-        return NULL;
-    gint64 bytes = units_bytes(node->text, 1 << 20);
-    if (bytes < 0)
-        return refuse(node, key, "a size such as 16G or 500M", error);
+    gint64 bytes = units_bytes(line->text, 1 << 20);
+    if (bytes <= 0)
+        return bytes ? NULL : g_strdup("0");
     gint64 megabytes = (bytes + (1 << 20) - 1) >> 20;
-    if (megabytes == 0)
-        return g_strdup("0");
     bool whole = megabytes % 1024 == 0;
     return g_strdup_printf("%" G_GINT64_FORMAT "%c", whole ? megabytes / 1024 : megabytes, whole ? 'G' : 'M');
 }
-const ValueType type_memory = {read_memory, TEXT_OR_NUMBER};
+const ValueType type_memory = {TEXT_OR_NUMBER, .expected = "a size such as 16G or 500M",
+                               .convert = convert_memory};
 
-static char *read_size(const DocNode *node, const char *key, char **error)
+static char *convert_size(const DocNode *line)
 {
-    if (!expect_line(node, key, error))
-        return NULL;
-    return units_bytes(node->text, 0) > 0 ? g_strdup("")
-                                          : refuse(node, key, "a size with a unit, such as 5G", error);
+    return accepted(units_bytes(line->text, 0) > 0);
 }
-const ValueType type_size = {read_size, "{'type': 'string'}"};
+const ValueType type_size = {"{'type': 'string'}", .expected = "a size with a unit, such as 5G",
+                             .convert = convert_size};
 
-static char *read_time(const DocNode *node, const char *key, char **error)
+static char *convert_time(const DocNode *line)
 {
-    if (!expect_line(node, key, error))
-        return NULL;
-    if (g_ascii_strcasecmp(node->text, "unlimited") == 0 || g_ascii_strcasecmp(node->text, "infinite") == 0)
+    if (g_ascii_strcasecmp(line->text, "unlimited") == 0 || g_ascii_strcasecmp(line->text, "infinite") == 0)
         return g_strdup("UNLIMITED");
-    gint64 seconds = units_seconds(node->text, 60);
-    if (seconds < 0 || seconds > G_MAXINT32)
-        return refuse(node, key, "a duration such as 2h, 90m, 1d12h or 12:00:00", error);
-    return units_format_seconds(seconds);
+    gint64 seconds = units_seconds(line->text, 60);
+    return seconds < 0 || seconds > G_MAXINT32 ? NULL : units_format_seconds(seconds);
 }
-const ValueType type_time = {read_time, TEXT_OR_NUMBER};
+const ValueType type_time = {TEXT_OR_NUMBER, .expected = "a duration such as 2h, 90m, 1d12h or 12:00:00",
+                             .convert = convert_time};
 
-static char *read_before(const DocNode *node, const char *key, char **error)
+static char *convert_before(const DocNode *line)
 {
-    if (!expect_line(node, key, error))
-        return NULL;
-    gint64 seconds = units_seconds(node->text, 1);
-    return seconds > 0 && seconds <= 65535 ? g_strdup("")
-                                           : refuse(node, key, "from 1s to 18h, such as 5m", error);
+    gint64 seconds = units_seconds(line->text, 1);
+    return accepted(seconds > 0 && seconds <= 65535);
 }
-const ValueType type_before = {read_before, TEXT_OR_NUMBER};
+const ValueType type_before = {TEXT_OR_NUMBER, .expected = "from 1s to 18h, such as 5m",
+                               .convert = convert_before};
 
 /* N, N-M or N-M:STEP. */
 static bool is_range(char *text)
@@ -261,17 +210,14 @@ static char *read_array(const DocNode *node, const char *key, char **error)
              key, text);
     return NULL;
 }
-const ValueType type_array = {read_array, ONE_OR_MORE};
+const ValueType type_array = {ONE_OR_MORE, expect_line, read_array};
 
-static char *read_log(const DocNode *node, const char *key, char **error)
+static char *convert_log(const DocNode *line)
 {
-    if (!expect_line(node, key, error))
-        return NULL;
-    if (g_str_has_suffix(node->text, "/") || g_str_equal(node->text, "~"))
-        return refuse(node, key, "a file, not a folder, such as logs/%j.out", error);
-    return g_strdup(node->text);
+    return g_str_has_suffix(line->text, "/") || g_str_equal(line->text, "~") ? NULL : g_strdup(line->text);
 }
-const ValueType type_log = {read_log, "{'type': 'string'}"};
+const ValueType type_log = {"{'type': 'string'}", .expected = "a file, not a folder, such as logs/%j.out",
+                            .convert = convert_log};
 
 static bool expect_inner_path(const DocNode *node, const char *key, char **error)
 {
@@ -282,17 +228,10 @@ static bool expect_inner_path(const DocNode *node, const char *key, char **error
         return true;
     return refuse(node, key, "a relative path without `..`", error) != NULL;
 }
-
-static char *read_inner_paths(const DocNode *node, const char *key, char **error)
-{
-    return accepted(expect_each(node, key, expect_inner_path, error));
-}
-const ValueType type_inner_paths = {read_inner_paths, ONE_OR_MORE};
+const ValueType type_inner_paths = {ONE_OR_MORE, expect_inner_path};
 
 static char *read_options(const DocNode *node, const char *key, char **error)
 {
-    if (!expect_each(node, key, expect_line, error))
-        return NULL;
     if (doc_count(node) > 256) {
         doc_fail(node, error, "`%s` has over 256 options; keep those that matter", key);
         return NULL;
@@ -301,7 +240,7 @@ static char *read_options(const DocNode *node, const char *key, char **error)
         return refuse(doc_item(node, 0), key, "options with their dashes, such as [--nice=10]", error);
     return g_strdup("");
 }
-const ValueType type_options = {read_options, ONE_OR_MORE};
+const ValueType type_options = {ONE_OR_MORE, expect_line, read_options};
 
 /* Finds what YAML or a word processor did to shell text that would still run, but wrongly. */
 static bool expect_shell(const DocNode *node, const char *key, char **error)
@@ -337,12 +276,7 @@ static bool expect_shell(const DocNode *node, const char *key, char **error)
                         key);
     return true;
 }
-
-static char *read_shell(const DocNode *node, const char *key, char **error)
-{
-    return accepted(expect_each(node, key, expect_shell, error));
-}
-const ValueType type_shell = {read_shell, ONE_OR_MORE};
+const ValueType type_shell = {ONE_OR_MORE, expect_shell};
 
 static char *read_command(const DocNode *node, const char *key, char **error)
 {
@@ -364,18 +298,16 @@ static char *read_command(const DocNode *node, const char *key, char **error)
                       error);
     return g_strdup("");
 }
-const ValueType type_command = {read_command,
-                                "{'type': ['string', 'boolean', 'array'], 'items': " SCALAR "}"};
+const ValueType type_command = {"{'type': ['string', 'boolean', 'array'], 'items': " SCALAR "}",
+                                .read = read_command};
 
 static char *read_arguments(const DocNode *node, const char *key, char **error)
 {
-    if (!expect_each(node, key, expect_value, error))
-        return NULL;
     if (node->kind != DOC_LIST && strpbrk(node->text, " \t\n"))
         return refuse(node, key, "a list such as [a, b], since each item is one exact argument", error);
     return g_strdup("");
 }
-const ValueType type_arguments = {read_arguments, ONE_OR_MORE};
+const ValueType type_arguments = {ONE_OR_MORE, expect_value, read_arguments};
 
 static bool expect_name(const DocNode *node, const char *key, char **error)
 {
@@ -393,12 +325,7 @@ static bool expect_name(const DocNode *node, const char *key, char **error)
     return !g_strv_contains(fixed, name) ||
            doc_fail(node, error, "bash does not let `%s` be set; choose another name", name);
 }
-
-static char *read_names(const DocNode *node, const char *key, char **error)
-{
-    return accepted(expect_each(node, key, expect_name, error));
-}
-const ValueType type_names = {read_names, ONE_OR_MORE};
+const ValueType type_names = {ONE_OR_MORE, expect_name};
 
 static char *read_env(const DocNode *node, const char *key, char **error)
 {
@@ -409,8 +336,8 @@ static char *read_env(const DocNode *node, const char *key, char **error)
     return accepted(valid);
 }
 const ValueType type_env = {
-    read_env,
-    "{'type': 'object', 'additionalProperties': {'type': ['string', 'number', 'boolean', 'null']}}"};
+    "{'type': 'object', 'additionalProperties': {'type': ['string', 'number', 'boolean', 'null']}}",
+    .read = read_env};
 
 static char *read_sweep(const DocNode *node, const char *key, char **error)
 {
@@ -440,4 +367,5 @@ static char *read_sweep(const DocNode *node, const char *key, char **error)
     }
     return g_strdup("");
 }
-const ValueType type_sweep = {read_sweep, "{'type': 'object', 'additionalProperties': " ONE_OR_MORE "}"};
+const ValueType type_sweep = {"{'type': 'object', 'additionalProperties': " ONE_OR_MORE "}",
+                              .read = read_sweep};

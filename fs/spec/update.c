@@ -23,7 +23,7 @@ static char *convert(const SpecKey *key, const char *text, char **error)
     const DocNode node = {.text = (char *)text + signs};
     /* Unlike `parallel`, scontrol has 0 to lift the limit. */
     const ValueType *type = g_str_equal(key->name, "parallel") ? &type_count : key->type;
-    g_autofree char *value = type->read(&node, key->name, error);
+    g_autofree char *value = type_read(type, &node, key->name, error);
     if (!value)
         return NULL;
     if (type == &type_memory)
