@@ -48,17 +48,12 @@ static gboolean export_count(void *state, void *tasks, void *object)
     return FALSE;
 }
 
-static int compare_states(const void *a, const void *b)
-{
-    return strcmp(a, b);
-}
-
 json_t *facts_task_counts(const Job *job)
 {
     if (!job->tasks)
         return json_null();
 
-    g_autoptr(GTree) counts = g_tree_new(compare_states);
+    g_autoptr(GTree) counts = g_tree_new((GCompareFunc)strcmp);
     GHashTableIter tasks;
     void *record = NULL;
     for (g_hash_table_iter_init(&tasks, job->tasks); g_hash_table_iter_next(&tasks, NULL, &record);)

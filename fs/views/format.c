@@ -120,17 +120,11 @@ void format_append_paragraph(GString *out, const char *format, ...)
     g_string_append_printf(out, "%s\n", text);
 }
 
-static int append_chunk(const char *chunk, size_t length, void *out)
-{
-    g_string_append_len(out, chunk, (gssize)length);
-    return 0;
-}
-
 char *format_json(const json_t *json)
 {
-    GString *out = g_string_new(NULL);
+    g_autofree char *text = json_dumps(json, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(12));
+    GString *out = g_string_new(text);
 
-    json_dump_callback(json, append_chunk, out, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(12));
     g_string_append_c(out, '\n');
     /* jansson leaves DEL as it is. */
     g_string_replace(out, "\x7f", "\\u007f", 0);

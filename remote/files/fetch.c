@@ -164,13 +164,11 @@ void projects_fetch(Projects *projects, const FetchOrder *order, TransferWatch w
         g_strv_builder_addv(args, (const char **)order->logs);
     for (const char *const *path = order->paths; path && *path; path++) {
         g_autofree char *below = path_below(*path);
-        if (below) {
+        if (below)
             g_strv_builder_add(args, below);
-        } else if (!fetch->refusal) {
-            g_autofree char *shown = text_printable(*path);
+        else if (!fetch->refusal)
             fetch->refusal =
-                g_strdup_printf("%s must be relative to the working directory, without \"..\"", shown);
-        }
+                text_message("%s must be relative to the working directory, without \"..\"", *path);
     }
     fetch->args = g_strv_builder_end(args);
 }

@@ -16,6 +16,7 @@ enum {
     MAX_UNMATCHED = 500,
 };
 
+/* A file, folder or symlink of the cluster's listing. */
 typedef struct {
     char type; /* f, d or l */
     guint64 size;
@@ -23,12 +24,12 @@ typedef struct {
     char *source; /* on the cluster, relative to "/" */
     char *path;   /* relative to `to` */
     char *target;
-} Parcel;
+} Incoming;
 
 struct Placement {
     char *to, *private, *folder, *list;
-    GPtrArray *parcels;  /* those needed */
-    GHashTable *uses;    /* source -> how many parcels have yet to take it */
+    GPtrArray *incoming; /* those needed */
+    GHashTable *uses;    /* source -> how many entries have yet to take it */
     GHashTable *earlier; /* for a second look, the items of FETCHED_LIST; else NULL */
     PlacementNeeds needs;
     guint placed, current, kept, refused, renamed;
@@ -37,14 +38,14 @@ struct Placement {
     char *failure; /* the first */
 };
 
-static void parcel_free(Parcel *parcel)
+static void incoming_free(Incoming *entry)
 {
-    g_free(parcel->source);
-    g_free(parcel->path);
-    g_free(parcel->target);
-    g_free(parcel);
+    g_free(entry->source);
+    g_free(entry->path);
+    g_free(entry->target);
+    g_free(entry);
 }
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Parcel, parcel_free)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Incoming, incoming_free)
 
 Placement *placement_new(const char *to, const char *tag, bool second_look)
 {
@@ -53,7 +54,7 @@ Placement *placement_new(const char *to, const char *tag, bool second_look)
     placement->private = g_strconcat(to, "/" OWN_PREFIX "partial-", tag, NULL);
     placement->needs.folder = placement->folder = g_strconcat(placement->private, "/files", NULL);
     placement->needs.list = placement->list = g_strconcat(placement->private, "/list", NULL);
-    placement->parcels = g_ptr_array_new_with_free_func((GDestroyNotify)parcel_free);
+    placement->incoming = g_ptr_array_new_with_free_func((GDestroyNotify)incoming_free);
     placement->uses = g_hash_table_new(g_str_hash, g_str_equal);
     placement->unmatched = g_string_new(NULL);
     placement->earlier = second_look ? g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL) : NULL;
@@ -66,7 +67,7 @@ void placement_free(Placement *placement)
         return;
     g_hash_table_unref(placement->uses);
     g_clear_pointer(&placement->earlier, g_hash_table_unref);
-    g_ptr_array_unref(placement->parcels);
+    g_ptr_array_unref(placement->incoming);
     g_string_free(placement->unmatched, TRUE);
     g_free(placement->to);
     g_free(placement->private);
@@ -81,10 +82,9 @@ static void note_failure(Placement *placement, const char *path, int error)
     if (placement->failure)
         return;
     g_autofree char *whole = g_build_filename(placement->to, path, NULL);
-    g_autofree char *complaint = path_complaint(whole, error);
     bool blocked = error == ENOTDIR || error == ELOOP || error == EISDIR;
-    placement->failure = g_strdup_printf(
-        "cannot write %s%s", complaint,
+    placement->failure = text_message(
+        "cannot write %s: %s%s", whole, g_strerror(error),
         blocked ? "; a symlink or another kind of file is in the way: move it, or fetch to another folder"
                 : "");
 }
@@ -122,14 +122,14 @@ static int stat_below(const char *root, const char *path, struct stat *status)
 }
 
 /* A ".." after a name could climb out through another link, so they count only at the start. */
-static bool link_stays_inside(const Parcel *parcel)
+static bool link_stays_inside(const Incoming *entry)
 {
-    const char *rest = parcel->target;
-    for (const char *slash = parcel->path; g_str_has_prefix(rest, "../"); rest += strlen("../"), slash++)
+    const char *rest = entry->target;
+    for (const char *slash = entry->path; g_str_has_prefix(rest, "../"); rest += strlen("../"), slash++)
         if (!(slash = strchr(slash, '/')))
             return false;
     g_autofree char *below = path_below(rest);
-    return below && *parcel->target;
+    return below && *entry->target;
 }
 
 /* git runs what it finds in a .git folder. */
@@ -139,49 +139,49 @@ static bool is_reserved(const char *path)
     return strcasestr(wrapped, "/.git/") || strcasestr(wrapped, "/" OWN_PREFIX);
 }
 
-static Parcel *parcel_parse(const char *const *fields)
+static Incoming *incoming_parse(const char *const *fields)
 {
-    g_autoptr(Parcel) parcel = g_new0(Parcel, 1);
+    g_autoptr(Incoming) entry = g_new0(Incoming, 1);
     char *at;
-    parcel->type = *fields[0];
-    parcel->size = g_ascii_strtoull(fields[0] + 1, &at, 10);
-    parcel->mtime = time_parse(at);
-    parcel->source = path_below(fields[1] + strspn(fields[1], "/"));
-    parcel->path = path_below(fields[2]);
-    parcel->target = g_strdup(fields[3]);
-    if (!strchr("fdl", parcel->type) || !parcel->source || !*parcel->source || !parcel->path ||
-        !*parcel->path || is_reserved(parcel->path))
+    entry->type = *fields[0];
+    entry->size = g_ascii_strtoull(fields[0] + 1, &at, 10);
+    entry->mtime = time_parse(at);
+    entry->source = path_below(fields[1] + strspn(fields[1], "/"));
+    entry->path = path_below(fields[2]);
+    entry->target = g_strdup(fields[3]);
+    if (!strchr("fdl", entry->type) || !entry->source || !*entry->source || !entry->path || !*entry->path ||
+        is_reserved(entry->path))
         return NULL;
-    return g_steal_pointer(&parcel);
+    return g_steal_pointer(&entry);
 }
 
 /* Without a list, the whole destination has been moved away. */
-static bool was_taken_away(const Placement *placement, const Parcel *parcel)
+static bool was_taken_away(const Placement *placement, const Incoming *entry)
 {
-    g_autofree char *item = local_fetched_item(
-        parcel->path, parcel->type == 'd' ? NULL : &(struct stat){.st_mtim = parcel->mtime});
+    g_autofree char *item =
+        local_fetched_item(entry->path, entry->type == 'd' ? NULL : &(struct stat){.st_mtim = entry->mtime});
     return placement->earlier &&
            (!g_hash_table_size(placement->earlier) || g_hash_table_contains(placement->earlier, item));
 }
 
-static bool is_needed(Placement *placement, const Parcel *parcel)
+static bool is_needed(Placement *placement, const Incoming *entry)
 {
-    if (parcel->type == 'l' && !link_stays_inside(parcel)) {
+    if (entry->type == 'l' && !link_stays_inside(entry)) {
         placement->refused++;
         return false;
     }
     struct stat here;
-    int error = stat_below(placement->to, parcel->path, &here);
+    int error = stat_below(placement->to, entry->path, &here);
     if (error == -ENOENT)
-        return !was_taken_away(placement, parcel);
-    if (error || S_ISDIR(here.st_mode) != (parcel->type == 'd')) {
-        note_failure(placement, parcel->path, error ? -error : parcel->type == 'd' ? ENOTDIR : EISDIR);
+        return !was_taken_away(placement, entry);
+    if (error || S_ISDIR(here.st_mode) != (entry->type == 'd')) {
+        note_failure(placement, entry->path, error ? -error : entry->type == 'd' ? ENOTDIR : EISDIR);
         return false;
     }
-    if (parcel->type == 'd')
+    if (entry->type == 'd')
         return false;
-    int order = time_compare(here.st_mtim, parcel->mtime);
-    bool same = order == 0 && (guint64)here.st_size == parcel->size;
+    int order = time_compare(here.st_mtim, entry->mtime);
+    bool same = order == 0 && (guint64)here.st_size == entry->size;
     placement->kept += order > 0;
     placement->current += same;
     return order <= 0 && !same;
@@ -197,19 +197,19 @@ static void take_remark(Placement *placement, char type, const char *path)
             g_strdup_printf("not all of %s could be read on the cluster; check its permissions", shown);
 }
 
-/* False for a parcel that is listed twice. Another file of the same name gets ~2, ~3, ... behind it. */
-static bool claim_path(Placement *placement, GHashTable *claims, Parcel *parcel)
+/* False for an entry that is listed twice. Another file of the same name gets ~2, ~3, ... behind it. */
+static bool claim_path(Placement *placement, GHashTable *claims, Incoming *entry)
 {
-    g_autofree char *wanted = g_strdup(parcel->path);
+    g_autofree char *wanted = g_strdup(entry->path);
     const char *rival = NULL;
-    for (int n = 2; (rival = g_hash_table_lookup(claims, parcel->path)); n++) {
-        if (parcel->type == 'd' || g_str_equal(rival, parcel->source))
+    for (int n = 2; (rival = g_hash_table_lookup(claims, entry->path)); n++) {
+        if (entry->type == 'd' || g_str_equal(rival, entry->source))
             return false;
-        g_free(parcel->path);
-        parcel->path = g_strdup_printf("%s~%d", wanted, n);
+        g_free(entry->path);
+        entry->path = g_strdup_printf("%s~%d", wanted, n);
     }
-    placement->renamed += !g_str_equal(wanted, parcel->path);
-    g_hash_table_insert(claims, g_strdup(parcel->path), g_strdup(parcel->source));
+    placement->renamed += !g_str_equal(wanted, entry->path);
+    g_hash_table_insert(claims, g_strdup(entry->path), g_strdup(entry->source));
     return true;
 }
 
@@ -224,19 +224,10 @@ static void take_listing(Placement *placement, GBytes *listing)
             continue;
         if (strchr("?!", *fields[0]))
             take_remark(placement, *fields[0], fields[2]);
-        g_autoptr(Parcel) parcel = parcel_parse(fields);
-        if (parcel && claim_path(placement, claims, parcel) && is_needed(placement, parcel))
-            g_ptr_array_add(placement->parcels, g_steal_pointer(&parcel));
+        g_autoptr(Incoming) entry = incoming_parse(fields);
+        if (entry && claim_path(placement, claims, entry) && is_needed(placement, entry))
+            g_ptr_array_add(placement->incoming, g_steal_pointer(&entry));
     }
-}
-
-static int write_text(const char *path, int flags, const GString *text)
-{
-    int fd = open(path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC | flags, 0600);
-    if (fd < 0)
-        return -errno;
-    int error = local_write(fd, text->str, text->len);
-    return close(fd) < 0 && !error ? -errno : error;
 }
 
 /* Before the file is in place, so that no sync can ever see one that is not on the list. */
@@ -244,8 +235,7 @@ static int record_fetched(const Placement *placement, const char *path, const st
 {
     g_autofree char *item = local_fetched_item(path, status);
     g_autofree char *list = g_build_filename(placement->to, FETCHED_LIST, NULL);
-    g_autoptr(GString) text = g_string_new_len(item, (gssize)strlen(item) + 1);
-    return write_text(list, O_APPEND, text);
+    return local_write(list, O_APPEND, item, strlen(item) + 1);
 }
 
 static int make_private(const char *path)
@@ -264,25 +254,25 @@ char *placement_plan(Placement *placement, GBytes *listing)
         close(folder);
     }
     take_listing(placement, listing);
-    if (!placement->parcels->len)
+    if (!placement->incoming->len)
         return NULL;
 
     g_autoptr(GString) list = g_string_new(NULL);
-    for (guint i = 0; i < placement->parcels->len; i++) {
-        const Parcel *parcel = placement->parcels->pdata[i];
-        if (parcel->type != 'f')
+    for (guint i = 0; i < placement->incoming->len; i++) {
+        const Incoming *entry = placement->incoming->pdata[i];
+        if (entry->type != 'f')
             continue;
-        guint uses = GPOINTER_TO_UINT(g_hash_table_lookup(placement->uses, parcel->source));
-        g_hash_table_insert(placement->uses, parcel->source, GUINT_TO_POINTER(uses + 1));
+        guint uses = GPOINTER_TO_UINT(g_hash_table_lookup(placement->uses, entry->source));
+        g_hash_table_insert(placement->uses, entry->source, GUINT_TO_POINTER(uses + 1));
         if (uses)
             continue;
-        g_string_append_printf(list, "/%s%c", parcel->source, '\0');
+        g_string_append_printf(list, "/%s%c", entry->source, '\0');
         placement->needs.files++;
-        placement->needs.size += parcel->size;
+        placement->needs.size += entry->size;
     }
     int error = g_mkdir_with_parents(placement->to, 0777) < 0 ? -errno : 0;
     if (!error && !(error = make_private(placement->private)) && !(error = make_private(placement->folder)) &&
-        !(error = write_text(placement->list, O_TRUNC, list)))
+        !(error = local_write(placement->list, O_TRUNC, list->str, list->len)))
         return NULL;
     g_clear_pointer(&placement->failure, g_free);
     note_failure(placement, "", -error);
@@ -294,62 +284,62 @@ PlacementNeeds placement_needs(const Placement *placement)
     return placement->needs;
 }
 
-/* Brings the parcel to `ready`, from where one rename puts it in place. -ENOENT if it has not arrived. */
-static int make_ready(Placement *placement, const Parcel *parcel, const char *ready)
+/* Brings the entry to `ready`, from where one rename puts it in place. -ENOENT if it has not arrived. */
+static int make_ready(Placement *placement, const Incoming *entry, const char *ready)
 {
     unlink(ready);
-    if (parcel->type == 'l') {
-        const struct timespec times[] = {parcel->mtime, parcel->mtime};
+    if (entry->type == 'l') {
+        const struct timespec times[] = {entry->mtime, entry->mtime};
         bool failed =
-            symlink(parcel->target, ready) < 0 || utimensat(AT_FDCWD, ready, times, AT_SYMLINK_NOFOLLOW) < 0;
+            symlink(entry->target, ready) < 0 || utimensat(AT_FDCWD, ready, times, AT_SYMLINK_NOFOLLOW) < 0;
         return failed ? -errno : 0;
     }
     struct stat status;
-    if (stat_below(placement->folder, parcel->source, &status) < 0 || !S_ISREG(status.st_mode) ||
-        time_compare(status.st_mtim, (struct timespec){parcel->mtime.tv_sec - 2, 0}) < 0)
+    if (stat_below(placement->folder, entry->source, &status) < 0 || !S_ISREG(status.st_mode) ||
+        time_compare(status.st_mtim, (struct timespec){entry->mtime.tv_sec - 2, 0}) < 0)
         return -ENOENT;
-    guint uses = GPOINTER_TO_UINT(g_hash_table_lookup(placement->uses, parcel->source));
-    g_hash_table_insert(placement->uses, parcel->source, GUINT_TO_POINTER(uses - 1));
-    g_autofree char *arrived = g_build_filename(placement->folder, parcel->source, NULL);
+    guint uses = GPOINTER_TO_UINT(g_hash_table_lookup(placement->uses, entry->source));
+    g_hash_table_insert(placement->uses, entry->source, GUINT_TO_POINTER(uses - 1));
+    g_autofree char *arrived = g_build_filename(placement->folder, entry->source, NULL);
     return (uses > 1 ? link(arrived, ready) : rename(arrived, ready)) < 0 ? -errno : 0;
 }
 
-static int place_in(Placement *placement, const Parcel *parcel, int parent)
+static int place_in(Placement *placement, const Incoming *entry, int parent)
 {
-    const char *name = last_name(parcel->path);
-    if (parcel->type == 'd' && mkdirat(parent, name, 0777) < 0)
+    const char *name = last_name(entry->path);
+    if (entry->type == 'd' && mkdirat(parent, name, 0777) < 0)
         return errno == EEXIST ? 0 : -errno;
-    if (parcel->type == 'd')
-        return record_fetched(placement, parcel->path, NULL);
+    if (entry->type == 'd')
+        return record_fetched(placement, entry->path, NULL);
     g_autofree char *ready = g_build_filename(placement->private, "ready", NULL);
-    int error = make_ready(placement, parcel, ready);
+    int error = make_ready(placement, entry, ready);
     if (error)
         return error == -ENOENT ? 0 : error;
     struct stat here;
     if (fstatat(parent, name, &here, AT_SYMLINK_NOFOLLOW) == 0 &&
-        time_compare(here.st_mtim, parcel->mtime) > 0) {
+        time_compare(here.st_mtim, entry->mtime) > 0) {
         placement->kept++;
         return 0;
     }
-    if ((error = lstat(ready, &here) < 0 ? -errno : record_fetched(placement, parcel->path, &here)))
+    if ((error = lstat(ready, &here) < 0 ? -errno : record_fetched(placement, entry->path, &here)))
         return error;
     if (renameat(AT_FDCWD, ready, parent, name) < 0)
         return -errno;
     placement->placed++;
-    placement->placed_size += parcel->size;
+    placement->placed_size += entry->size;
     return 0;
 }
 
 char *placement_finish(Placement *placement)
 {
-    for (guint i = 0; i < placement->parcels->len; i++) {
-        const Parcel *parcel = placement->parcels->pdata[i];
-        int parent = open_parent(placement->to, parcel->path, true);
-        int error = parent < 0 ? parent : place_in(placement, parcel, parent);
+    for (guint i = 0; i < placement->incoming->len; i++) {
+        const Incoming *entry = placement->incoming->pdata[i];
+        int parent = open_parent(placement->to, entry->path, true);
+        int error = parent < 0 ? parent : place_in(placement, entry, parent);
         if (parent >= 0)
             close(parent);
         if (error)
-            note_failure(placement, parcel->path, -error);
+            note_failure(placement, entry->path, -error);
     }
     local_remove_tree(placement->private);
     return g_strdup(placement->failure);

@@ -9,10 +9,6 @@ typedef struct {
     bool negated, folders_only;
 } Rule;
 
-struct Ignore {
-    GPtrArray *rules;
-};
-
 static void rule_free(void *data)
 {
     Rule *rule = data;
@@ -20,22 +16,12 @@ static void rule_free(void *data)
     g_free(rule);
 }
 
-Ignore *ignore_new(void)
+GPtrArray *ignore_new(void)
 {
-    Ignore *ignore = g_new(Ignore, 1);
-    ignore->rules = g_ptr_array_new_with_free_func(rule_free);
-    return ignore;
+    return g_ptr_array_new_with_free_func(rule_free);
 }
 
-void ignore_free(Ignore *ignore)
-{
-    if (!ignore)
-        return;
-    g_ptr_array_unref(ignore->rules);
-    g_free(ignore);
-}
-
-static void add_line(Ignore *ignore, guint depth, char *line)
+static void add_line(GPtrArray *rules, guint depth, char *line)
 {
     size_t length = strlen(line);
     if (length && line[length - 1] == '\r')
@@ -54,10 +40,10 @@ static void add_line(Ignore *ignore, guint depth, char *line)
     g_autofree char *pattern = g_strconcat(before, line + (*line == '/'), after, NULL);
     Rule *rule = g_new(Rule, 1);
     *rule = (Rule){depth, g_strsplit(pattern, "/", 0), negated, folders_only};
-    g_ptr_array_add(ignore->rules, rule);
+    g_ptr_array_add(rules, rule);
 }
 
-void ignore_add(Ignore *ignore, const char *folder, const char *text)
+void ignore_add(GPtrArray *rules, const char *folder, const char *text)
 {
     g_auto(GStrv) parents = g_strsplit(folder, "/", 0);
     const char *byte_order_mark = "\xef\xbb\xbf";
@@ -65,17 +51,7 @@ void ignore_add(Ignore *ignore, const char *folder, const char *text)
         text += strlen(byte_order_mark);
     g_auto(GStrv) lines = g_strsplit(text, "\n", 0);
     for (char **line = lines; *line; line++)
-        add_line(ignore, g_strv_length(parents), *line);
-}
-
-guint ignore_count(const Ignore *ignore)
-{
-    return ignore->rules->len;
-}
-
-void ignore_truncate(Ignore *ignore, guint count)
-{
-    g_ptr_array_set_size(ignore->rules, (int)count);
+        add_line(rules, g_strv_length(parents), *line);
 }
 
 /* Only the last "**" is ever tried again, which is enough and keeps the time polynomial. */
@@ -99,11 +75,11 @@ static bool parts_match(char **globs, char **names)
     return !*globs;
 }
 
-bool ignore_matches(const Ignore *ignore, const char *path, bool is_folder)
+bool ignore_matches(const GPtrArray *rules, const char *path, bool is_folder)
 {
     g_auto(GStrv) names = g_strsplit(path, "/", 0);
-    for (guint i = ignore->rules->len; i--;) {
-        const Rule *rule = ignore->rules->pdata[i];
+    for (guint i = rules->len; i--;) {
+        const Rule *rule = rules->pdata[i];
         if ((is_folder || !rule->folders_only) && parts_match(rule->parts, names + rule->depth))
             return !rule->negated;
     }

@@ -4,18 +4,12 @@
 #include <glib.h>
 #include <stdbool.h>
 
-typedef struct Ignore Ignore;
-
-Ignore *ignore_new(void);
-void ignore_free(Ignore *ignore);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Ignore, ignore_free)
+/* An array of rules. Cutting it back to an earlier length drops what was added since, as on leaving a folder.
+ */
+GPtrArray *ignore_new(void);
 
 /* Adds the lines of `text` as they hold in `folder` ("" for the root). Later lines override earlier ones. */
-void ignore_add(Ignore *ignore, const char *folder, const char *text);
-
-/* For leaving a folder: drops what was added since ignore_count() said `count`. */
-guint ignore_count(const Ignore *ignore);
-void ignore_truncate(Ignore *ignore, guint count);
+void ignore_add(GPtrArray *rules, const char *folder, const char *text);
 
 /* `path` must lie in every folder that was added. Its parents are not tested. */
-bool ignore_matches(const Ignore *ignore, const char *path, bool is_folder);
+bool ignore_matches(const GPtrArray *rules, const char *path, bool is_folder);

@@ -29,12 +29,6 @@ char *path_below(const char *path)
     return g_strdup(rooted + 1);
 }
 
-char *path_complaint(const char *path, int error)
-{
-    g_autofree char *shown = text_printable(path);
-    return g_strdup_printf("%s: %s", shown, g_strerror(error));
-}
-
 char *size_in_words(guint64 size)
 {
     g_autofree char *words = g_format_size_full(size, G_FORMAT_SIZE_IEC_UNITS);
@@ -86,10 +80,8 @@ char *local_resolve(const char *path, const char *mountpoint, char **resolved)
         *resolved = g_steal_pointer(&real);
         return NULL;
     }
-    g_autofree char *shown = text_printable(path);
-    g_autofree char *mount = text_printable(mountpoint);
-    return g_strdup_printf("%s overlaps the mount at %s; name a folder that neither holds it nor lies in it",
-                           shown, mount);
+    return text_message("%s overlaps the mount at %s; name a folder that neither holds it nor lies in it",
+                        path, mountpoint);
 }
 
 static GBytes *read_all(int fd, size_t max)
@@ -122,15 +114,21 @@ GBytes *local_read(int folder, const char *name, size_t max)
     return bytes;
 }
 
-int local_write(int fd, const void *bytes, size_t size)
+static int write_all(int fd, const char *bytes, size_t size)
 {
-    for (size_t done = 0; done < size;) {
-        ssize_t count = TEMP_FAILURE_RETRY(write(fd, (const char *)bytes + done, size - done));
-        if (count < 0)
+    for (ssize_t count = 0; size; bytes += count, size -= count)
+        if ((count = TEMP_FAILURE_RETRY(write(fd, bytes, size))) < 0)
             return -errno;
-        done += count;
-    }
     return 0;
+}
+
+int local_write(const char *path, int flags, const void *bytes, size_t size)
+{
+    int fd = open(path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC | flags, 0600);
+    if (fd < 0)
+        return -errno;
+    int error = write_all(fd, bytes, size);
+    return close(fd) < 0 && !error ? -errno : error;
 }
 
 char *local_fetched_item(const char *path, const struct stat *status)

@@ -17,9 +17,6 @@ bool path_is_within(const char *path, const char *folder);
 /* `path` without empty and "." components; NULL if it is absolute or has a "..". */
 char *path_below(const char *path);
 
-/* "PATH: the error in words", printable. */
-char *path_complaint(const char *path, int error);
-
 /* "1.5 GiB", in ASCII. */
 char *size_in_words(guint64 size);
 
@@ -36,8 +33,8 @@ char *local_resolve(const char *path, const char *mountpoint, char **resolved);
  */
 GBytes *local_read(int folder, const char *name, size_t max);
 
-/* Writes all of it, or returns a negative errno. */
-int local_write(int fd, const void *bytes, size_t size);
+/* Writes to a private file, made if missing, with open()'s further `flags`. Returns 0 or a negative errno. */
+int local_write(const char *path, int flags, const void *bytes, size_t size);
 
 /* An item of a FETCHED_LIST. A file's holds its time, so it is no longer listed once edited. NULL: a folder.
  */

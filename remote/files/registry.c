@@ -37,21 +37,19 @@ static void refuse(void *data)
 static void answered(const LinkReply *reply, void *data)
 {
     Login *login = data;
-    g_autofree char *said = g_strchomp(g_strdup(reply->err));
-    g_autofree char *cause = text_printable(said);
-    g_autofree char *path = reply->error ? NULL : text_from_bytes(reply->out),
-                    *file = text_printable(path ? path : "");
+    g_autofree char *cause = g_strchomp(g_strdup(reply->err));
+    g_autofree char *file = text_from_bytes(reply->error ? NULL : reply->out);
     g_autofree char *message = NULL;
     int error = reply->error ? -EHOSTUNREACH : reply->status ? -EIO : 0;
 
     if (!error)
-        message = g_strdup_printf("wrote the login for %s to %s", login->hosts, file);
+        message = text_message("wrote the login for %s to %s", login->hosts, file);
     else if (reply->error == -ETIMEDOUT)
-        message = g_strdup_printf("the login for %s may not have been written (%s); try again", login->hosts,
-                                  cause);
+        message =
+            text_message("the login for %s may not have been written (%s); try again", login->hosts, cause);
     else
-        message = g_strdup_printf("cannot write the login for %s%s%s: %s", login->hosts, *file ? " to " : "",
-                                  file, cause);
+        message = text_message("cannot write the login for %s%s%s: %s", login->hosts, *file ? " to " : "",
+                               file, cause);
     finish(login, error, message);
 }
 

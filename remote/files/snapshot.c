@@ -115,10 +115,8 @@ static char *item_hold(SnapshotItem *item, const char *root, const Snapshot *ear
     } else {
         item->content = local_read(AT_FDCWD, path, 2 * MAX_HELD_FILE);
     }
-    if (!item->content) {
-        g_autofree char *complaint = path_complaint(path, errno);
-        return g_strdup_printf("cannot read %s", complaint);
-    }
+    if (!item->content)
+        return text_message("cannot read %s: %s", path, g_strerror(errno));
     const SnapshotItem *old = earlier ? g_hash_table_lookup(earlier->by_path, item->path) : NULL;
     if (old && old->content && g_bytes_equal(old->content, item->content)) {
         g_bytes_unref(item->content);
@@ -219,17 +217,6 @@ char *snapshot_take(const SyncOrder *order, const char *mountpoint, const Snapsh
     return NULL;
 }
 
-static int write_file(const SnapshotItem *item, const char *path)
-{
-    int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (fd < 0)
-        return -errno;
-    int error = local_write(fd, g_bytes_get_data(item->content, NULL), g_bytes_get_size(item->content));
-    if (close(fd) < 0 && !error)
-        error = -errno;
-    return error;
-}
-
 static int write_item(const SnapshotItem *item, const char *path)
 {
     mode_t mode = item->status.st_mode;
@@ -240,7 +227,8 @@ static int write_item(const SnapshotItem *item, const char *path)
         g_autofree char *target = text_from_bytes(item->content);
         error = symlink(target, path) < 0 ? -errno : 0;
     } else {
-        error = write_file(item, path);
+        error =
+            local_write(path, O_EXCL, g_bytes_get_data(item->content, NULL), g_bytes_get_size(item->content));
     }
     const struct timespec times[] = {item->status.st_mtim, item->status.st_mtim};
     if (!error && ((!S_ISLNK(mode) && chmod(path, (mode & 0777) | (S_ISDIR(mode) ? 0700 : 0400)) < 0) ||
@@ -259,10 +247,8 @@ char *snapshot_write(const Snapshot *snapshot, GHashTable *skip, const char *fol
             g_strconcat(item_is_large(item) ? snapshot->root : folder, "/./", item->path, NULL);
         g_string_append_len(list, path, strlen(path) + 1);
         int error = item_is_large(item) ? 0 : write_item(item, path);
-        if (error) {
-            g_autofree char *complaint = path_complaint(path, -error);
-            return g_strdup_printf("cannot write the temporary file %s", complaint);
-        }
+        if (error)
+            return text_message("cannot write the temporary file %s: %s", path, g_strerror(-error));
     }
     return NULL;
 }
@@ -277,10 +263,8 @@ char *snapshot_check(const Snapshot *snapshot)
         struct stat status;
         g_autofree char *now = lstat(path, &status) == 0 ? large_file_stamp(&status) : NULL;
         g_autofree char *then = large_file_stamp(&item->status);
-        if (g_strcmp0(now, then) != 0) {
-            g_autofree char *shown = text_printable(path);
-            return g_strdup_printf("%s changed while it was being sent; save again, or `exclude` it", shown);
-        }
+        if (g_strcmp0(now, then) != 0)
+            return text_message("%s changed while it was being sent; save again, or `exclude` it", path);
     }
     return NULL;
 }

@@ -84,9 +84,8 @@ static void succeed(Sync *sync)
 {
     const Snapshot *snapshot = sync->snapshot;
     g_autofree char *size = size_in_words(snapshot->size);
-    g_autofree char *where = text_printable(sync->order.remote_path);
-    g_autofree char *message = g_strdup_printf("%u file%s (%s) to %s", snapshot->files,
-                                               snapshot->files == 1 ? "" : "s", size, where);
+    g_autofree char *message = text_message("%u file%s (%s) to %s", snapshot->files,
+                                            snapshot->files == 1 ? "" : "s", size, sync->order.remote_path);
     transfer_end(&sync->base, &(TransferReply){0, message, snapshot->commit, snapshot->dirty});
 }
 
@@ -134,8 +133,7 @@ static void copied(Transfer *transfer)
     } else {
         g_autofree char *said = g_strstrip(text_from_bytes(transfer->answer));
         said[strcspn(said, "\n")] = '\0';
-        g_autofree char *shown = text_printable(said);
-        g_autofree char *message = g_strconcat("cannot make the job's copy: ", shown, NULL);
+        g_autofree char *message = text_message("cannot make the job's copy: %s", said);
         transfer_fail(transfer, -EIO, message);
     }
 }
@@ -331,8 +329,7 @@ static char *check_local_target(const Sync *sync)
     char *failure = local_resolve(sync->order.remote_path, sync->base.mountpoint, &target);
     if (failure || g_str_equal(target, sync->taken->root) || !path_is_within(target, sync->taken->root))
         return failure;
-    g_autofree char *shown = text_printable(target);
-    return g_strdup_printf("remote_path %s lies inside the project; set another", shown);
+    return text_message("remote_path %s lies inside the project; set another", target);
 }
 
 static char *take(Transfer *transfer)

@@ -22,8 +22,8 @@ static const char usual_excludes[] = ".git\n__pycache__\n*.pyc\n.venv\nnode_modu
 
 typedef struct {
     Snapshot *snapshot;
-    Ignore *excludes;    /* slurmfs's and the spec's, which no .gitignore overrides */
-    Ignore *ignores;     /* relative to the top of the checkout */
+    GPtrArray *excludes; /* slurmfs's and the spec's, which no .gitignore overrides */
+    GPtrArray *ignores;  /* relative to the top of the checkout */
     char *prefix;        /* the way from there to the project: "" or "a/b/" */
     GHashTable *linked;  /* paths */
     GHashTable *fetched; /* of local_fetched_item() */
@@ -63,7 +63,7 @@ static void add_outer_ignores(Walk *walk)
         add_ignore_file(walk, AT_FDCWD, file, way->str);
         g_string_append(way, *part);
         if (ignore_matches(walk->ignores, way->str, true)) {
-            ignore_truncate(walk->ignores, 0);
+            g_ptr_array_set_size(walk->ignores, 0);
             g_string_truncate(way, 0);
             break;
         }
@@ -83,8 +83,7 @@ static bool is_left_out(const Walk *walk, const char *path, mode_t mode)
 static char *complain(const Walk *walk, const char *path, int error)
 {
     g_autofree char *whole = g_build_filename(walk->snapshot->root, path, NULL);
-    g_autofree char *complaint = path_complaint(whole, error);
-    return g_strdup_printf("cannot read %s", complaint);
+    return text_message("cannot read %s: %s", whole, g_strerror(error));
 }
 
 static char *walk_folder(Walk *walk, int parent, const char *name, const char *way, guint depth);
@@ -137,7 +136,7 @@ static char *walk_folder(Walk *walk, int parent, const char *name, const char *w
     int count = scandirat(fd, ".", &entries, NULL, by_name);
     char *error = count < 0 ? complain(walk, way, errno) : NULL;
 
-    guint rules = ignore_count(walk->ignores);
+    int rules = (int)walk->ignores->len;
     g_autofree char *from_top = g_strconcat(walk->prefix, way, NULL);
     add_ignore_file(walk, fd, ".gitignore", from_top);
     local_read_fetched(fd, way, walk->fetched);
@@ -147,15 +146,15 @@ static char *walk_folder(Walk *walk, int parent, const char *name, const char *w
         free(entries[i]);
     }
     free(entries);
-    ignore_truncate(walk->ignores, rules);
+    g_ptr_array_set_size(walk->ignores, rules);
     close(fd);
     return error;
 }
 
 char *snapshot_walk(Snapshot *snapshot, const SyncOrder *order)
 {
-    g_autoptr(Ignore) excludes = ignore_new();
-    g_autoptr(Ignore) ignores = ignore_new();
+    g_autoptr(GPtrArray) excludes = ignore_new();
+    g_autoptr(GPtrArray) ignores = ignore_new();
     g_autoptr(GHashTable) linked = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(GHashTable) fetched = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     ignore_add(excludes, "", usual_excludes);
@@ -163,11 +162,9 @@ char *snapshot_walk(Snapshot *snapshot, const SyncOrder *order)
         ignore_add(excludes, "", *pattern);
     for (char **link = order->link; *link; link++) {
         g_autofree char *path = path_below(*link);
-        if (!path || !*path) {
-            g_autofree char *shown = text_printable(*link);
-            return g_strdup_printf("link: \"%s\" must be a relative path inside the project, without \"..\"",
-                                   shown);
-        }
+        if (!path || !*path)
+            return text_message("link: \"%s\" must be a relative path inside the project, without \"..\"",
+                                *link);
         g_hash_table_add(linked, g_steal_pointer(&path));
     }
 

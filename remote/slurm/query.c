@@ -1,10 +1,10 @@
 /* One squeue or sacct, from its request to its records. */
 #include "remote/slurm/query.h"
 
+#include "remote/files/pack.h"
+
 #include <errno.h>
 #include <string.h>
-#define ZLIB_CONST
-#include <zlib.h>
 
 enum {
     MAX_ROWS_BYTES = 256 << 20,
@@ -32,30 +32,10 @@ static void query_free(Query *query)
 }
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Query, query_free)
 
-static GBytes *gunzip(GBytes *packed)
-{
-    gsize size;
-    z_stream stream = {.next_in = g_bytes_get_data(packed, &size)};
-    stream.avail_in = (uInt)size;
-    if (inflateInit2(&stream, MAX_WBITS + 16) != Z_OK)
-        return NULL;
-    g_autoptr(GByteArray) text = g_byte_array_new();
-    int status = Z_OK;
-    while (status == Z_OK && text->len < MAX_ROWS_BYTES) {
-        g_byte_array_set_size(text, MAX(text->len * 2, 64 * 1024));
-        stream.next_out = text->data + stream.total_out;
-        stream.avail_out = text->len - (uInt)stream.total_out;
-        status = inflate(&stream, Z_NO_FLUSH);
-    }
-    g_byte_array_set_size(text, (guint)stream.total_out);
-    inflateEnd(&stream);
-    return status == Z_STREAM_END ? g_byte_array_free_to_bytes(g_steal_pointer(&text)) : NULL;
-}
-
 /* NULL unless the output ends with the delimiter that follows a command's success. */
 static GPtrArray *read_records(const Query *query, GBytes *out)
 {
-    g_autoptr(GBytes) plain = query->compressed ? gunzip(out) : g_bytes_ref(out);
+    g_autoptr(GBytes) plain = query->compressed ? pack_gzip.unpack(out, MAX_ROWS_BYTES) : g_bytes_ref(out);
     gsize size = 0, width = strlen(query->delimiter);
     const char *text = plain ? g_bytes_get_data(plain, &size) : NULL;
     if (!text || size < width || memcmp(text + size - width, query->delimiter, width) != 0)

@@ -122,9 +122,8 @@ GBytes *staged_pack(const GPtrArray *files, const StagedFile *last, char **refus
             continue; /* it is there already, and private */
         bool too_large = file->data && tar->len + g_bytes_get_size(file->data) > MAX_STAGED_BYTES;
         if (too_large || is_reserved(file) || !stays_inside(file->path, links)) {
-            g_autofree char *name = text_printable(file->path);
-            *refusal = g_strdup_printf("%s cannot travel with the job: %s", name,
-                                       too_large ? "it is too large; use `sync`" : "give it another name");
+            *refusal = text_message("%s cannot travel with the job: %s", file->path,
+                                    too_large ? "it is too large; use `sync`" : "give it another name");
             return NULL;
         }
         if (S_ISLNK(file->mode))
