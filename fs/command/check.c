@@ -138,9 +138,9 @@ static bool check_rsync(const Survey *survey, const Server *server)
     return report(OK, "rsync", "on this machine and on the cluster");
 }
 
-static bool check_optional(const Probe *probe, const char *topic, const char *use)
+static bool check_optional(const Finding *finding, const char *topic, const char *use)
 {
-    if (!probe->ok)
+    if (!finding->ok)
         return report(NOTE, topic, "not on the login node; only needed for %s", use);
     return report(OK, topic, "for %s", use);
 }

@@ -1,7 +1,5 @@
 #include "fs/views/format.h"
 
-#include <string.h>
-
 enum {
     MINUTE = 60,
     HOUR = 60 * MINUTE,

@@ -5,7 +5,6 @@
 #include "remote/files/fetch_place.h"
 #include "remote/files/local.h"
 
-#include <errno.h>
 #include <string.h>
 
 extern const char fetch_list_sh[];

@@ -12,7 +12,7 @@ enum {
 };
 
 /* In the order of survey.sh. */
-static const size_t probes[] = {
+static const size_t findings[] = {
     offsetof(Survey, controller), offsetof(Survey, sinfo),     offsetof(Survey, accounting),
     offsetof(Survey, staging),    offsetof(Survey, rsync),     offsetof(Survey, pyxis),
     offsetof(Survey, enroot),     offsetof(Survey, apptainer), offsetof(Survey, accounts),
@@ -37,8 +37,8 @@ void survey_free(Survey *survey)
 {
     if (!survey)
         return;
-    for (size_t i = 0; i < G_N_ELEMENTS(probes); i++)
-        g_free(G_STRUCT_MEMBER(Probe, survey, probes[i]).text);
+    for (size_t i = 0; i < G_N_ELEMENTS(findings); i++)
+        g_free(G_STRUCT_MEMBER(Finding, survey, findings[i]).text);
     g_ptr_array_unref(survey->partitions);
     g_free(survey);
 }
@@ -97,13 +97,13 @@ static Survey *parse(GBytes *output)
     g_autoptr(Survey) survey = g_new0(Survey, 1);
 
     survey->partitions = g_ptr_array_new_with_free_func(partition_free);
-    for (size_t i = 0; i < G_N_ELEMENTS(probes); i++) {
-        Probe *probe = G_STRUCT_MEMBER_P(survey, probes[i]);
+    for (size_t i = 0; i < G_N_ELEMENTS(findings); i++) {
+        Finding *finding = G_STRUCT_MEMBER_P(survey, findings[i]);
         g_autofree char *status = next_field(&at, end);
-        probe->ok = status && g_str_has_prefix(status, "0 ");
-        probe->seconds = probe->ok ? g_ascii_strtod(status + 2, NULL) / 1000 : 0;
-        probe->text = next_field(&at, end);
-        if (!probe->text)
+        finding->ok = status && g_str_has_prefix(status, "0 ");
+        finding->seconds = finding->ok ? g_ascii_strtod(status + 2, NULL) / 1000 : 0;
+        finding->text = next_field(&at, end);
+        if (!finding->text)
             return NULL;
     }
     g_auto(GStrv) rows = g_strsplit(survey->sinfo.ok ? survey->sinfo.text : "", "\n", -1);

@@ -7,7 +7,7 @@ typedef struct {
     bool ok;
     double seconds; /* how long it took, if `ok` */
     char *text;     /* what the command printed, errors included; never NULL */
-} Probe;
+} Finding;
 
 typedef struct {
     char *name;
@@ -17,8 +17,8 @@ typedef struct {
 } SurveyPartition;
 
 typedef struct {
-    Probe controller, sinfo, accounting, staging, rsync, pyxis, enroot, apptainer;
-    Probe accounts;        /* the user's, one a line */
+    Finding controller, sinfo, accounting, staging, rsync, pyxis, enroot, apptainer;
+    Finding accounts;      /* the user's, one a line */
     GPtrArray *partitions; /* of SurveyPartition; empty unless `sinfo` is ok */
 } Survey;
 

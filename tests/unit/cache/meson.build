@@ -1,1 +1,1 @@
-unit_sources = files('database.c', 'table.c')
+unit_sources = files('database.c', 'question.c', 'table.c')
