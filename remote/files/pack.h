@@ -9,7 +9,7 @@ typedef struct {
     GBytes *(*unpack)(GBytes *packed, size_t max);
 } Pack;
 
-extern const Pack pack_none, pack_gzip, pack_zstd;
+extern const Pack pack_none;
 
 /* The fastest way over this link. */
 const Pack *pack_choose(const LinkInfo *info);

@@ -1,7 +1,7 @@
 /* One squeue or sacct, from its request to its records. */
 #include "remote/slurm/query.h"
 
-#include "remote/files/pack.h"
+#include "remote/base/gunzip.h"
 
 #include <errno.h>
 #include <string.h>
@@ -35,7 +35,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Query, query_free)
 /* NULL unless the output ends with the delimiter that follows a command's success. */
 static GPtrArray *read_records(const Query *query, GBytes *out)
 {
-    g_autoptr(GBytes) plain = query->compressed ? pack_gzip.unpack(out, MAX_ROWS_BYTES) : g_bytes_ref(out);
+    g_autoptr(GBytes) plain = query->compressed ? gunzip(out, MAX_ROWS_BYTES) : g_bytes_ref(out);
     gsize size = 0, width = strlen(query->delimiter);
     const char *text = plain ? g_bytes_get_data(plain, &size) : NULL;
     if (!text || size < width || memcmp(text + size - width, query->delimiter, width) != 0)
