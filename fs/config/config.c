@@ -27,9 +27,8 @@ static Document *load_document(const char *path, char **error)
         fclose(file);
     if (cause) {
         const DocNode start = {.file = path, .line = 1, .column = 1};
-        doc_fail(&start, error, "cannot read it: %s; make it a readable file, or move it away",
-                 g_strerror(cause));
-        return NULL;
+        return doc_fail_null(&start, error, "cannot read it: %s; make it a readable file, or move it away",
+                             g_strerror(cause));
     }
     g_autoptr(GBytes) bytes = g_bytes_new_static(data, size);
     return doc_parse(path, bytes, error);
@@ -242,9 +241,8 @@ static char *configured_name(const Config *config, const DocNode *node, char **e
         return g_strdup(node->text);
     g_auto(GStrv) names = config_server_names(config);
     g_autofree char *all = g_strjoinv(", ", names);
-    doc_fail(node, error, "`%.80s` is not a server of %s; add it there, or name one of: %.400s", node->text,
-             config->path, all);
-    return NULL;
+    return doc_fail_null(node, error, "`%.80s` is not a server of %s; add it there, or name one of: %.400s",
+                         node->text, config->path, all);
 }
 
 /* The `server` of the nearest project file at or above `cwd`. */

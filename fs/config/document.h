@@ -44,6 +44,8 @@ const DocNode *doc_root(const Document *document);
 
 /* Sets *error, unless it is set already, and returns false. */
 bool doc_fail(const DocNode *node, char **error, const char *format, ...) G_GNUC_PRINTF(3, 4);
+/* The same for a function that returns a pointer. */
+#define doc_fail_null(...) (doc_fail(__VA_ARGS__), NULL)
 
 /* NULL, nothing after the colon, or `null`. A lone ~ is not: it is the home folder. */
 bool doc_is_empty(const DocNode *node);

@@ -119,14 +119,10 @@ static DocNode *read_scalar(Reader *reader, const yaml_event_t *event)
     node->plain = event->data.scalar.style == YAML_PLAIN_SCALAR_STYLE && g_strcmp0(tag, YAML_STR_TAG) != 0;
     node->folded = node->plain && event->end_mark.line > event->start_mark.line;
     node->commented = node->plain && comment_follows(reader, event->end_mark);
-    if (strlen(node->text) != event->data.scalar.length) {
-        doc_fail(node, reader->error, "a value cannot hold a NUL character; remove it");
-        return NULL;
-    }
-    if (tag && g_str_equal(tag, "!")) {
-        doc_fail(node, reader->error, "YAML drops a leading !; put the value in quotes");
-        return NULL;
-    }
+    if (strlen(node->text) != event->data.scalar.length)
+        return doc_fail_null(node, reader->error, "a value cannot hold a NUL character; remove it");
+    if (tag && g_str_equal(tag, "!"))
+        return doc_fail_null(node, reader->error, "YAML drops a leading !; put the value in quotes");
     return node;
 }
 
@@ -180,25 +176,22 @@ static bool finish_map(Reader *reader, DocNode *map)
 
 static DocNode *fail_deep(Reader *reader, yaml_mark_t mark)
 {
-    doc_fail(place(reader, mark), reader->error, "this is nested over %d deep; flatten it", DOC_MAX_DEPTH);
-    return NULL;
+    return doc_fail_null(place(reader, mark), reader->error, "this is nested over %d deep; flatten it",
+                         DOC_MAX_DEPTH);
 }
 
 static DocNode *read_alias(Reader *reader, const yaml_event_t *event, int depth)
 {
     DocNode *node = g_hash_table_lookup(reader->anchors, event->data.alias.anchor);
-    if (!node) {
-        doc_fail(place(reader, event->start_mark), reader->error,
-                 "*%.60s names no earlier anchor; if the * is part of the value, put it in quotes",
-                 (const char *)event->data.alias.anchor);
-        return NULL;
-    }
+    if (!node)
+        return doc_fail_null(
+            place(reader, event->start_mark), reader->error,
+            "*%.60s names no earlier anchor; if the * is part of the value, put it in quotes",
+            (const char *)event->data.alias.anchor);
     reader->expanded += node->weight;
-    if (reader->expanded > DOC_MAX_SIZE) {
-        doc_fail(place(reader, event->start_mark), reader->error,
-                 "with its aliases expanded this file is over 1 MiB; use fewer of them");
-        return NULL;
-    }
+    if (reader->expanded > DOC_MAX_SIZE)
+        return doc_fail_null(place(reader, event->start_mark), reader->error,
+                             "with its aliases expanded this file is over 1 MiB; use fewer of them");
     return depth + node->height > DOC_MAX_DEPTH ? fail_deep(reader, event->start_mark) : node;
 }
 
@@ -301,15 +294,11 @@ Document *doc_parse(const char *file, GBytes *bytes, char **error)
     document->file = g_strdup(file);
     document->nodes = g_ptr_array_new_with_free_func(node_free);
     const DocNode *empty = node_new(document, DOC_MAP, (yaml_mark_t){0});
-    if (g_bytes_get_size(bytes) > DOC_MAX_SIZE) {
-        doc_fail(empty, error, "this file is over 1 MiB; move the bulk into a file of its own");
-        return NULL;
-    }
+    if (g_bytes_get_size(bytes) > DOC_MAX_SIZE)
+        return doc_fail_null(empty, error, "this file is over 1 MiB; move the bulk into a file of its own");
     g_autofree char *text = typing_decode(bytes);
-    if (!text) {
-        doc_fail(empty, error, "this is not a text file; save it as plain UTF-8 text");
-        return NULL;
-    }
+    if (!text)
+        return doc_fail_null(empty, error, "this is not a text file; save it as plain UTF-8 text");
     text = join_surrogates(text);
 
     g_autoptr(GHashTable) anchors = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);

@@ -46,11 +46,9 @@ char *image_reference(const Spec *spec, char **error)
     const DocNode *node = spec->container.image;
     const char *name = node->text;
     bool apptainer = image_uses_apptainer(spec);
-    if (!apptainer && (g_str_has_suffix(name, ".sif") || matches("^(oras|library)://", name))) {
-        doc_fail(node, error,
-                 "Pyxis cannot run this image; write `container: {image: ..., runtime: apptainer}`");
-        return NULL;
-    }
+    if (!apptainer && (g_str_has_suffix(name, ".sif") || matches("^(oras|library)://", name)))
+        return doc_fail_null(
+            node, error, "Pyxis cannot run this image; write `container: {image: ..., runtime: apptainer}`");
     if (image_is_file(name) || matches("^(oras|library)://\\S+$", name))
         return g_strdup(name);
 
@@ -59,13 +57,11 @@ char *image_reference(const Spec *spec, char **error)
     size_t length = registry_length(name);
     g_autofree char *registry = g_strndup(name, length);
     const char *repository = length ? name + length + 1 : name;
-    if ((length && !matches(REGISTRY, registry)) || !matches(REPOSITORY, repository)) {
-        doc_fail(node, error,
-                 "`%.100s` is not an image; write [REGISTRY/]NAME[:TAG] with a lower-case name, "
-                 "or the path of an image file",
-                 node->text);
-        return NULL;
-    }
+    if ((length && !matches(REGISTRY, registry)) || !matches(REPOSITORY, repository))
+        return doc_fail_null(node, error,
+                             "`%.100s` is not an image; write [REGISTRY/]NAME[:TAG] with a lower-case name, "
+                             "or the path of an image file",
+                             node->text);
     g_autofree char *path = apptainer ? g_strdup(repository) : digest_as_tag(repository);
     /* Docker Hub's short name is not where its registry answers, and it is every runtime's default. */
     if (length == 0 || g_str_equal(registry, "docker.io"))

@@ -57,9 +57,6 @@ Spec *spec_read(GBytes *text, const Server *server, char **error);
 void spec_free(Spec *spec);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Spec, spec_free)
 
-/* The server's defaults alone, without the rules between keys. */
-Spec *spec_read_defaults(const Server *server, char **error);
-
 bool spec_is_default(const Spec *spec, const DocNode *node);
 
 /* The rules between keys. Defaults that cannot stand beside the spec's own keys are dropped. */

@@ -43,10 +43,8 @@ SyncOrder *build_sync_order(Build *build, const DocNode *folder)
     g_autofree char *typed = build_path(folder->text, input->local_home, "/");
     order->from = g_canonicalize_filename(typed, "/");
     order->max_size = DEFAULT_MAX_SIZE;
-    if (g_str_equal(order->from, "/")) {
-        doc_fail(folder, build->error, "/ is not a project; name the project's folder");
-        return NULL;
-    }
+    if (g_str_equal(order->from, "/"))
+        return doc_fail_null(folder, build->error, "/ is not a project; name the project's folder");
     if (!read_project_file(build, folder, order->from))
         return NULL;
 

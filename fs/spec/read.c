@@ -2,12 +2,13 @@
 #include "fs/config/settings.h"
 #include "fs/config/typing.h"
 #include "fs/spec/keys.h"
+#include "fs/spec/spec.h"
 
 #include <string.h>
 
 #define SPEC_FILE "spec.yaml"
 
-/* What sbatch and other tools call a key, where that is too far off to be found as a slip. */
+/* What sbatch and other tools call a key, where that is too far off to be found as a typing error. */
 static const struct {
     const char *typed, *meant;
 } synonyms[] = {
@@ -33,9 +34,9 @@ static bool fail_unknown(const SpecKey *keys, const char *parent, const DocNode 
         if (doc_same_key(synonyms[i].typed, typed))
             nearest = synonyms[i].meant;
 
-    const char *slip = typing_explain_line(name->text);
-    if (slip)
-        return doc_fail(name, error, "%s", slip);
+    const char *mistake = typing_explain_line(name->text);
+    if (mistake)
+        return doc_fail(name, error, "%s", mistake);
     if (parent && spec_key_find(spec_keys, typed))
         return doc_fail(name, error, "`%s` is not a key of `%s`; move it to the start of the line", typed,
                         parent);
@@ -241,10 +242,11 @@ Spec *spec_read(GBytes *text, const Server *server, char **error)
     return valid ? g_steal_pointer(&spec) : NULL;
 }
 
-Spec *spec_read_defaults(const Server *server, char **error)
+bool spec_check_defaults(const Server *server, char **error)
 {
     g_autoptr(Spec) spec = spec_new();
-    return read_defaults(spec, server, NULL, error) ? g_steal_pointer(&spec) : NULL;
+    *error = NULL;
+    return read_defaults(spec, server, NULL, error);
 }
 
 void spec_free(Spec *spec)

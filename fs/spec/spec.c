@@ -142,13 +142,6 @@ GPtrArray *spec_check(GBytes *text, const Server *server, char **error)
     return after;
 }
 
-bool spec_check_defaults(const Server *server, char **error)
-{
-    *error = NULL;
-    g_autoptr(Spec) spec = spec_read_defaults(server, error);
-    return spec != NULL;
-}
-
 SyncOrder *spec_sync_order(const SpecInput *input, const char *folder, char **error)
 {
     *error = NULL;
@@ -156,7 +149,6 @@ SyncOrder *spec_sync_order(const SpecInput *input, const char *folder, char **er
     const DocNode node = {.text = (char *)folder};
     if (*folder == '/' || g_str_has_prefix(folder, "~/"))
         return build_sync_order(&build, &node);
-    doc_fail(&node, error, "the mount cannot tell where `%s` is; write the project's path from / or ~/",
-             folder);
-    return NULL;
+    return doc_fail_null(
+        &node, error, "the mount cannot tell where `%s` is; write the project's path from / or ~/", folder);
 }

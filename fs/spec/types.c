@@ -20,8 +20,7 @@ static char *accepted(bool valid)
 
 static char *refuse(const DocNode *node, const char *key, const char *expected, char **error)
 {
-    doc_fail(node, error, "`%s` cannot be `%.60s`; write %s", key, node->text, expected);
-    return NULL;
+    return doc_fail_null(node, error, "`%s` cannot be `%.60s`; write %s", key, node->text, expected);
 }
 
 static bool expect_short(const DocNode *node, const char *key, char **error)
@@ -79,10 +78,8 @@ const ValueType type_lines = {ONE_OR_MORE, expect_line};
 /* A list, or text with commas, as one comma-separated word. */
 static char *read_words(const DocNode *node, const char *key, char **error)
 {
-    if (doc_count(node) == 0) {
-        doc_fail(node, error, "`%s` is an empty list; fill it in or remove it", key);
-        return NULL;
-    }
+    if (doc_count(node) == 0)
+        return doc_fail_null(node, error, "`%s` is an empty list; fill it in or remove it", key);
     GString *joined = g_string_new(NULL);
     for (guint i = 0; i < doc_count(node); i++) {
         g_string_append(joined, i ? "," : "");
@@ -206,9 +203,9 @@ static char *read_array(const DocNode *node, const char *key, char **error)
         valid = is_range(*range);
     if (valid)
         return g_steal_pointer(&text);
-    doc_fail(node, error, "`%s` cannot be `%.60s`; write task numbers such as 0-9, 1,3,5, 0-20:2 or 0-99%%4",
-             key, text);
-    return NULL;
+    return doc_fail_null(node, error,
+                         "`%s` cannot be `%.60s`; write task numbers such as 0-9, 1,3,5, 0-20:2 or 0-99%%4",
+                         key, text);
 }
 const ValueType type_array = {ONE_OR_MORE, expect_line, read_array};
 
@@ -232,10 +229,8 @@ const ValueType type_inner_paths = {ONE_OR_MORE, expect_inner_path};
 
 static char *read_options(const DocNode *node, const char *key, char **error)
 {
-    if (doc_count(node) > 256) {
-        doc_fail(node, error, "`%s` has over 256 options; keep those that matter", key);
-        return NULL;
-    }
+    if (doc_count(node) > 256)
+        return doc_fail_null(node, error, "`%s` has over 256 options; keep those that matter", key);
     if (doc_count(node) > 0 && *doc_item(node, 0)->text != '-')
         return refuse(doc_item(node, 0), key, "options with their dashes, such as [--nice=10]", error);
     return g_strdup("");
@@ -287,7 +282,7 @@ static char *read_command(const DocNode *node, const char *key, char **error)
                         doc_fail(node, error, "`command` is empty; write what to run"));
     }
     if (doc_count(node) == 0)
-        return accepted(doc_fail(node, error, "`command` is an empty list; write what to run"));
+        return doc_fail_null(node, error, "`command` is an empty list; write what to run");
     if (!expect_each(node, key, expect_value, error))
         return NULL;
     const DocNode *program = doc_item(node, 0);
@@ -345,16 +340,16 @@ static char *read_sweep(const DocNode *node, const char *key, char **error)
     if (!doc_expect_map(node, key, example, error))
         return NULL;
     if (doc_count(node) == 0)
-        return accepted(
-            doc_fail(node, error, "`sweep` is empty; write variables with values, such as %s", example));
+        return doc_fail_null(node, error, "`sweep` is empty; write variables with values, such as %s",
+                             example);
     guint64 points = 1;
     for (guint i = 0; i < doc_count(node); i++) {
         const DocNode *name = doc_key(node, i), *values = doc_value(node, i);
         /* First, since `{A: 1,2}` makes a name of the second value. */
         if (doc_is_empty(values) || (values->kind == DOC_LIST && doc_count(values) == 0))
-            return accepted(doc_fail(name, error,
-                                     "`%.60s` has no values; put a variable's values in brackets, as in %s",
-                                     name->text, example));
+            return doc_fail_null(name, error,
+                                 "`%.60s` has no values; put a variable's values in brackets, as in %s",
+                                 name->text, example);
         if (!expect_name(name, key, error) || !expect_each(values, name->text, expect_value, error))
             return NULL;
         if (values->plain && strchr(values->text, ','))
@@ -362,8 +357,7 @@ static char *read_sweep(const DocNode *node, const char *key, char **error)
                           error);
         points *= doc_count(values);
         if (points > SWEEP_MAX_POINTS)
-            return accepted(
-                doc_fail(name, error, "`sweep` has over 100,000 points; split it over several jobs"));
+            return doc_fail_null(name, error, "`sweep` has over 100,000 points; split it over several jobs");
     }
     return g_strdup("");
 }

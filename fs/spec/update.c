@@ -39,28 +39,24 @@ char *spec_update_argument(const char *assignment, char **error)
     *error = NULL;
     size_t length = strspn(assignment, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_-");
     const char *equals = assignment + length + (assignment[length] == '+');
-    if (!g_ascii_isalpha(*assignment) || *equals != '=') {
-        doc_fail(&nowhere, error, "`%.60s` is not KEY=VALUE; write for example `set time=2h`", assignment);
-        return NULL;
-    }
+    if (!g_ascii_isalpha(*assignment) || *equals != '=')
+        return doc_fail_null(&nowhere, error, "`%.60s` is not KEY=VALUE; write for example `set time=2h`",
+                             assignment);
     if (assignment[length - 1] == '-')
         length--;
     g_autofree char *name = g_strndup(assignment, length);
     const SpecKey *key = spec_key_find(spec_keys, name);
-    if (!key && picks_jobs(name)) {
-        doc_fail(&nowhere, error, "`%s` would pick another job; write to that job's own ctl", name);
-        return NULL;
-    }
+    if (!key && picks_jobs(name))
+        return doc_fail_null(&nowhere, error, "`%s` would pick another job; write to that job's own ctl",
+                             name);
     /* WorkDir is scontrol's own as well as a spec key. */
     if (!key || (!key->update && g_str_equal(name, "WorkDir")))
         return g_strdup(assignment);
-    if (!key->update) {
-        doc_fail(&nowhere, error,
-                 "`%s` cannot be changed once a job is submitted; cancel it and save the spec "
-                 "again",
-                 key->name);
-        return NULL;
-    }
+    if (!key->update)
+        return doc_fail_null(&nowhere, error,
+                             "`%s` cannot be changed once a job is submitted; cancel it and save the spec "
+                             "again",
+                             key->name);
     /* time+=1h is time=+1h. */
     g_autofree char *typed =
         g_strdup_printf("%.*s%s", (int)(equals - assignment - length), assignment + length, equals + 1);

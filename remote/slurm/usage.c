@@ -1,6 +1,7 @@
 #include "remote/slurm/usage.h"
 
 #include "remote/slurm/rows.h"
+#include "remote/slurm/values.h"
 
 #include <errno.h>
 #include <string.h>
@@ -70,18 +71,6 @@ gint64 usage_parse_clock(const char *text)
     return (days * 86400 + seconds) * 1000 + (gint64)(fraction * 1000 + 0.5);
 }
 
-gint64 usage_parse_size(const char *text)
-{
-    static const char units[] = "KMGTP";
-    char *end = NULL;
-    double amount = g_ascii_isdigit(*text) ? g_ascii_strtod(text, &end) : 0;
-    const char *unit = end && *end ? strchr(units, *end) : NULL;
-
-    if (unit)
-        amount *= (double)(1ULL << (10 * (unit - units + 1)));
-    return amount < 1e18 ? (gint64)amount : 0;
-}
-
 /* The value of `key` in "cpu=00:01:00,mem=12K"; "" if it is not there. */
 static char *find_total(const char *totals, const char *key)
 {
@@ -111,7 +100,7 @@ static Usage *usage_for(Parser *parser, const char *raw_id)
 static void add_memory(Usage *usage, char **fields)
 {
     g_autofree char *total = find_total(fields[FIELD_TOTALS], "mem");
-    gint64 task = usage_parse_size(fields[FIELD_MAX_RSS]), step = usage_parse_size(total);
+    gint64 task = value_size(fields[FIELD_MAX_RSS], 1), step = value_size(total, 1);
 
     usage->peak_task = MAX(usage->peak_task, task);
     usage->peak_memory = MAX(usage->peak_memory, MAX(task, step));

@@ -34,6 +34,3 @@ GArray *usage_parse(const char *text);
 
 /* Slurm's "[DAYS-][HOURS:]MINUTES:SECONDS[.FRACTION]" in milliseconds; -1 for anything else. Pure. */
 gint64 usage_parse_clock(const char *text);
-
-/* Slurm's "12", "1.5K" or "16G" in bytes; 0 for anything else. Pure. */
-gint64 usage_parse_size(const char *text);

@@ -71,13 +71,13 @@ void value_read_exit(Record *record, const char *text)
         record->exit_code = record->signal = -1;
 }
 
-static gint64 read_memory(const char *text)
+gint64 value_size(const char *text, gint64 bare)
 {
     static const char units[] = "KMGTP";
     char *end;
     double amount = g_ascii_strtod(text, &end);
     const char *unit = *end ? strchr(units, *end) : NULL;
-    amount *= (double)(G_GINT64_CONSTANT(1) << (unit ? 10 * (unit - units + 1) : 20));
+    amount *= (double)(unit ? G_GINT64_CONSTANT(1) << 10 * (unit - units + 1) : bare);
     return amount > 0 && amount < 1e18 ? (gint64)amount : 0;
 }
 
@@ -106,7 +106,7 @@ void value_read_resources(Record *record, const char *text)
         else if (after_prefix(item, "node="))
             record->node_count = count;
         else if (after_prefix(item, "mem="))
-            record->memory = read_memory(value);
+            record->memory = value_size(value, 1 << 20);
         else if (after_prefix(item, "gres/gpu="))
             gpus = count;
         else if (after_prefix(item, "gres/gpu:"))

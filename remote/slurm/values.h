@@ -12,6 +12,9 @@ bool value_read_id(Record *record, const char *text);
 /* "3:0", or the wait status that older releases of squeue print, into `exit_code` and `signal`. */
 void value_read_exit(Record *record, const char *text);
 
+/* Bytes, from "1.5G". A number without a letter counts `bare` bytes each. */
+gint64 value_size(const char *text, gint64 bare);
+
 /* "cpu=2,mem=3000M,node=2,gres/gpu=4" into `cpus`, `memory`, `node_count` and `gpus`, where it has them. */
 void value_read_resources(Record *record, const char *text);
 
