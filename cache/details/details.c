@@ -21,7 +21,7 @@ typedef struct {
 
 struct Details {
     Answers answers;
-    TopicAnswer topic_answers[SURVEY_QUEUE + 1];
+    TopicAnswer topic_answers[TOPICS_QUEUE + 1];
     gint64 script_allowance, script_wanted_at;
 };
 
@@ -35,14 +35,14 @@ static const Source *const sources[] = {
 };
 
 static const struct {
-    Survey survey;
+    TopicGroup group;
     const char *name;
 } topics[] = {
-    [TOPIC_PARTITIONS] = {SURVEY_NODES, "partitions"},
-    [TOPIC_NODES] = {SURVEY_NODES, "nodes"},
-    [TOPIC_GPUS] = {SURVEY_NODES, "gpus"},
-    [TOPIC_ACCOUNTS] = {SURVEY_ACCOUNTS, "accounts"},
-    [TOPIC_QUEUE] = {SURVEY_QUEUE, "queue"},
+    [TOPIC_PARTITIONS] = {TOPICS_NODES, "partitions"},
+    [TOPIC_NODES] = {TOPICS_NODES, "nodes"},
+    [TOPIC_GPUS] = {TOPICS_NODES, "gpus"},
+    [TOPIC_ACCOUNTS] = {TOPICS_ACCOUNTS, "accounts"},
+    [TOPIC_QUEUE] = {TOPICS_QUEUE, "queue"},
 };
 
 Details *details_new(Cache *cache)
@@ -178,7 +178,7 @@ static void on_topics(int error, json_t *found, void *data)
 
 int details_need_topic(Details *details, Topic topic, gint64 since)
 {
-    TopicAnswer *answer = &details->topic_answers[topics[topic].survey];
+    TopicAnswer *answer = &details->topic_answers[topics[topic].group];
     Question *question = &answer->question;
     Cache *cache = answer->cache = details->answers.cache;
     /* Slurm's own failure lasts as long as an answer would, so that Slurm is not asked again at once. */
@@ -188,19 +188,19 @@ int details_need_topic(Details *details, Topic topic, gint64 since)
         return answer->topics ? 0 : question->error;
     if (!question->running) {
         question_ask(question);
-        topics_ask(cache->link, topics[topic].survey, on_topics, answer);
+        topics_ask(cache->link, topics[topic].group, on_topics, answer);
     }
     return NOT_YET;
 }
 
 json_t *details_peek_topic(Details *details, Topic topic)
 {
-    return json_object_get(details->topic_answers[topics[topic].survey].topics, topics[topic].name);
+    return json_object_get(details->topic_answers[topics[topic].group].topics, topics[topic].name);
 }
 
 gint64 details_topic_outdated(Details *details, Topic topic)
 {
-    const TopicAnswer *answer = &details->topic_answers[topics[topic].survey];
+    const TopicAnswer *answer = &details->topic_answers[topics[topic].group];
     bool overdue = answer->question.running && clock_now() - answer->question.asked_at >= G_TIME_SPAN_SECOND;
 
     return answer->question.error || overdue || !cache_is_connected(details->answers.cache) ? answer->as_of

@@ -10,8 +10,8 @@ enum {
 };
 
 typedef struct {
-    Survey survey;
-    SurveyDone done;
+    TopicGroup group;
+    TopicsDone done;
     void *data;
 } Call;
 
@@ -119,15 +119,15 @@ static json_t *parse_accounts(const char *text)
 static const struct {
     const char *word;
     json_t *(*parse)(const char *text);
-} surveys[] = {
-    [SURVEY_NODES] = {"nodes", topics_parse_nodes},
-    [SURVEY_ACCOUNTS] = {"accounts", parse_accounts},
-    [SURVEY_QUEUE] = {"queue", parse_queue},
+} groups[] = {
+    [TOPICS_NODES] = {"nodes", topics_parse_nodes},
+    [TOPICS_ACCOUNTS] = {"accounts", parse_accounts},
+    [TOPICS_QUEUE] = {"queue", parse_queue},
 };
 
-json_t *topics_parse(Survey survey, const char *text)
+json_t *topics_parse(TopicGroup group, const char *text)
 {
-    return surveys[survey].parse(text);
+    return groups[group].parse(text);
 }
 
 static void on_reply(const LinkReply *reply, void *data)
@@ -138,19 +138,19 @@ static void on_reply(const LinkReply *reply, void *data)
     if (error == -EIO && strstr(reply->err, "Access/permission denied"))
         error = -EACCES;
     g_autofree char *text = text_from_bytes(reply->out);
-    g_autoptr(json_t) topics = error ? NULL : topics_parse(call->survey, text);
+    g_autoptr(json_t) topics = error ? NULL : topics_parse(call->group, text);
 
     call->done(error, topics, call->data);
 }
 
-void topics_ask(Link *link, Survey survey, SurveyDone done, void *data)
+void topics_ask(Link *link, TopicGroup group, TopicsDone done, void *data)
 {
     LinkRequest request = {
         .lane = LANE_SLURM,
         .script = topics_sh,
-        .args = (const char *[]){surveys[survey].word, NULL},
+        .args = (const char *[]){groups[group].word, NULL},
         .timeout_ms = TIMEOUT_MS,
         .slow = true,
     };
-    slurm_request(link, &request, on_reply, g_memdup2(&(Call){survey, done, data}, sizeof(Call)));
+    slurm_request(link, &request, on_reply, g_memdup2(&(Call){group, done, data}, sizeof(Call)));
 }

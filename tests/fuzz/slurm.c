@@ -53,8 +53,8 @@ void fuzz_slurm(const char *text, size_t length)
         const Usage *usage = &g_array_index(usages, Usage, i);
         g_assert_true(usage->peak_memory >= 0 && usage->peak_task >= 0 && usage->cpus >= 0);
     }
-    for (Survey survey = SURVEY_NODES; survey <= SURVEY_QUEUE; survey++) {
-        g_autoptr(json_t) topics = fuzz_through_text(topics_parse(survey, text));
+    for (TopicGroup group = TOPICS_NODES; group <= TOPICS_QUEUE; group++) {
+        g_autoptr(json_t) topics = fuzz_through_text(topics_parse(group, text));
         g_assert_true(json_is_object(topics));
     }
 }
