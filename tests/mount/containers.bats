@@ -11,7 +11,7 @@ REGISTRY=127.0.0.1:5000
 
 make_root() { # FOLDER, on the cluster
   remote bash -ec 'mkdir -p "$0"/{etc,tmp,proc,sys,dev,var/tmp} && cd "$0"
-    programs=(/bin/{sh,bash,cat,sleep,ls,id,env})
+    programs=(/bin/{sh,bash,cat,sleep,ls,id,env,echo,grep,readlink})
     cp -L --parents "${programs[@]}" $(ldd "${programs[@]}" | grep -o "/[^ ]* (" | cut -d" " -f1 | sort -u) .
     touch etc/{passwd,group}
     echo first >etc/image' "$1"
@@ -49,6 +49,34 @@ judge_runs() {
   assert_equal "$(within sort jobs/two/stdout)" $'0 n3 2 1 n3:29500 first\n1 n4 2 1 n3:29500 first'
 }
 
+# Each rank saves at the signal, which it must get once, and the next attempt finds what it saved.
+checkpoints_in() { # CONTAINER_KEYS...: a job for each
+  local keys name names=()
+  remote_write data/train <<'END'
+state=$SLURMFS_OUT/state$NODE_RANK
+[ ! -e "$state" ] || exec echo "resumed after $(cat "$state")"
+trap 'got=${got}USR1' USR1
+echo ready
+until [ "$got" ]; do sleep 0.1; done
+for pause in 1 2 3 4 5; do sleep 0.2; done
+echo "$got" >"$state"
+END
+  for keys; do
+    names+=("saves${#names[@]}")
+    submit "${names[-1]}" <<<"{container: {$keys, mounts: ['~/data:/data']}, checkpoint: true, distributed: true, nodes: 2,
+      command: sh /data/train}"
+  done
+  for name in "${names[@]}"; do
+    await_output 2 within grep -c ready "jobs/$name/stdout"
+    await_status "$name" RUNNING
+    within tee "jobs/$name/ctl" <<<'signal USR1'
+  done
+  for name in "${names[@]}"; do
+    assert_equal "$(within cat "jobs/$name"/{wait,stdout} | xargs)" \
+      'COMPLETED ready ready resumed after USR1 resumed after USR1'
+  done
+}
+
 hold_imports() {
   wrap sbatch <<<'case "$*" in *=import-*) exec "$REAL" --hold "$@" ;; esac; exec "$REAL" "$@"'
 }
@@ -70,12 +98,13 @@ make_sif() {
   remote env PATH="$APPTAINER:/usr/bin:/bin" apptainer -q build image.sif image.def
 }
 
-@test "Apptainer runs a job on one node and on two" {
+@test "Apptainer runs a job on one node and on two, and carries a checkpoint signal" {
   [[ -x $APPTAINER/apptainer ]] || skip 'Apptainer is missing; ./dev test installs it where micromamba exists'
   remote_write .bash_profile <<<"PATH=\$PATH:$APPTAINER"
   make_sif
   TOKEN=sesame mount_cluster
   run_in 'image: ~/image.sif, runtime: apptainer'
+  checkpoints_in 'image: ~/image.sif, runtime: apptainer'
   judge_runs
   rejected 'the image*none.sif does not exist' <<<'{command: x, container: {image: ~/none.sif, runtime: apptainer}}'
 }
@@ -117,6 +146,9 @@ make_sif() {
 
 start_pyxis() {
   local plugin
+  # Importing and unpacking an image takes long beside other tests.
+  # shellcheck disable=SC2034
+  PATIENCE=180
   plugin=$PYXIS/lib/slurm-$(remote sinfo --version | grep -o '[0-9]*\.[0-9]*' | head -n 1)/spank_pyxis.so
   [[ -e $plugin ]] || skip "this needs Pyxis for this Slurm, Enroot, docker-registry and skopeo in $PYXIS; see docs/containers.md"
   admin sh -ec 'mkdir -p /run/pyxis; echo "required $0" >/etc/slurm/plugstack.conf' "$plugin"
@@ -176,30 +208,42 @@ push_image() { # PASSWORD
 
   remote_write root/etc/image <<<second
   push_image 'pa$s'
-  for keys in 'cached:first:' 'pulled:second:cache: false' 'fresh:second:refresh: true'; do
-    IFS=: read -r name content key <<<"$keys"
-    submit "$name" <<<"{command: cat /etc/image, container: {image: '$image', $key}}"
-    assert_equal "$(within cat "jobs/$name"/{wait,stdout} | xargs)" "COMPLETED $content"
-  done
+  reads() { submit "$1" <<<"{command: cat /etc/image, container: {image: '$2', ${3-}}, ${4-}}"; }
+  read_by() { for name; do within cat "jobs/$name"/{wait,stdout}; done | xargs; }
+  reads cached "$image"
+  reads pulled "$image" 'cache: false'
+  assert_equal "$(read_by cached)" 'COMPLETED first'
+  reads fresh "$image" 'refresh: true'
+  assert_equal "$(read_by pulled fresh)" 'COMPLETED second COMPLETED second'
   assert_equal "$(imports | wc -l) $(remote find .slurmfs/images -type f ! -name '*.log' | wc -l)" '3 1'
 
   # An earlier release's name for the cached file has no kind of CPU in it.
   remote sh -c 'cd .slurmfs/images && file=$(echo *.sqsh) && mv "$file" "${file%.*.sqsh}.sqsh"'
-  submit kept <<<"{command: cat /etc/image, container: '$image'}"
-  assert_equal "$(within cat jobs/kept/{wait,stdout} | xargs) $(imports | wc -l)" 'COMPLETED second 3'
-
   digest=$(remote skopeo inspect --tls-verify=false --creds 'me:pa$s' -f '{{.Digest}}' "docker://$image")
-  submit pinned <<<"{command: cat /etc/image, container: '$REGISTRY/team/image:gone@$digest'}"
-  submit unsaved <<<"{command: cat /etc/image, container: {image: '$REGISTRY/team/image@$digest', cache: false}}"
-  assert_equal "$(within cat jobs/{pinned,unsaved}/{wait,stdout} | xargs)" 'COMPLETED second COMPLETED second'
-
-  # The fault: Slurm says that the partition's nodes have another kind of CPU than they do.
+  # The fault: Slurm says that the nodes of partition gpu have another kind of CPU than they do.
   wrap scontrol <<<'case "$*" in *node*n3*) "$REAL" "$@" | sed "s/Arch=[^ ]*/Arch=ppc64le/" ;; *) exec "$REAL" "$@" ;; esac'
-  submit other <<<"{command: cat /etc/image, container: '$REGISTRY/team/image:1@$digest', partition: gpu, hold: true}"
-  job_id other
+  reads kept "$image"
+  reads pinned "$REGISTRY/team/image:gone@$digest"
+  reads unsaved "$REGISTRY/team/image@$digest" 'cache: false'
+  reads other "$image@$digest" '' 'partition: gpu, hold: true'
+  assert_equal "$(read_by kept pinned unsaved)" 'COMPLETED second COMPLETED second COMPLETED second'
   await remote sh -c 'grep -q "!= ppc64le" .slurmfs/images/*.log && ls .slurmfs/images/*.ppc64le.sqsh'
+  assert_equal "$(imports | wc -l)" 5
   remote sh -c "rm .slurmfs/images/*sha256*.$(uname -m).sqsh"
   within tee jobs/other/ctl <<<release
   assert_equal "$(within cat jobs/other/wait)" FAILED
   assert_contains "$(within cat jobs/other/diagnosis)" "write \`arch: $(uname -m)\`"
+}
+
+# bats test_tags=own_cluster,slow
+@test "Pyxis carries a checkpoint signal to every rank under cgroups, also into an image without bash" {
+  need_cgroups
+  start_pyxis
+  make_root root
+  remote_write root/etc/environment <<<$'A=theirs\nB=theirs'
+  remote bash -lec 'mksquashfs root bash.sqsh -quiet; rm root/bin/bash; mksquashfs root sh.sqsh -quiet'
+  mount_cluster
+  submit own <<<'{container: ~/sh.sqsh, env: {A: mine}, command: echo $A $B}'
+  checkpoints_in 'image: ~/bash.sqsh' 'image: ~/sh.sqsh'
+  assert_equal "$(within cat jobs/own/{wait,stdout} | xargs)" 'COMPLETED mine theirs'
 }

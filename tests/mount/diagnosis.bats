@@ -139,9 +139,9 @@ says() { # JOB PART...: its diagnosis has each, wherever the lines break
   assert_matches "$(within cat jobs/overdue/usage)" 'time: [0-9]+m  # it reached the limit'
 }
 
-# bats test_tags=own_cluster
+# bats test_tags=site:qos
 @test "a job names the staging folder that its node cannot write or see, and the rule of its partition" {
-  cluster configure EnforcePartLimits=NO 'PartitionName=theirs Nodes=n3 AllowAccounts=other'
+  cluster configure EnforcePartLimits=NO 'PartitionName=theirs Nodes=n3 DenyAccounts=research'
   on_node() { admin sh -c 'exec nsenter --mount --target "$(cat "/run/$0.part")" "$@"' "$@"; }
   on_node n1 mount --bind -o ro "$REMOTE_HOME" "$REMOTE_HOME"
   on_node n2 mount -t tmpfs -o mode=755 none "$REMOTE_HOME"
