@@ -71,6 +71,10 @@ static const Rule rules[] = {
      .remedy = LESS_TIME " `echo set time=1h > ctl` keeps its place."},
     {WAITS("Partition(Down|Inactive)"), .finding = "Its partition is closed for now.",
      .remedy = "Wait, or choose another `partition`."},
+    {WAITS("PartitionConfig"),
+     .finding = "Its partition refuses what it asks for, or its account or QOS may not run here.",
+     .remedy =
+         "Compare `time`, `nodes`, `mem` and `gpus` with cluster/partitions, or change `account` or `qos`."},
     {WAITS("Partition|BadConstraints|MaxMemPerLimit"),
      .finding = "Its partition cannot give what it asks for.",
      .remedy = "Compare `nodes`, `mem`, `gpus` and `constraint` with cluster/partitions."},
@@ -138,11 +142,13 @@ static const Rule rules[] = {
     {SHOWS("^slurmfs: the program does not handle .*" AT_THE_END),
      .finding = "The program does not handle the checkpoint's signal, which killed it. A requeue would have "
                 "started from nothing.",
-     .remedy = "Make it save at that signal, or name the one it handles as `signal` under `checkpoint`. If it "
-               "saves by itself at intervals, name URG, which programs ignore."},
+     .remedy =
+         "Make it save at that signal, or name the one it handles as `signal` under `checkpoint`. If it "
+         "saves by itself at intervals, name URG, which programs ignore."},
     {EXITS(75), .log = "^slurmfs: Slurm did not requeue this job",
      .finding = "It stopped at a checkpoint, unfinished, and Slurm would not requeue it.",
-     .remedy = "Submit it again with the same `workdir`. If the site forbids requeues, chain jobs with `after`."},
+     .remedy =
+         "Submit it again with the same `workdir`. If the site forbids requeues, chain jobs with `after`."},
     {EXITS(75), .log = "^slurmfs: no requeue follows this checkpoint",
      .finding = "It stopped at a checkpoint, unfinished, with no requeue left.",
      .remedy = "Raise `max` under `checkpoint`, and submit it again with the same `workdir`."},
@@ -225,8 +231,9 @@ static const Rule rules[] = {
      .finding = "A signal ended it.",
      .remedy = "If `signal` or ctl sent it, the program must handle it; events lists what ctl sent."},
     {EXITS(141), .log = "^slurmfs: pipefail ended ",
-     .finding = "A pipeline's reader, such as head, stopped early, so its writer got SIGPIPE. The job's shell "
-                "runs with -e and pipefail, and took that for a failure.",
+     .finding =
+         "A pipeline's reader, such as head, stopped early, so its writer got SIGPIPE. The job's shell "
+         "runs with -e and pipefail, and took that for a failure.",
      .remedy = "Add `|| true` to that line, or put `set +o pipefail` before it."},
     {SHOWS("^slurmfs: (pipefail ended|-e stopped at) "), .when = WHEN_NO_TRACEBACK,
      .finding = "A command gave a status other than 0, and the job's shell, which runs with -e and pipefail, "
