@@ -91,3 +91,9 @@ save_and_read_id() { # NAME
   save "$1"
   cat "jobs/$1/id"
 }
+
+save_many() { # PREFIX COUNT
+  local i
+  for ((i = 0; i < $2; i++)); do save "$1-$i"; done
+  cat "jobs/$1"-*/id
+}

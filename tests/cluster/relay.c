@@ -1,8 +1,9 @@
 /*
- * relay PORT TARGET ROUND_TRIP_MS COUNTS: a slow network between two loopback ports.
+ * relay PORT TARGET ROUND_TRIP_MS COUNTS KB_A_SECOND: a slow network between two loopback ports.
  *
  * Prints its port (PORT 0 picks a free one). The file COUNTS always holds the bytes carried up and down and
  * the number of connections. It is one process, so SIGSTOP silences every connection and SIGKILL cuts them.
+ * All connections share one line, which carries KB_A_SECOND each way (0 for any amount) in order of arrival.
  */
 #include "listen.h"
 
@@ -19,6 +20,7 @@
 enum {
     MAX_FLOWS = 256,
     READ_SIZE = 256 * 1024,
+    LIMITED_READ_SIZE = 8 * 1024,
     MAX_HELD = 32 * 1024 * 1024
 };
 
@@ -40,7 +42,7 @@ typedef struct {
 
 static Flow flows[MAX_FLOWS];
 static unsigned long long carried[2], connections;
-static int64_t delay_us;
+static int64_t delay_us, kb_a_second, line_free_at[2];
 static int counts_fd;
 
 static int64_t clock_us(void)
@@ -70,7 +72,7 @@ static void flow_read(int i)
 {
     static char buffer[READ_SIZE];
     Flow *flow = &flows[i];
-    ssize_t got = read(flow->fd, buffer, sizeof buffer);
+    ssize_t got = read(flow->fd, buffer, kb_a_second ? LIMITED_READ_SIZE : sizeof buffer);
     if (got < 0 && errno == EAGAIN)
         return;
 
@@ -78,7 +80,9 @@ static void flow_read(int i)
     Packet *packet = malloc(sizeof *packet + length);
     if (!packet)
         err(1, "malloc");
-    *packet = (Packet){.due = clock_us() + delay_us, .length = length};
+    int64_t now = clock_us(), *free_at = &line_free_at[i & 1];
+    *free_at = (*free_at > now ? *free_at : now) + (kb_a_second ? (int64_t)length * 1000 / kb_a_second : 0);
+    *packet = (Packet){.due = *free_at + delay_us, .length = length};
     memcpy(packet->bytes, buffer, length);
     *(flow->first ? &flow->last->next : &flow->first) = packet;
     flow->last = packet;
@@ -171,11 +175,12 @@ static int64_t flows_watch(struct pollfd *watched)
 
 int main(int argc, char **argv)
 {
-    if (argc != 5)
-        errx(2, "usage: relay PORT TARGET ROUND_TRIP_MS COUNTS");
+    if (argc != 6)
+        errx(2, "usage: relay PORT TARGET ROUND_TRIP_MS COUNTS KB_A_SECOND");
     long port = number_parse(argv[1]);
     long target = number_parse(argv[2]);
     delay_us = number_parse(argv[3]) * 500;
+    kb_a_second = number_parse(argv[5]);
     counts_fd = open(argv[4], O_WRONLY | O_CREAT | O_TRUNC, 0644);
     if (counts_fd < 0)
         err(1, "%s", argv[4]);

@@ -91,12 +91,34 @@ calls() { # [COMMAND]: how many so far
   remote grep -cx "${1:-.*}" "/srv/wrappers/$CLUSTER_USER/.calls" || (($? == 1))
 }
 
+# A COMMAND waits that long before it runs, and `calls` counts it. `open` delays the opening of each file in the
+# user's home, for the logins that follow.
+slow_down() { # COMMAND=SECONDS|open=MILLISECONDS...
+  local setting name delay
+  for setting; do
+    name=${setting%=*} delay=${setting#*=}
+    if [[ $name == open ]]; then
+      remote_write "/srv/wrappers/$CLUSTER_USER/open.so" <"$BUILD_DIR/tests/mount/slow-open.so"
+      remote tee -a .profile .bashrc >/dev/null \
+        <<<"export SLOW_OPEN_MS=$delay LD_PRELOAD=/srv/wrappers/$CLUSTER_USER/open.so"
+    else
+      wrap "$name" <<<"echo $name >>/srv/wrappers/$CLUSTER_USER/.calls; sleep $delay; exec \"\$REAL\" \"\$@\""
+    fi
+  done
+}
+
+busy_site() { # the benchmark's
+  count_calls
+  slow_down squeue=6 sbatch=2 sacct=20 open=20
+  relay_start 100 2000
+}
+
 # Started again after relay_cut, it has the same port.
-relay_start() { # [ROUND_TRIP_MS]: sets RELAY_PID, and HOST to cluster-relay
+relay_start() { # [ROUND_TRIP_MS [KB_A_SECOND]]: sets RELAY_PID, and HOST to cluster-relay
   local port
   [[ $LINK != local ]] || skip 'the local link has no network'
   read -r port < <(exec "$CLUSTER_DIR/bin/relay" "${RELAY_PORT:-0}" "$(<"$CLUSTER_DIR/ports/sshd")" "${1:-0}" \
-    "$SANDBOX/log/relay" 3>&-)
+    "$SANDBOX/log/relay" "${2:-0}" 3>&-)
   RELAY_PID=$! HOST=cluster-relay
   [[ ${RELAY_PORT:-} ]] || add_host "$HOST" "$port"
   RELAY_PORT=$port

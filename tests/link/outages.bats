@@ -73,7 +73,7 @@ load link
 @test "a login that took a second factor survives a silence without asking again" {
   start_second_factor
   answer_with sesame
-  read -r port < <(exec "$CLUSTER_DIR/bin/relay" 0 "$SSHD_PORT" 0 "$SANDBOX/log/relay" 3>&-)
+  read -r port < <(exec "$CLUSTER_DIR/bin/relay" 0 "$SSHD_PORT" 0 "$SANDBOX/log/relay" 0 3>&-)
   relay=$!
   add_host cluster-far "$port"
   drive -t 3000 cluster-far await=up "here=kill -STOP $relay" run=true "here=kill -CONT $relay" await=up 'run=echo back'

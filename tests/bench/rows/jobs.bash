@@ -1,12 +1,6 @@
 # Looking at one job, and submitting.
 # shellcheck shell=bash
 
-save_many() { # PREFIX COUNT
-  local i
-  for ((i = 0; i < $2; i++)); do save "$1-$i"; done
-  cat "jobs/$1"-*/id
-}
-
 ssh_sbatch() { # COUNT
   local i
   for ((i = 0; i < $1; i++)); do master sbatch --parsable --hold train.sh; done
@@ -53,5 +47,5 @@ main() {
   measure status
   measure submit
   measure saves 10
-  measure saves 100 0.2
+  measure saves 100 0.12
 }

@@ -129,7 +129,7 @@ row_busy() { # MEGABYTES
 main() {
   write_text
   measure read 14
-  measure read 140 0.667
+  measure read 140 0.45
   measure tail 1
   measure tail 10
   measure again 14
