@@ -2,7 +2,7 @@
 #include "cache/details/details.h"
 
 #include "cache/details/sources.h"
-#include "remote/slurm/topics.h"
+#include "remote/slurm/cluster_info.h"
 
 /* A script that only slurmctld has costs a call of its own. Each such pause in asking allows one more. */
 #define SCRIPT_PAUSE (2 * G_TIME_SPAN_SECOND)
@@ -21,7 +21,7 @@ typedef struct {
 
 struct Details {
     Answers answers;
-    TopicAnswer topic_answers[TOPICS_QUEUE + 1];
+    TopicAnswer topic_answers[CLUSTER_QUEUE + 1];
     gint64 script_allowance, script_wanted_at;
 };
 
@@ -35,14 +35,14 @@ static const Source *const sources[] = {
 };
 
 static const struct {
-    TopicGroup group;
+    ClusterQuery group;
     const char *name;
 } topics[] = {
-    [TOPIC_PARTITIONS] = {TOPICS_NODES, "partitions"},
-    [TOPIC_NODES] = {TOPICS_NODES, "nodes"},
-    [TOPIC_GPUS] = {TOPICS_NODES, "gpus"},
-    [TOPIC_ACCOUNTS] = {TOPICS_ACCOUNTS, "accounts"},
-    [TOPIC_QUEUE] = {TOPICS_QUEUE, "queue"},
+    [TOPIC_PARTITIONS] = {CLUSTER_NODES, "partitions"},
+    [TOPIC_NODES] = {CLUSTER_NODES, "nodes"},
+    [TOPIC_GPUS] = {CLUSTER_NODES, "gpus"},
+    [TOPIC_ACCOUNTS] = {CLUSTER_ACCOUNTS, "accounts"},
+    [TOPIC_QUEUE] = {CLUSTER_QUEUE, "queue"},
 };
 
 Details *details_new(Cache *cache)
@@ -188,7 +188,7 @@ int details_need_topic(Details *details, Topic topic, gint64 since)
         return answer->topics ? 0 : question->error;
     if (!question->running) {
         question_ask(question);
-        topics_ask(cache->link, topics[topic].group, on_topics, answer);
+        cluster_info_ask(cache->link, topics[topic].group, on_topics, answer);
     }
     return NOT_YET;
 }

@@ -54,42 +54,42 @@ static bool check_version(const char *version)
     return report(OK, "slurm", "%s", version);
 }
 
-static bool check_controller(const Survey *survey, const Server *server)
+static bool check_controller(const Site *site, const Server *server)
 {
-    if (!survey->controller.ok)
+    if (!site->controller.ok)
         return report(FAIL, "controller", "%.300s; try later, or ask the cluster's administrators",
-                      survey->controller.text);
-    return report(OK, "controller", "answers; squeue took %.2f s", survey->controller.seconds);
+                      site->controller.text);
+    return report(OK, "controller", "answers; squeue took %.2f s", site->controller.seconds);
 }
 
-static bool check_accounting(const Survey *survey, const Server *server)
+static bool check_accounting(const Site *site, const Server *server)
 {
-    if (!survey->accounting.ok)
+    if (!site->accounting.ok)
         return report(NOTE, "accounting", "%.300s; history/ has only the jobs that a mount has seen",
-                      survey->accounting.text);
-    return report(OK, "accounting", "sacct answers; it took %.2f s", survey->accounting.seconds);
+                      site->accounting.text);
+    return report(OK, "accounting", "sacct answers; it took %.2f s", site->accounting.seconds);
 }
 
-static bool check_staging(const Survey *survey, const Server *server)
+static bool check_staging(const Site *site, const Server *server)
 {
-    if (!survey->staging.ok)
+    if (!site->staging.ok)
         return report(FAIL, "staging", "cannot write in %s (%.300s); set stage_dir in ~/.cluster.yaml",
-                      server->stage_dir, survey->staging.text);
+                      server->stage_dir, site->staging.text);
     return report(OK, "staging", "%s is writable", server->stage_dir);
 }
 
-static bool check_partition(const Survey *survey, const Server *server)
+static bool check_partition(const Site *site, const Server *server)
 {
     g_autoptr(GString) all = g_string_new(NULL);
     const char *wanted = server->partition;
 
-    if (!survey->controller.ok)
+    if (!site->controller.ok)
         return true;
-    if (!survey->sinfo.ok || !survey->partitions->len)
+    if (!site->sinfo.ok || !site->partitions->len)
         return report(NOTE, "partition", "sinfo shows you none (%.300s); try a spec with dry_run: true",
-                      *survey->sinfo.text ? survey->sinfo.text : "the site keeps them private");
-    for (guint i = 0; i < survey->partitions->len; i++) {
-        const SurveyPartition *partition = survey->partitions->pdata[i];
+                      *site->sinfo.text ? site->sinfo.text : "the site keeps them private");
+    for (guint i = 0; i < site->partitions->len; i++) {
+        const SitePartition *partition = site->partitions->pdata[i];
         g_string_append_printf(all, "%s%s", i ? ", " : "", partition->name);
         if (!wanted && partition->is_default)
             wanted = partition->name;
@@ -99,7 +99,7 @@ static bool check_partition(const Survey *survey, const Server *server)
 
     g_auto(GStrv) names = g_strsplit(wanted, ",", -1);
     for (GStrv name = names; *name; name++) {
-        const SurveyPartition *partition = survey_partition(survey, *name);
+        const SitePartition *partition = site_partition(site, *name);
         if (!partition)
             return report(FAIL, "partition", "the cluster has no partition %s; configure one of: %s", *name,
                           all->str);
@@ -109,15 +109,15 @@ static bool check_partition(const Survey *survey, const Server *server)
     return report(OK, "partition", "%s%s", wanted, server->partition ? "" : ", the cluster's default");
 }
 
-static bool check_account(const Survey *survey, const Server *server)
+static bool check_account(const Site *site, const Server *server)
 {
     if (!server->account)
         return report(OK, "account", "none is configured, so Slurm takes your default");
-    if (!survey->accounts.ok || !*survey->accounts.text)
+    if (!site->accounts.ok || !*site->accounts.text)
         return report(NOTE, "account", "Slurm lists no accounts for you; try %s in a spec with dry_run: true",
                       server->account);
 
-    g_auto(GStrv) accounts = g_strsplit(survey->accounts.text, "\n", -1);
+    g_auto(GStrv) accounts = g_strsplit(site->accounts.text, "\n", -1);
     g_autoptr(GString) all = g_string_new(NULL);
     for (GStrv account = accounts; *account; account++) {
         if (g_ascii_strcasecmp(*account, server->account) == 0)
@@ -129,11 +129,11 @@ static bool check_account(const Survey *survey, const Server *server)
                   all->str);
 }
 
-static bool check_rsync(const Survey *survey, const Server *server)
+static bool check_rsync(const Site *site, const Server *server)
 {
     if (!has_program("rsync"))
         return report(NOTE, "rsync", "missing on this machine; install it to use sync and fetch");
-    if (!survey->rsync.ok)
+    if (!site->rsync.ok)
         return report(NOTE, "rsync", "missing on the cluster; put it on PATH there to use sync and fetch");
     return report(OK, "rsync", "on this machine and on the cluster");
 }
@@ -145,16 +145,16 @@ static bool check_optional(const Finding *finding, const char *topic, const char
     return report(OK, topic, "for %s", use);
 }
 
-static bool check_containers(const Survey *survey, const Server *server)
+static bool check_containers(const Site *site, const Server *server)
 {
-    return check_optional(&survey->pyxis, "pyxis", "a spec's container") &&
-           check_optional(&survey->enroot, "enroot", "importing images for Pyxis") &&
-           check_optional(&survey->apptainer, "apptainer", "container: {runtime: apptainer}");
+    return check_optional(&site->pyxis, "pyxis", "a spec's container") &&
+           check_optional(&site->enroot, "enroot", "importing images for Pyxis") &&
+           check_optional(&site->apptainer, "apptainer", "container: {runtime: apptainer}");
 }
 
 static bool check_cluster(const MountOptions *options)
 {
-    static bool (*const checks[])(const Survey *survey, const Server *server) = {
+    static bool (*const checks[])(const Site *site, const Server *server) = {
         check_controller, check_accounting, check_staging,    check_partition,
         check_account,    check_rsync,      check_containers,
     };
@@ -164,11 +164,11 @@ static bool check_cluster(const MountOptions *options)
     if (!inspection->login)
         return report(FAIL, "login", "%s", inspection->problem);
     report(OK, "login", "%s", inspection->login);
-    if (!inspection->survey)
+    if (!inspection->site)
         return report(FAIL, "slurm", "%s", inspection->problem);
     check_version(inspection->slurm_version);
     for (size_t i = 0; i < G_N_ELEMENTS(checks); i++)
-        passed &= checks[i](inspection->survey, options->server);
+        passed &= checks[i](inspection->site, options->server);
     return passed;
 }
 

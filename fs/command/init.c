@@ -11,26 +11,26 @@
 #include <sys/stat.h>
 
 /* 0 if it will not do. */
-static int fitness(const SurveyPartition *partition, bool with_gpus)
+static int fitness(const SitePartition *partition, bool with_gpus)
 {
     if (!partition->is_up || (with_gpus && !partition->gres))
         return 0;
     return 1 + partition->is_default + (with_gpus && !partition->has_nodes_without_gpus ? 2 : 0);
 }
 
-static const SurveyPartition *pick_partition(const Survey *survey, bool with_gpus)
+static const SitePartition *pick_partition(const Site *site, bool with_gpus)
 {
-    const SurveyPartition *picked = NULL;
+    const SitePartition *picked = NULL;
 
-    for (guint i = 0; i < survey->partitions->len; i++) {
-        const SurveyPartition *partition = survey->partitions->pdata[i];
+    for (guint i = 0; i < site->partitions->len; i++) {
+        const SitePartition *partition = site->partitions->pdata[i];
         if (fitness(partition, with_gpus) > (picked ? fitness(picked, with_gpus) : 0))
             picked = partition;
     }
     return picked;
 }
 
-static char *template_text(const Survey *survey, const SurveyPartition *partition, bool with_gpus)
+static char *template_text(const Site *site, const SitePartition *partition, bool with_gpus)
 {
     GString *out = g_string_new("#!/bin/bash\n");
 
@@ -40,9 +40,9 @@ static char *template_text(const Survey *survey, const SurveyPartition *partitio
     }
     g_string_append_printf(out, "#SBATCH --time=10:00\n%s", with_gpus ? "#SBATCH --gres=gpu:1\n" : "");
     g_string_append_printf(out, "\n# A spec's keys override the lines above.%s\n",
-                           survey->partitions->len ? " The cluster's partitions:" : "");
-    for (guint i = 0; i < survey->partitions->len; i++) {
-        const SurveyPartition *each = survey->partitions->pdata[i];
+                           site->partitions->len ? " The cluster's partitions:" : "");
+    for (guint i = 0; i < site->partitions->len; i++) {
+        const SitePartition *each = site->partitions->pdata[i];
         g_autofree char *row = text_message("%-16s time limit %-12s %s", each->name, each->time_limit,
                                             each->gres ? each->gres : "");
         g_string_append_printf(out, "#   %s\n", g_strchomp(row));
@@ -73,11 +73,11 @@ static bool add_task(json_t *tasks, const char *task, const Server *server, cons
     return true;
 }
 
-static json_t *settings_for(const MountOptions *options, const Survey *survey)
+static json_t *settings_for(const MountOptions *options, const Site *site)
 {
-    const SurveyPartition *gpus = pick_partition(survey, true);
-    g_autofree char *quick = template_text(survey, pick_partition(survey, false), false);
-    g_autofree char *gpu = template_text(survey, gpus, true);
+    const SitePartition *gpus = pick_partition(site, true);
+    g_autofree char *quick = template_text(site, pick_partition(site, false), false);
+    g_autofree char *gpu = template_text(site, gpus, true);
     g_autoptr(json_t) tasks = json_object();
 
     if (!add_task(tasks, "quick", options->server, quick) ||
@@ -123,12 +123,12 @@ static bool add_server(const Arguments *arguments, const char *path, const char 
     if (!options)
         return false;
     g_autoptr(Inspection) inspection = inspect_cluster(options);
-    if (!inspection->survey)
+    if (!inspection->site)
         return complain("%s", inspection->problem);
-    if (!inspection->survey->controller.ok)
-        return complain("Slurm does not answer: %.300s; try later", inspection->survey->controller.text);
+    if (!inspection->site->controller.ok)
+        return complain("Slurm does not answer: %.300s; try later", inspection->site->controller.text);
 
-    g_autoptr(json_t) settings = settings_for(options, inspection->survey);
+    g_autoptr(json_t) settings = settings_for(options, inspection->site);
     if (!settings || !add_to_file(path, name, settings))
         return false;
     g_autofree char *quoted = text_quote(name);

@@ -4,12 +4,12 @@ static void on_change(void *data)
 {
 }
 
-static void surveyed(Survey *survey, const char *error, void *data)
+static void siteed(Site *site, const char *error, void *data)
 {
     Inspection *inspection = data;
 
-    inspection->survey = survey;
-    if (!survey)
+    inspection->site = site;
+    if (!site)
         inspection->problem = g_strdup_printf("the cluster stopped answering (%s); try again", error);
 }
 
@@ -36,9 +36,9 @@ Inspection *inspect_cluster(const MountOptions *options)
                             "or put Slurm on PATH in your profile there",
                             info->host);
     else
-        survey_take(link, options->server->stage_dir, options->timeout_ms, surveyed, inspection);
+        site_inspect(link, options->server->stage_dir, options->timeout_ms, siteed, inspection);
 
-    while (!inspection->survey && !inspection->problem)
+    while (!inspection->site && !inspection->problem)
         g_main_context_iteration(NULL, TRUE);
     link_free(link);
     return inspection;
@@ -50,7 +50,7 @@ void inspection_free(Inspection *inspection)
         return;
     g_free(inspection->login);
     g_free(inspection->slurm_version);
-    survey_free(inspection->survey);
+    site_free(inspection->site);
     g_free(inspection->problem);
     g_free(inspection);
 }

@@ -2,13 +2,13 @@
 #pragma once
 
 #include "fs/mount.h"
-#include "remote/slurm/survey.h"
+#include "remote/slurm/site.h"
 
 typedef struct {
     char *login;         /* "USER on HOST, by KIND"; NULL if the login failed */
     char *slurm_version; /* NULL without Slurm */
-    Survey *survey;      /* NULL without any of the above, or if the link broke */
-    char *problem;       /* why there is no survey, with the remedy */
+    Site *site;          /* NULL without any of the above, or if the link broke */
+    char *problem;       /* why there is no site, with the remedy */
 } Inspection;
 
 /* Blocks, and may ask on the terminal. Ctrl-C ends the process. */

@@ -12,13 +12,13 @@ sources += files(
   'rows.c',
   'rows_account.c',
   'search.c',
+  'site.c',
   'slurm.c',
   'staged.c',
   'state.c',
   'submit.c',
-  'survey.c',
   'values.c',
 )
-sources += embed.process('cancel.sh', 'cancel_many.sh', 'claim.sh', 'detach.sh', 'exits.sh', 'sbatch.sh', 'slurm_settings.sh', 'survey.sh')
-sources += files('topics.c', 'topics_fields.c', 'topics_nodes.c', 'usage.c')
-sources += embed.process('topics.sh', 'usage.sh')
+sources += embed.process('cancel.sh', 'cancel_many.sh', 'claim.sh', 'detach.sh', 'exits.sh', 'sbatch.sh', 'slurm_settings.sh', 'site.sh')
+sources += files('cluster_info.c', 'cluster_info_fields.c', 'cluster_info_nodes.c', 'usage.c')
+sources += embed.process('cluster_info.sh', 'usage.sh')

@@ -1,7 +1,7 @@
 /* What Slurm's commands print. */
 #include "remote/base/fields.h"
+#include "remote/slurm/cluster_info.h"
 #include "remote/slurm/rows.h"
-#include "remote/slurm/topics.h"
 #include "remote/slurm/usage.h"
 #include "remote/slurm/values.h"
 #include "tests/fuzz/fuzz.h"
@@ -53,8 +53,8 @@ void fuzz_slurm(const char *text, size_t length)
         const Usage *usage = &g_array_index(usages, Usage, i);
         g_assert_true(usage->peak_memory >= 0 && usage->peak_task >= 0 && usage->cpus >= 0);
     }
-    for (TopicGroup group = TOPICS_NODES; group <= TOPICS_QUEUE; group++) {
-        g_autoptr(json_t) topics = fuzz_through_text(topics_parse(group, text));
+    for (ClusterQuery group = CLUSTER_NODES; group <= CLUSTER_QUEUE; group++) {
+        g_autoptr(json_t) topics = fuzz_through_text(cluster_info_parse(group, text));
         g_assert_true(json_is_object(topics));
     }
 }

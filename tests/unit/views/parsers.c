@@ -1,4 +1,4 @@
-#include "remote/slurm/topics.h"
+#include "remote/slurm/cluster_info.h"
 #include "remote/slurm/usage.h"
 
 #include <criterion/criterion.h>
@@ -55,9 +55,9 @@ Test(topics, a_recent_slurms_nodes_accounts_and_queue_are_read)
 {
     g_autofree char *node_text = captured("nodes-26.05"), *account_text = captured("accounts-26.05"),
                     *queue_text = captured("queue-26.05");
-    g_autoptr(json_t) nodes = topics_parse(TOPICS_NODES, node_text);
-    g_autoptr(json_t) accounts = topics_parse(TOPICS_ACCOUNTS, account_text);
-    g_autoptr(json_t) queue = topics_parse(TOPICS_QUEUE, queue_text);
+    g_autoptr(json_t) nodes = cluster_info_parse(CLUSTER_NODES, node_text);
+    g_autoptr(json_t) accounts = cluster_info_parse(CLUSTER_ACCOUNTS, account_text);
+    g_autoptr(json_t) queue = cluster_info_parse(CLUSTER_QUEUE, queue_text);
     const json_t *account = json_array_get(json_object_get(accounts, "accounts"), 0);
     const json_t *running = json_array_get(json_object_get(queue, "queue"), 1);
 
@@ -74,7 +74,7 @@ Test(topics, a_recent_slurms_nodes_accounts_and_queue_are_read)
 Test(topics, a_node_in_two_partitions_counts_once)
 {
     g_autofree char *text = captured("nodes-22.05");
-    g_autoptr(json_t) topics = topics_parse(TOPICS_NODES, text);
+    g_autoptr(json_t) topics = cluster_info_parse(CLUSTER_NODES, text);
 
     cr_assert_eq(json_array_size(json_object_get(topics, "nodes")), 4);
     cr_assert_eq(first(topics, "gpus", "total"), 8);
@@ -84,7 +84,7 @@ Test(topics, a_draining_nodes_gpus_are_not_free)
 {
     g_autofree char *row =
         g_strdup("n|p|up|infinite|draining|1/0/7/8|9|1|gpu:a:4(S:0,1)|gpu:a:2(IDX:0,2)||fan\036\n");
-    g_autoptr(json_t) topics = topics_parse(TOPICS_NODES, g_strdelimit(row, "|", '\037'));
+    g_autoptr(json_t) topics = cluster_info_parse(CLUSTER_NODES, g_strdelimit(row, "|", '\037'));
 
     cr_assert_eq(first(topics, "gpus", "free"), 0);
     cr_assert_eq(first(topics, "gpus", "used"), 2);
@@ -95,8 +95,8 @@ Test(topics, accounts_and_the_queue_are_read)
 {
     g_autofree char *account_text = captured("accounts-22.05");
     g_autofree char *queue_text = captured("queue-22.05");
-    g_autoptr(json_t) accounts = topics_parse(TOPICS_ACCOUNTS, account_text);
-    g_autoptr(json_t) queue = topics_parse(TOPICS_QUEUE, queue_text);
+    g_autoptr(json_t) accounts = cluster_info_parse(CLUSTER_ACCOUNTS, account_text);
+    g_autoptr(json_t) queue = cluster_info_parse(CLUSTER_QUEUE, queue_text);
 
     cr_assert(
         json_is_true(json_object_get(json_array_get(json_object_get(accounts, "accounts"), 0), "default")));

@@ -1,31 +1,31 @@
-#include "remote/slurm/survey.h"
+#include "remote/slurm/site.h"
 
 #include "remote/slurm/slurm.h"
 
 #include <string.h>
 
-extern const char survey_sh[];
+extern const char site_sh[];
 
 enum {
-    MOST_TIMEOUTS = 17, /* that survey.sh can take, one after another */
+    MOST_TIMEOUTS = 17, /* that site.sh can take, one after another */
     MOST_OUTPUT = 2 << 20,
 };
 
-/* In the order of survey.sh. */
+/* In the order of site.sh. */
 static const size_t findings[] = {
-    offsetof(Survey, controller), offsetof(Survey, sinfo),     offsetof(Survey, accounting),
-    offsetof(Survey, staging),    offsetof(Survey, rsync),     offsetof(Survey, pyxis),
-    offsetof(Survey, enroot),     offsetof(Survey, apptainer), offsetof(Survey, accounts),
+    offsetof(Site, controller), offsetof(Site, sinfo),     offsetof(Site, accounting),
+    offsetof(Site, staging),    offsetof(Site, rsync),     offsetof(Site, pyxis),
+    offsetof(Site, enroot),     offsetof(Site, apptainer), offsetof(Site, accounts),
 };
 
 typedef struct {
-    void (*done)(Survey *survey, const char *error, void *data);
+    void (*done)(Site *site, const char *error, void *data);
     void *data;
 } Call;
 
 static void partition_free(void *data)
 {
-    SurveyPartition *partition = data;
+    SitePartition *partition = data;
 
     g_free(partition->name);
     g_free(partition->time_limit);
@@ -33,20 +33,20 @@ static void partition_free(void *data)
     g_free(partition);
 }
 
-void survey_free(Survey *survey)
+void site_free(Site *site)
 {
-    if (!survey)
+    if (!site)
         return;
     for (size_t i = 0; i < G_N_ELEMENTS(findings); i++)
-        g_free(G_STRUCT_MEMBER(Finding, survey, findings[i]).text);
-    g_ptr_array_unref(survey->partitions);
-    g_free(survey);
+        g_free(G_STRUCT_MEMBER(Finding, site, findings[i]).text);
+    g_ptr_array_unref(site->partitions);
+    g_free(site);
 }
 
-const SurveyPartition *survey_partition(const Survey *survey, const char *name)
+const SitePartition *site_partition(const Site *site, const char *name)
 {
-    for (guint i = 0; i < survey->partitions->len; i++) {
-        const SurveyPartition *partition = survey->partitions->pdata[i];
+    for (guint i = 0; i < site->partitions->len; i++) {
+        const SitePartition *partition = site->partitions->pdata[i];
         if (g_str_equal(partition->name, name))
             return partition;
     }
@@ -54,22 +54,22 @@ const SurveyPartition *survey_partition(const Survey *survey, const char *name)
 }
 
 /* A partition has a row for each kind of node. */
-static void add_row(Survey *survey, const char *row)
+static void add_row(Site *site, const char *row)
 {
     g_auto(GStrv) fields = g_strsplit(row, "|", 4);
     if (g_strv_length(fields) != 4)
         return;
     bool is_default = g_str_has_suffix(fields[0], "*");
     g_autofree char *name = g_strndup(fields[0], strlen(fields[0]) - is_default);
-    SurveyPartition *partition = (SurveyPartition *)survey_partition(survey, name);
+    SitePartition *partition = (SitePartition *)site_partition(site, name);
 
     if (!partition) {
-        partition = g_new0(SurveyPartition, 1);
-        *partition = (SurveyPartition){.name = g_steal_pointer(&name),
-                                       .time_limit = g_strdup(fields[2]),
-                                       .is_default = is_default,
-                                       .is_up = g_str_equal(fields[1], "up")};
-        g_ptr_array_add(survey->partitions, partition);
+        partition = g_new0(SitePartition, 1);
+        *partition = (SitePartition){.name = g_steal_pointer(&name),
+                                     .time_limit = g_strdup(fields[2]),
+                                     .is_default = is_default,
+                                     .is_up = g_str_equal(fields[1], "up")};
+        g_ptr_array_add(site->partitions, partition);
     }
     if (!strstr(fields[3], "gpu:"))
         partition->has_nodes_without_gpus = true;
@@ -87,18 +87,18 @@ static char *next_field(const char **at, const char *end)
     return g_strdup(start);
 }
 
-static Survey *parse(GBytes *output)
+static Site *parse(GBytes *output)
 {
     gsize size = 0;
     const char *at = g_bytes_get_data(output, &size);
     if (!at)
         return NULL;
     const char *end = at + size;
-    g_autoptr(Survey) survey = g_new0(Survey, 1);
+    g_autoptr(Site) site = g_new0(Site, 1);
 
-    survey->partitions = g_ptr_array_new_with_free_func(partition_free);
+    site->partitions = g_ptr_array_new_with_free_func(partition_free);
     for (size_t i = 0; i < G_N_ELEMENTS(findings); i++) {
-        Finding *finding = G_STRUCT_MEMBER_P(survey, findings[i]);
+        Finding *finding = G_STRUCT_MEMBER_P(site, findings[i]);
         g_autofree char *status = next_field(&at, end);
         finding->ok = status && g_str_has_prefix(status, "0 ");
         finding->seconds = finding->ok ? g_ascii_strtod(status + 2, NULL) / 1000 : 0;
@@ -106,23 +106,23 @@ static Survey *parse(GBytes *output)
         if (!finding->text)
             return NULL;
     }
-    g_auto(GStrv) rows = g_strsplit(survey->sinfo.ok ? survey->sinfo.text : "", "\n", -1);
+    g_auto(GStrv) rows = g_strsplit(site->sinfo.ok ? site->sinfo.text : "", "\n", -1);
     for (GStrv row = rows; *row; row++)
-        add_row(survey, *row);
-    return g_steal_pointer(&survey);
+        add_row(site, *row);
+    return g_steal_pointer(&site);
 }
 
 static void answered(const LinkReply *reply, void *data)
 {
     g_autofree Call *call = data;
-    Survey *survey = reply->error ? NULL : parse(reply->out);
+    Site *site = reply->error ? NULL : parse(reply->out);
     const char *cause = *reply->err ? reply->err : "the answer was cut short";
 
-    call->done(survey, survey ? NULL : cause, call->data);
+    call->done(site, site ? NULL : cause, call->data);
 }
 
-void survey_take(Link *link, const char *stage_dir, unsigned timeout_ms,
-                 void (*done)(Survey *survey, const char *error, void *data), void *data)
+void site_inspect(Link *link, const char *stage_dir, unsigned timeout_ms,
+                  void (*done)(Site *site, const char *error, void *data), void *data)
 {
     unsigned seconds = (timeout_ms + 999) / 1000;
     g_autofree char *limit = g_strdup_printf("%u", seconds);
@@ -131,7 +131,7 @@ void survey_take(Link *link, const char *stage_dir, unsigned timeout_ms,
 
     *call = (Call){done, data};
     LinkRequest request = {.lane = LANE_SLURM,
-                           .script = survey_sh,
+                           .script = site_sh,
                            .args = args,
                            .timeout_ms = MOST_TIMEOUTS * seconds * 1000,
                            .max_output = MOST_OUTPUT};

@@ -1,4 +1,4 @@
-# survey.sh STAGE_DIR SECONDS: "STATUS MILLISECONDS" and a text for each probe, in the order of survey.c, each ended by NUL.
+# site.sh STAGE_DIR SECONDS: "STATUS MILLISECONDS" and a text for each probe, in the order of site.c, each ended by NUL.
 # shellcheck shell=sh disable=SC2317
 seconds=$2
 

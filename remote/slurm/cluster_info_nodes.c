@@ -1,5 +1,5 @@
 /* sinfo's row for each node in each partition, added up by node, by partition and by type of GPU. */
-#include "remote/slurm/topics.h"
+#include "remote/slurm/cluster_info.h"
 
 #include <string.h>
 
@@ -149,8 +149,8 @@ static void add_to_partition(json_t *partitions, const Node *node)
 
     if (!row) {
         row = json_pack("{so sb so so s[]}", "name", text_json(node->partition), "default",
-                        node->usual_partition, "state", topics_text(node->fields[FIELD_AVAILABLE]),
-                        "time_limit", topics_seconds(node->fields[FIELD_TIME_LIMIT]), "gpu_types");
+                        node->usual_partition, "state", cluster_info_text(node->fields[FIELD_AVAILABLE]),
+                        "time_limit", cluster_info_seconds(node->fields[FIELD_TIME_LIMIT]), "gpu_types");
         json_object_set_new_nocheck(partitions, node->partition, row);
     }
     add(row, "nodes", 1);
@@ -169,10 +169,10 @@ static bool add_to_nodes(json_t *nodes, const Node *node)
 
     if (first) {
         row = json_pack("{so so so s[] so sI sI s[]}", "name", text_json(node->fields[FIELD_NODE]), "state",
-                        topics_text(node->fields[FIELD_STATE]), "reason",
-                        topics_text(node->fields[FIELD_REASON]), "partitions", "features",
-                        topics_text(node->fields[FIELD_FEATURES]), "memory", node->memory, "memory_free",
-                        node->memory_free, "gpu_types");
+                        cluster_info_text(node->fields[FIELD_STATE]), "reason",
+                        cluster_info_text(node->fields[FIELD_REASON]), "partitions", "features",
+                        cluster_info_text(node->fields[FIELD_FEATURES]), "memory", node->memory,
+                        "memory_free", node->memory_free, "gpu_types");
         add_resources(row, node);
         json_object_set_new_nocheck(nodes, node->fields[FIELD_NODE], row);
     }
@@ -210,9 +210,9 @@ static json_t *values_of(json_t *object)
     return list;
 }
 
-json_t *topics_parse_nodes(const char *text)
+json_t *cluster_info_parse_nodes(const char *text)
 {
-    g_autoptr(GPtrArray) rows = topics_split(text, FIELDS);
+    g_autoptr(GPtrArray) rows = cluster_info_split(text, FIELDS);
     g_autoptr(json_t) partitions = json_object();
     g_autoptr(json_t) nodes = json_object();
     g_autoptr(json_t) gpus = json_object();

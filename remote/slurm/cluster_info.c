@@ -1,17 +1,17 @@
-#include "remote/slurm/topics.h"
+#include "remote/slurm/cluster_info.h"
 
 #include <errno.h>
 #include <string.h>
 
-extern const char topics_sh[];
+extern const char cluster_info_sh[];
 
 enum {
     TIMEOUT_MS = 60 * 1000
 };
 
 typedef struct {
-    TopicGroup group;
-    TopicsDone done;
+    ClusterQuery group;
+    ClusterInfoDone done;
     void *data;
 } Call;
 
@@ -64,20 +64,20 @@ static json_t *parse_queue(const char *text)
 {
     static const Field fields[] = {
         {"id", text_json},
-        {"user", topics_text},
-        {"account", topics_text},
-        {"partition", topics_text},
-        {"state", topics_text},
-        {"elapsed", topics_seconds},
-        {"time_limit", topics_seconds},
+        {"user", cluster_info_text},
+        {"account", cluster_info_text},
+        {"partition", cluster_info_text},
+        {"state", cluster_info_text},
+        {"elapsed", cluster_info_seconds},
+        {"time_limit", cluster_info_seconds},
         {"node_count", parse_integer},
         {"cpus", parse_integer},
         {"gpus", parse_gpus},
-        {"nodes", topics_text},
-        {"reason", topics_text},
+        {"nodes", cluster_info_text},
+        {"reason", cluster_info_text},
         {"name", text_json},
     };
-    g_autoptr(GPtrArray) rows = topics_split(text, G_N_ELEMENTS(fields));
+    g_autoptr(GPtrArray) rows = cluster_info_split(text, G_N_ELEMENTS(fields));
     json_t *queue = json_array();
 
     for (guint i = 0; i < rows->len; i++)
@@ -88,9 +88,15 @@ static json_t *parse_queue(const char *text)
 static json_t *parse_accounts(const char *text)
 {
     static const Field fields[] = {
-        {"account", text_json},         {"partition", topics_text},  {"qos", parse_list},
-        {"default_qos", topics_text},   {"max_jobs", parse_integer}, {"max_submitted", parse_integer},
-        {"time_limit", topics_seconds}, {"job_limits", topics_text}, {"group_limits", topics_text},
+        {"account", text_json},
+        {"partition", cluster_info_text},
+        {"qos", parse_list},
+        {"default_qos", cluster_info_text},
+        {"max_jobs", parse_integer},
+        {"max_submitted", parse_integer},
+        {"time_limit", cluster_info_seconds},
+        {"job_limits", cluster_info_text},
+        {"group_limits", cluster_info_text},
     };
     g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
     g_autoptr(json_t) shares = json_object();
@@ -120,12 +126,12 @@ static const struct {
     const char *word;
     json_t *(*parse)(const char *text);
 } groups[] = {
-    [TOPICS_NODES] = {"nodes", topics_parse_nodes},
-    [TOPICS_ACCOUNTS] = {"accounts", parse_accounts},
-    [TOPICS_QUEUE] = {"queue", parse_queue},
+    [CLUSTER_NODES] = {"nodes", cluster_info_parse_nodes},
+    [CLUSTER_ACCOUNTS] = {"accounts", parse_accounts},
+    [CLUSTER_QUEUE] = {"queue", parse_queue},
 };
 
-json_t *topics_parse(TopicGroup group, const char *text)
+json_t *cluster_info_parse(ClusterQuery group, const char *text)
 {
     return groups[group].parse(text);
 }
@@ -138,16 +144,16 @@ static void on_reply(const LinkReply *reply, void *data)
     if (error == -EIO && strstr(reply->err, "Access/permission denied"))
         error = -EACCES;
     g_autofree char *text = text_from_bytes(reply->out);
-    g_autoptr(json_t) topics = error ? NULL : topics_parse(call->group, text);
+    g_autoptr(json_t) topics = error ? NULL : cluster_info_parse(call->group, text);
 
     call->done(error, topics, call->data);
 }
 
-void topics_ask(Link *link, TopicGroup group, TopicsDone done, void *data)
+void cluster_info_ask(Link *link, ClusterQuery group, ClusterInfoDone done, void *data)
 {
     LinkRequest request = {
         .lane = LANE_SLURM,
-        .script = topics_sh,
+        .script = cluster_info_sh,
         .args = (const char *[]){groups[group].word, NULL},
         .timeout_ms = TIMEOUT_MS,
         .slow = true,

@@ -1,11 +1,11 @@
-/* What the parsers of topics.c and topics_nodes.c share. */
-#include "remote/slurm/topics.h"
+/* What the parsers of cluster_info.c and cluster_info_nodes.c share. */
+#include "remote/slurm/cluster_info.h"
 
 #include "remote/slurm/usage.h"
 
 #include <string.h>
 
-GPtrArray *topics_split(const char *text, guint count)
+GPtrArray *cluster_info_split(const char *text, guint count)
 {
     GPtrArray *rows = g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev);
 
@@ -19,13 +19,13 @@ GPtrArray *topics_split(const char *text, guint count)
     return rows;
 }
 
-json_t *topics_text(const char *field)
+json_t *cluster_info_text(const char *field)
 {
     static const char *const nothing[] = {"", "(null)", "none", "None", "N/A", NULL};
     return g_strv_contains(nothing, field) ? json_null() : text_json(field);
 }
 
-json_t *topics_seconds(const char *field)
+json_t *cluster_info_seconds(const char *field)
 {
     gint64 ms = usage_parse_clock(field);
     return ms < 0 ? json_null() : json_integer(ms / 1000);

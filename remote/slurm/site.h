@@ -14,19 +14,19 @@ typedef struct {
     char *time_limit; /* as sinfo writes it */
     char *gres;       /* of nodes with GPUs; else NULL */
     bool is_default, is_up, has_nodes_without_gpus;
-} SurveyPartition;
+} SitePartition;
 
 typedef struct {
     Finding controller, sinfo, accounting, staging, rsync, pyxis, enroot, apptainer;
     Finding accounts;      /* the user's, one a line */
-    GPtrArray *partitions; /* of SurveyPartition; empty unless `sinfo` is ok */
-} Survey;
+    GPtrArray *partitions; /* of SitePartition; empty unless `sinfo` is ok */
+} Site;
 
-/* `done` gets the survey, or NULL and the cause. Each of Slurm's commands may take `timeout_ms`. */
-void survey_take(Link *link, const char *stage_dir, unsigned timeout_ms,
-                 void (*done)(Survey *survey, const char *error, void *data), void *data);
-void survey_free(Survey *survey);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Survey, survey_free)
+/* `done` gets the site, or NULL and the cause. Each of Slurm's commands may take `timeout_ms`. */
+void site_inspect(Link *link, const char *stage_dir, unsigned timeout_ms,
+                  void (*done)(Site *site, const char *error, void *data), void *data);
+void site_free(Site *site);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Site, site_free)
 
 /* NULL if there is none of that name. */
-const SurveyPartition *survey_partition(const Survey *survey, const char *name);
+const SitePartition *site_partition(const Site *site, const char *name);
