@@ -9,8 +9,8 @@
 #include <string.h>
 
 extern const char job_login_sh[], job_wrapper_sh[], job_requeue_sh[], job_secrets_sh[], job_steps_sh[],
-    job_container_sh[],
-    job_existing_sh[], job_signals_sh[], job_task_sh[], job_errors_sh[], login_sums_sh[], prepare_script_sh[];
+    job_container_sh[], job_existing_sh[], job_signals_sh[], job_task_sh[], job_errors_sh[], login_sums_sh[],
+    prepare_script_sh[];
 
 static void append_line(GString *out, const char *start, const char *word, const char *end)
 {
@@ -45,8 +45,9 @@ static bool names_errors(const Build *build)
 
 static void stage_task(Build *build)
 {
-    g_autofree char *text = g_strconcat(job_signals_sh, build->spec->distributed.given ? "slurmfs_ranks=yes\n" : "",
-                                        build->checkpoint ? build->checkpoint : "", job_task_sh, NULL);
+    g_autofree char *text =
+        g_strconcat(job_signals_sh, build->spec->distributed.given ? "slurmfs_ranks=yes\n" : "",
+                    build->checkpoint ? build->checkpoint : "", job_task_sh, NULL);
     build_add_file(build, STAGE_TASK, 0600, text);
     build_add_file(build, STAGE_ERRORS, 0600, job_errors_sh);
 }
@@ -57,7 +58,8 @@ static void prepare_login_sums(Build *build)
     g_auto(GStrv) names = build_texts(build->spec->secrets);
     g_autofree char *secrets = g_strjoinv(" ", names);
     g_ptr_array_add(build->libraries, (void *)login_sums_sh);
-    g_string_append_printf(build->prepare, "(unset _ %s; slurmfs_sums >" STAGE_PRIVATE "/login) || :\n", secrets);
+    g_string_append_printf(build->prepare, "(unset _ %s; slurmfs_sums >" STAGE_PRIVATE "/login) || :\n",
+                           secrets);
 }
 
 static void stage_runtime(Build *build)
@@ -175,7 +177,8 @@ static void append_body(Build *build, GString *out)
         append_line(out, "cd ", build->plan->workdir, "");
 
     g_string_append(out, spec->command ? "export PYTHONUNBUFFERED=1\n" : "");
-    /* sbatch --export=NONE leaves this for srun, which would then keep the spec's variables from its tasks. */
+    /* sbatch --export=NONE leaves this for srun, which would then keep the spec's variables from its tasks.
+     */
     if (sets_variables(spec))
         g_string_append(out, "unset SLURM_EXPORT_ENV SRUN_EXPORT_ENV\n");
     g_string_append(out, build->before_setup->str);
@@ -196,7 +199,8 @@ static void append_body(Build *build, GString *out)
     if (build->source)
         append_existing(spec, out);
     else
-        g_string_append_printf(out, "%s%s\n", has_own_text(build) ? "slurmfs_first=$((LINENO + 1))\n" : "exec ", build->launch);
+        g_string_append_printf(
+            out, "%s%s\n", has_own_text(build) ? "slurmfs_first=$((LINENO + 1))\n" : "exec ", build->launch);
 }
 
 /* The site's SBATCH_* variables override #SBATCH lines, so what must hold is on the command line too. */

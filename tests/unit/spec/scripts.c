@@ -40,8 +40,9 @@ Test(scripts, the_login_profile_is_read_but_cannot_speak_or_take_over)
     static const char *const ends[] = {"export A=early; exit 0", "export A=early; : ${PS1?}"};
     for (size_t i = 0; i < G_N_ELEMENTS(ends); i++) {
         put(".profile", ends[i]);
-        expect_run("command: echo $A; exit 3", NULL,
-                   "early\nslurmfs: the login profile ended the shell, so the job runs without the rest of it\n=3");
+        expect_run(
+            "command: echo $A; exit 3", NULL,
+            "early\nslurmfs: the login profile ended the shell, so the job runs without the rest of it\n=3");
     }
 }
 
