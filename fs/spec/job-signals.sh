@@ -38,12 +38,13 @@ slurmfs_reap() {
   wait "$1"
 }
 
-slurmfs_has() { # PID MASK NUMBER
-  local key mask
-  while read -r key mask; do
-    [ "$key" != "$2:" ] || return $((!(0x${mask#????????} >> ($3 - 1) & 1)))
-  done <"/proc/$1/status"
-  return 1
+# PID MASK NUMBER. bash's `read` seeks after each line, and so tears the lines of a /proc file that is changing.
+slurmfs_has() {
+  local mask
+  mask=$(cat "/proc/$1/status") || return
+  mask=${mask#*"$2:"?????????}
+  mask=${mask%%[!0-9a-f]*}
+  return $((!(0x0$mask >> ($3 - 1) & 1)))
 }
 
 slurmfs_is_shell() { # PID
