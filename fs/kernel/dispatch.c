@@ -124,7 +124,6 @@ static void arrange_retry(Operation *op)
     wake_by(op->kernel, op->inspection ? 0 : op->look_for_signal_at);
     wake_by(op->kernel, request->timed_out ? 0 : deadline_of(op));
     wake_by(op->kernel, request->wait.retry_at);
-    wake_by(op->kernel, request->wait.endless ? 0 : clock_now() + 50 * G_TIME_SPAN_MILLISECOND);
 }
 
 /* What an operation that cannot finish is answered: an errno, or NOT_YET for nothing so far. */
