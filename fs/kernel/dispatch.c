@@ -18,12 +18,12 @@ enum {
  */
 static const gint64 signal_grace = G_TIME_SPAN_SECOND, signal_interval = 100 * G_TIME_SPAN_MILLISECOND;
 
-typedef struct Inspection {
+typedef struct CallerQuery {
     Operation *operation; /* NULL once that has been answered */
     pid_t thread;
     char *mountpoint, *path;
     Caller found;
-} Inspection;
+} CallerQuery;
 
 Node *kernel_node(Kernel *kernel, fuse_ino_t id)
 {
@@ -80,13 +80,13 @@ static void wake_by(Kernel *kernel, gint64 at)
 
 static void inspect(void *data)
 {
-    Inspection *inspection = data;
+    CallerQuery *inspection = data;
     inspection->found = caller_inspect(inspection->thread, inspection->mountpoint, inspection->path);
 }
 
 static void on_inspected(void *data, bool timed_out)
 {
-    Inspection *inspection = data;
+    CallerQuery *inspection = data;
     Operation *op = inspection->operation;
     if (!op)
         return;
@@ -99,7 +99,7 @@ static void on_inspected(void *data, bool timed_out)
 
 static void inspection_free(void *data)
 {
-    g_autofree Inspection *inspection = data;
+    g_autofree CallerQuery *inspection = data;
     g_free(inspection->mountpoint);
     g_free(inspection->path);
 }
@@ -116,8 +116,8 @@ static void arrange_retry(Operation *op)
     bool signal_due = op->look_for_signal_at && op->look_for_signal_at <= clock_now();
 
     if (!op->inspection && (request->wait.for_caller || signal_due)) {
-        Inspection inspection = {op, request->thread, g_strdup(op->node->tree->options->mountpoint),
-                                 op->is_close ? node_path(op->node, NULL) : NULL};
+        CallerQuery inspection = {op, request->thread, g_strdup(op->node->tree->options->mountpoint),
+                                  op->is_close ? node_path(op->node, NULL) : NULL};
         op->inspection = g_memdup2(&inspection, sizeof inspection);
         work_start(inspect, on_inspected, inspection_free, op->inspection, INSPECTION_MS);
     }

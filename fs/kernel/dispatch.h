@@ -35,7 +35,7 @@ struct Operation {
     int (*run)(Operation *operation); /* answers and returns 0, or returns the error to answer with */
     bool is_close;                    /* no signal ends it, and the caller's hold on the file is inspected */
     gint64 look_for_signal_at;        /* 0 until the kernel reports a signal */
-    struct Inspection *inspection;    /* of the caller, while that runs */
+    struct CallerQuery *inspection;   /* of the caller, while that runs */
 
     Node *node, *to_node;
     const char *name, *to_name;

@@ -17,9 +17,11 @@ enum {
     REST_PER_SEARCH = 10, /* as a multiple of the time that it took */
 };
 
-/* A burst of the user's own calls comes first. */
+/* A change waits until the user's own calls have paused for `quiet_first`, but no longer than
+ * `longest_delay`. */
 static const gint64 quiet_first = 100 * G_TIME_SPAN_MILLISECOND, longest_delay = G_TIME_SPAN_SECOND;
 
+/* What the helper process is sent. It answers each with one byte. */
 typedef struct {
     NotifyKind kind;
     guint32 mode;
@@ -28,6 +30,7 @@ typedef struct {
     char path[PATH_MAX];
 } Message;
 
+/* A change that waits to be sent. */
 typedef struct {
     NotifyKind kind;
     guint32 mode;
@@ -50,7 +53,8 @@ struct InotifyHelper {
 static int repeat(const Message *message)
 {
     const char *path = message->path;
-    /* It fails, as a folder cannot be linked, but not before the kernel has asked for the name afresh. */
+    /* link() fails, since "." is a folder. But first the kernel looks `path` up, is told ENOENT, and drops
+     * it. */
     if (message->kind == NOTIFY_UNUSED)
         return link(".", path);
     if (message->kind == NOTIFY_MODIFIED)
@@ -63,6 +67,7 @@ static int repeat(const Message *message)
     return S_ISLNK(message->mode) ? symlink(".", path) : mknod(path, S_IFREG | 0600, 0);
 }
 
+/* In the helper process. A scan of /proc is costly, so one serves all changes that were queued before it. */
 static bool is_wanted(const Message *message, const char *mountpoint)
 {
     static InotifyScan *scan;
@@ -163,7 +168,7 @@ static gboolean on_answer(int fd, GIOCondition condition, void *data)
 
     g_clear_pointer(&helper->current, note_free);
     if (!alive) {
-        /* Its id may pass to a user's process. */
+        /* The helper has died. Its id may pass to a user's process, whose calls must count as real. */
         waitpid(helper->pid, NULL, 0);
         helper->pid = 0;
         helper->source = 0;

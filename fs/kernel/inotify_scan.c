@@ -11,7 +11,7 @@ struct InotifyScan {
     GHashTable *occupied; /* working directories and all that lies above them */
 };
 
-/* As a 32-bit kernel shortens it. */
+/* A 32-bit kernel folds an inode number in this way before it shows it in fdinfo. */
 static void *key_of(guint64 ino)
 {
     return GUINT_TO_POINTER((guint32)(ino ^ (ino >> 32)));

@@ -11,7 +11,7 @@ typedef struct InotifyScan InotifyScan;
 
 InotifyScan *inotify_scan_new(void);
 void inotify_scan_free(InotifyScan *scan);
-/* By the number alone, so rarely true of an inode that nobody watches. */
+/* This goes by the inode number alone, so once in a while it is true of an inode that nobody watches. */
 bool inotify_scan_is_watched(InotifyScan *scan, guint64 ino);
 /* Whether a program's working directory is at or below this absolute path. */
 bool inotify_scan_is_occupied(InotifyScan *scan, const char *path);

@@ -184,7 +184,11 @@ int run_make(Operation *op)
     return error ? error : answer_entry(op, node);
 }
 
-/* A link that the kernel asks for each time never goes stale, and may outlive its name by a late FORGET. */
+/*
+ * Whether the inotify helper's unlink or rmdir may succeed: only if the name has really gone, and not passed
+ * to a new job. A fleeting link never counts as stale, though its node can remain until the kernel's FORGET
+ * arrives.
+ */
 static bool may_vanish(Node *node)
 {
     return !node || node_is_stale(node) || (node->fleeting && node->type->readlink);

@@ -76,7 +76,8 @@ static char *tasks_in_phase(const Job *job, Phase phase)
     return ranges_count(found) ? ranges_format(found) : NULL;
 }
 
-/* Dependents follow the new run, and will not wait for these. */
+/* Jobs that are `after` this one will wait for the new run only, so `events` names the tasks that it lacks.
+ */
 static void note_left_out(const Order *order, Job *job, Phase phase)
 {
     g_autofree char *tasks = tasks_in_phase(job, phase);
@@ -306,7 +307,10 @@ static int run_text(Request *request, Handle *handle, const char *more, bool cut
     return error;
 }
 
-/* `printf cancel` ends in no newline either, but only a full buffer has a round size. */
+/*
+ * stdio writes a long text in full buffers, which cut a line anywhere. `printf cancel` ends without a newline
+ * too, so a write counts as cut only if its size is that of a buffer.
+ */
 static int ctl_write(Request *request, Handle *handle, guint64 offset, GBytes *data)
 {
     g_autofree char *text = text_from_bytes(data);

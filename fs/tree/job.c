@@ -215,7 +215,7 @@ static bool has_check(const Node *folder)
     return in_slurm(folder) && folder->job->plan && folder->job->plan->check;
 }
 
-/* info.json comes first: it is what tells a copy of a job from a project. */
+/* info.json comes first, so that a copier brings it first: fs/save/copy_detect.c tells a clone by it. */
 /* clang-format off */
 static const Member job_members[] = {
     {"info.json",  &generated_type,     FILE_MODE,    NULL,            prepare_info,        render_info_json, .variant = DETAIL_PROGRESS},

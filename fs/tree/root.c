@@ -163,7 +163,8 @@ static int prepare_topic(Request *request, Node *node)
     return details_peek_topic(details, node->member->variant) ? unless_timed_out(request, error) : error;
 }
 
-/* It gives the file a size, without which tar would not open it. */
+/* The content until the first fetch. tar does not open a file of size 0, so it would never cause that fetch.
+ */
 static const char unfetched[] = "null\n";
 
 static char *render_topic(const Node *node)

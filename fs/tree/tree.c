@@ -35,6 +35,7 @@ static bool needs_content(Job *job, void *data)
     return save_state(tree, job) != SAVE_IDLE || (spec && spec->writings);
 }
 
+/* For g_list_find_custom(): 0 if the node is open. */
 static int compare_to_open(const void *node, const void *unused)
 {
     return ((const Node *)node)->handles == 0;

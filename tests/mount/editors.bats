@@ -134,6 +134,18 @@ exercise() { # TOOL...
   assert_no_job a REJECTED
 }
 
+@test "a writer that cannot be inspected submits, and events warns" {
+  mount_cluster
+  within mkdir jobs/a
+  spec hidden | within python3 -IS -c 'import ctypes, sys
+ctypes.CDLL(None).prctl(4, 0, 0, 0, 0)  # PR_SET_DUMPABLE
+with open("jobs/a/spec.yaml", "w") as out:
+    out.write(sys.stdin.read())'
+  job_id a
+  within grep -q 'cannot be inspected' jobs/a/events
+  assert_equal "$(submitted)" a:hidden
+}
+
 @test "an editor that puts its backup back after a rejection submits nothing" {
   mount_cluster
   spec first >"$HOME/first"
