@@ -8,7 +8,7 @@ typedef struct {
     char *login;         /* "USER on HOST, by KIND"; NULL if the login failed */
     char *slurm_version; /* NULL without Slurm */
     Site *site;          /* NULL without any of the above, or if the link broke */
-    char *problem;       /* why there is no site, with the remedy */
+    char *problem;       /* why `site` is NULL, with the remedy */
 } Inspection;
 
 /* Blocks, and may ask on the terminal. Ctrl-C ends the process. */

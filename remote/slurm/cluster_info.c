@@ -1,3 +1,4 @@
+/* Sends cluster_info.sh, and parses the queue and the accounts. */
 #include "remote/slurm/cluster_info.h"
 
 #include <errno.h>

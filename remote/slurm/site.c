@@ -1,3 +1,4 @@
+/* Sends site.sh for --check and --init, and parses its findings. */
 #include "remote/slurm/site.h"
 
 #include "remote/slurm/slurm.h"
