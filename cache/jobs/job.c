@@ -1,5 +1,7 @@
 #include "cache/jobs/job.h"
 
+#include "remote/base/clock.h"
+
 #include <string.h>
 
 static const Field attempt_fields[] = {
@@ -65,7 +67,9 @@ Job *job_new_from(const json_t *document)
 
 Job *job_new(void)
 {
-    return job_new_from(NULL);
+    Job *job = job_new_from(NULL);
+    job->created = clock_epoch();
+    return job;
 }
 
 void job_expect_tasks(Job *job)

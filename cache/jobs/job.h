@@ -39,7 +39,7 @@ typedef struct {
 
 typedef struct Job Job;
 
-/* Counted references. Anybody may read the fields; each group has one writer. */
+/* Counted references. Whoever makes a job fills it in; once it is in the table, each group has one writer. */
 struct Job {
     /* The table's. */
     int references;
@@ -57,9 +57,9 @@ struct Job {
     bool plan_is_stored;     /* as it is now, for a job that has an id: see jobs_store_plan() */
     GHashTable *dirty_tasks; /* the numbers of the tasks to write at the next commit, or NULL */
     GHashTable *notes;       /* name -> GBytes: what was fetched about it and is kept; NULL until loaded */
-    GString *events;         /* its lines of the mount's events */
+    GString *events;         /* its lines of the mount's events, which events.c adds */
 
-    /* The outbox's. The poller sets `life` and `warnings` only in a job from elsewhere, as it makes it. */
+    /* The outbox's. */
     JobLife life;
     unsigned owed; /* a set of Owed */
     bool protected;

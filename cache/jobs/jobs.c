@@ -3,7 +3,6 @@
 static void enter(Jobs *jobs, Job *job)
 {
     job->key = ++jobs->last_key;
-    job->created = clock_epoch();
     job->changed = job->changed ? job->changed : job->created;
     job_table_add(jobs, job);
     jobs_store(jobs, job);

@@ -6,11 +6,11 @@
 #define PLAN_ROW (-1)
 
 /* The jobs' rows, oldest first, and then their tasks' rows: key, task or -1, document, plan. */
-#define JOBS_WHERE(condition)                                                                                                \
-    "SELECT * FROM (SELECT key, -1, jobs.doc, tasks.doc FROM jobs LEFT JOIN tasks ON job = key AND task = " G_STRINGIFY(     \
-        PLAN_ROW) " WHERE " condition " ORDER BY +key) UNION ALL "                                                           \
-                  "SELECT job, task, doc, NULL FROM tasks WHERE task >= 0 AND job IN (SELECT key FROM jobs WHERE " condition \
-                  ")"
+#define JOBS_WHERE(condition)                                                                 \
+    "SELECT * FROM (SELECT key, -1, jobs.doc, tasks.doc FROM jobs LEFT JOIN tasks"            \
+    "               ON job = key AND task = -1 WHERE " condition " ORDER BY +key) UNION ALL " \
+    "SELECT job, task, doc, NULL FROM tasks WHERE task >= 0"                                  \
+    "    AND job IN (SELECT key FROM jobs WHERE " condition ")"
 
 static void note_archived(Jobs *jobs, gint64 id, gint64 submitted)
 {

@@ -155,10 +155,8 @@ static int resolve(OutboxEntry *entry, const After *after, GString *terms, char 
         return -EINVAL;
     }
     int found = find_earlier(cache, after, entry->resolving_since, &earlier, &task);
-    if (found && found != -ENOENT && found != NOT_YET) {
-        entry->retry_at = entry->resolving_since = clock_now() + cache_max_age(cache);
-        cache_news(cache);
-    }
+    if (found && found != -ENOENT && found != NOT_YET)
+        entry_retry_at(entry, entry->resolving_since = clock_now() + cache_max_age(cache));
     if (found && found != -ENOENT)
         return NOT_YET;
     if (earlier && after->job_key)

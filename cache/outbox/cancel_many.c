@@ -111,6 +111,7 @@ int cancel_many(Cache *cache, const char *const *which, Requester requester)
 
     g_autoptr(GString) ids = g_string_new(NULL);
     g_autoptr(GPtrArray) jobs = g_ptr_array_new_with_free_func((GDestroyNotify)job_unref);
+    bool only_pending = is_only(which, "pending");
     guint protected = 0, unsent = 0;
     for (guint i = 0; i < named->len; i++) {
         Job *job = named->pdata[i];
@@ -118,6 +119,9 @@ int cancel_many(Cache *cache, const char *const *which, Requester requester)
             continue;
         if (jobs_by_name(cache->jobs, job->dir)->protected) {
             protected++;
+        } else if (job_is_submitting(job) && only_pending && submission_may_have_left(job)) {
+            events_add(cache, job, requester.who,
+                       "cancel pending spared it: Slurm may have started it already");
         } else if (job_is_submitting(job)) {
             submission_cancel(cache, job);
             unsent++;
@@ -127,7 +131,6 @@ int cancel_many(Cache *cache, const char *const *which, Requester requester)
             g_ptr_array_add(jobs, job_ref(job));
         }
     }
-    bool only_pending = is_only(which, "pending");
     events_add(cache, NULL, requester.who,
                "cancel%s: %u jobs in Slurm and %u on their way; %u protected jobs are spared",
                only_pending ? " of what is pending" : "", jobs->len, unsent, protected);

@@ -10,7 +10,7 @@
 /* Beyond this age an id may have passed to another job, so it is checked before it is acted on. */
 static const gint64 trusted_for = 10 * G_TIME_SPAN_MINUTE;
 /* How long a removal waits for the answer to a submission, to cancel the job in the ordinary way. */
-static const gint64 answer_patience = 2 * G_TIME_SPAN_SECOND;
+static const gint64 id_patience = 2 * G_TIME_SPAN_SECOND;
 
 static const char *const action_names[] = {
     [ACTION_CANCEL] = "cancel",   [ACTION_HOLD] = "hold",     [ACTION_RELEASE] = "release",
@@ -132,7 +132,7 @@ static int await_answer(Cache *cache, Job *job, gint64 since)
     SubmissionState state = submission_state(job);
     bool expected = job_is_submitting(job) && entry && !entry->failures && !entry->behind_sync &&
                     cache_is_connected(cache) && (state >= SUBMISSION_QUEUED || !job->plan->sync);
-    return expected && !cache_has_reached(cache, since + answer_patience) ? NOT_YET : 0;
+    return expected && !cache_has_reached(cache, since + id_patience) ? NOT_YET : 0;
 }
 
 int control_act(Cache *cache, Job *job, int task, Action action, const char *argument, Requester requester)

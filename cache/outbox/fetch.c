@@ -17,70 +17,70 @@ typedef struct {
     char *what, *who;
     Outcome *outcome;
     OutboxEntry *entry;
-} Report;
+} Operation;
 
-static Report *report_new(Cache *cache, Job *job, char *what, const Requester *requester)
+static Operation *operation_new(Cache *cache, Job *job, char *what, const Requester *requester)
 {
-    Report *report = g_new0(Report, 1);
-    report->cache = cache;
-    report->job = job ? job_ref(job) : NULL;
-    report->what = what;
-    report->who = requester ? g_strdup(requester->who) : NULL;
-    report->outcome = requester ? outcome_issue(*requester) : NULL;
-    return report;
+    Operation *operation = g_new0(Operation, 1);
+    operation->cache = cache;
+    operation->job = job ? job_ref(job) : NULL;
+    operation->what = what;
+    operation->who = requester ? g_strdup(requester->who) : NULL;
+    operation->outcome = requester ? outcome_issue(*requester) : NULL;
+    return operation;
 }
 
-static void report_free(Report *report)
+static void operation_free(Operation *operation)
 {
-    job_unref(report->job);
-    g_free(report->what);
-    g_free(report->who);
-    g_free(report);
+    job_unref(operation->job);
+    g_free(operation->what);
+    g_free(operation->who);
+    g_free(operation);
 }
 
 static void fetch(Cache *cache, Job *job, const char *to, const Requester *requester, OutboxEntry *entry);
 
-static void report_end(int error, const char *message, void *data)
+static void operation_end(int error, const char *message, void *data)
 {
-    Report *report = data;
-    Job *job = report->job;
-    g_autofree char *outcome = g_strdup_printf("%s%s: %s", report->what, error ? " failed" : "", message);
+    Operation *operation = data;
+    Job *job = operation->job;
+    g_autofree char *outcome = g_strdup_printf("%s%s: %s", operation->what, error ? " failed" : "", message);
 
-    if (!job || g_strcmp0(job->transfer, outcome) != 0 || report->outcome)
-        events_add(report->cache, job, report->who, "%s", outcome);
+    if (!job || g_strcmp0(job->transfer, outcome) != 0 || operation->outcome)
+        events_add(operation->cache, job, operation->who, "%s", outcome);
     if (job) {
         text_set(&job->transfer, outcome);
-        jobs_touch(report->cache->jobs, job);
+        jobs_touch(operation->cache->jobs, job);
     }
-    if (report->entry && job) {
-        entry_end(report->entry, error == -EHOSTUNREACH, OWED_FETCH);
+    if (operation->entry && job) {
+        entry_end(operation->entry, error == -EHOSTUNREACH, OWED_FETCH);
         if (!error && !(job->owed & OWED_FETCH) && clock_epoch() - job->record->ended < JUST_ENDED_SECONDS)
-            fetch(report->cache, job, NULL, NULL, NULL);
+            fetch(operation->cache, job, NULL, NULL, NULL);
     }
-    if (report->outcome)
-        outcome_close(report->cache, report->outcome, error);
-    report_free(report);
+    if (operation->outcome)
+        outcome_close(operation->cache, operation->outcome, error);
+    operation_free(operation);
 }
 
-static void looked_again(const TransferReply *reply, void *report)
+static void looked_again(const TransferReply *reply, void *operation)
 {
     if (reply->brought || reply->error == -EIO)
-        report_end(reply->error, reply->message, report);
+        operation_end(reply->error, reply->message, operation);
     else
-        report_free(report);
+        operation_free(operation);
 }
 
-static void transferred(const TransferReply *reply, void *report)
+static void transferred(const TransferReply *reply, void *operation)
 {
-    report_end(reply->error, reply->message, report);
+    operation_end(reply->error, reply->message, operation);
 }
 
 static void fetch_progressed(const char *text, void *data)
 {
-    Report *report = data;
-    g_free(report->job->transfer);
-    report->job->transfer = g_strconcat("fetching: ", text, NULL);
-    jobs_touch(report->cache->jobs, report->job);
+    Operation *operation = data;
+    g_free(operation->job->transfer);
+    operation->job->transfer = g_strconcat("fetching: ", text, NULL);
+    jobs_touch(operation->cache->jobs, operation->job);
 }
 
 static void add_logs(GPtrArray *logs, const Job *job, int task)
@@ -112,7 +112,7 @@ static void fetch(Cache *cache, Job *job, const char *to, const Requester *reque
     to = to ? to : planned;
     g_autoptr(GPtrArray) logs = g_ptr_array_new_with_free_func(g_free);
     g_autofree char *out = job->plan ? g_build_filename(job->plan->staging_dir, STAGE_OUT, NULL) : NULL;
-    Report *report = report_new(cache, job, g_strconcat("fetch to ", to, NULL), requester);
+    Operation *operation = operation_new(cache, job, g_strconcat("fetch to ", to, NULL), requester);
 
     if (job->record->shape != SHAPE_ARRAY)
         add_logs(logs, job, NO_TASK);
@@ -129,10 +129,10 @@ static void fetch(Cache *cache, Job *job, const char *to, const Requester *reque
         .second_look = second_look,
         .delay_ms = second_look ? SECOND_LOOK_MS : 0,
     };
-    TransferWatch watch = {.progress = fetch_progressed, .done = transferred, .data = report};
+    TransferWatch watch = {.progress = fetch_progressed, .done = transferred, .data = operation};
     if (second_look)
-        watch = (TransferWatch){.done = looked_again, .data = report};
-    report->entry = entry;
+        watch = (TransferWatch){.done = looked_again, .data = operation};
+    operation->entry = entry;
     projects_fetch(cache->outbox->projects, &order, watch);
 }
 
@@ -154,8 +154,8 @@ int outbox_sync(Cache *cache, const SyncOrder *order, Requester requester)
 {
     if (*requester.outcome)
         return outcome_result(cache, *requester.outcome);
-    Report *report = report_new(cache, NULL, g_strconcat("sync of ", order->from, NULL), &requester);
-    projects_sync(cache->outbox->projects, order, (TransferWatch){.done = transferred, .data = report});
+    Operation *operation = operation_new(cache, NULL, g_strconcat("sync of ", order->from, NULL), &requester);
+    projects_sync(cache->outbox->projects, order, (TransferWatch){.done = transferred, .data = operation});
     return NOT_YET;
 }
 
@@ -164,8 +164,9 @@ int outbox_registry_login(Cache *cache, const char *host, const char *user, cons
 {
     if (*requester.outcome)
         return outcome_result(cache, *requester.outcome);
-    Report *report = report_new(cache, NULL, g_strconcat("registry-login to ", host, NULL), &requester);
-    registry_login(cache->link, host, user, password, report_end, report);
+    Operation *operation =
+        operation_new(cache, NULL, g_strconcat("registry-login to ", host, NULL), &requester);
+    registry_login(cache->link, host, user, password, operation_end, operation);
     return NOT_YET;
 }
 

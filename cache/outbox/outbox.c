@@ -55,6 +55,10 @@ void outbox_pump(Cache *cache)
 
     for (GList *link = outbox->entries.head, *next = NULL; link && outbox->started; link = next) {
         OutboxEntry *entry = link->data;
+        /* A request about an earlier save may still be out, and the promise of this one does not wait for it.
+         */
+        if (entry->job->life == JOB_RECORDING)
+            submission_advance(cache, entry->job);
         Step step = next_step(entry->job);
         if (entry->state == ENTRY_AWAITING_SQUEUE)
             entry_resume_search(entry);
@@ -70,6 +74,16 @@ void outbox_pump(Cache *cache)
     }
 }
 
+/* A submission that is not under way itself waits for others, for their ids or for their room on the link. */
+static bool is_obstructed(const OutboxEntry *entry)
+{
+    Cache *cache = entry->cache;
+    for (GList *link = cache->outbox->entries.head; link && entry->state == ENTRY_READY; link = link->next)
+        if (((OutboxEntry *)link->data)->failures && job_is_submitting(((OutboxEntry *)link->data)->job))
+            return true;
+    return entry->failures || (entry->resolving_since && poller_info(cache).error);
+}
+
 OutboxState outbox_state(Cache *cache, const Job *job)
 {
     SubmissionState state = submission_state(job);
@@ -81,8 +95,7 @@ OutboxState outbox_state(Cache *cache, const Job *job)
         return OUTBOX_CAPTURING;
     if (state == SUBMISSION_RECORDING)
         return OUTBOX_SENDING;
-    if (!cache_is_connected(cache) || !cache->outbox->started || !entry || entry->failures ||
-        (entry->resolving_since && poller_info(cache).error))
+    if (!cache_is_connected(cache) || !cache->outbox->started || !entry || is_obstructed(entry))
         return OUTBOX_OBSTRUCTED;
     return state == SUBMISSION_SYNCING || entry->behind_sync ? OUTBOX_SYNCING : OUTBOX_SENDING;
 }
@@ -94,10 +107,8 @@ bool outbox_is_fetching(Cache *cache, const Job *job)
 
 void outbox_link_up(Cache *cache)
 {
-    for (GList *link = cache->outbox->entries.head; link; link = link->next) {
-        OutboxEntry *entry = link->data;
-        entry->retry_at = entry->failures = 0;
-    }
+    for (GList *link = cache->outbox->entries.head; link; link = link->next)
+        entry_retry_at(link->data, 0);
 }
 
 Outbox *outbox_new(Cache *cache)

@@ -72,6 +72,13 @@ void entry_end(OutboxEntry *entry, bool again, unsigned done)
     cache_news(entry->cache);
 }
 
+void entry_retry_at(OutboxEntry *entry, gint64 moment)
+{
+    entry->retry_at = moment;
+    entry->failures = moment ? entry->failures : 0;
+    cache_news(entry->cache);
+}
+
 void entry_await_squeue(QueueSeen seen, void *search, void *data)
 {
     OutboxEntry *entry = data;

@@ -52,6 +52,9 @@ OutboxEntry *entry_begin(OutboxEntry *entry, EntryState state);
  */
 void entry_end(OutboxEntry *entry, bool again, unsigned done);
 
+/* The job's next step comes at that clock_now(). With 0 it comes at once, and its failures are forgotten. */
+void entry_retry_at(OutboxEntry *entry, gint64 moment);
+
 /* As SubmitOrder's `await_queue`, with an entry as `data`: the poller's squeue serves every search. */
 void entry_await_squeue(QueueSeen seen, void *search, void *data);
 /* Lets the search go on if that squeue has ended. */

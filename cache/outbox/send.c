@@ -157,10 +157,15 @@ static GPtrArray *gather_files(const Job *job, char **error)
     return g_steal_pointer(&files);
 }
 
-static bool is_loaded(OutboxEntry *entry, int error)
+/* Whether `error`, of the journal, is 0. A real one counts as a failed attempt. */
+static bool journal_allows(OutboxEntry *entry, int error)
 {
-    if (error && error != NOT_YET)
-        note_obstacle(entry->cache, entry->job, "its files cannot be read from the journal; mount again");
+    const char *cause = journal_error(entry->cache->journal);
+    if (error && error != NOT_YET) {
+        note_obstacle(entry->cache, entry->job,
+                      cause ? cause : "its files cannot be read from the journal; mount again");
+        entry_end(entry, true, 0);
+    }
     return !error;
 }
 
@@ -173,7 +178,7 @@ static void send_to_sbatch(OutboxEntry *entry)
     g_autofree char *error = NULL;
 
     if ((!plan->dry_run && after_resolve(entry, dependency, &error) == NOT_YET) ||
-        !is_loaded(entry, job_files_load(cache->jobs, job)))
+        !journal_allows(entry, job_files_load(cache->jobs, job)))
         return;
     if (plan->dependency)
         g_string_append_printf(dependency, "%s%s", dependency->len ? "," : "", plan->dependency);
@@ -214,6 +219,8 @@ static void send_withdrawal(OutboxEntry *entry)
 static void sync_progressed(const char *text, void *data)
 {
     OutboxEntry *entry = data;
+    if (!job_is_submitting(entry->job) || !is_about_this_save(entry))
+        return;
     g_free(entry->job->transfer);
     entry->job->transfer = g_strconcat("syncing: ", text, NULL);
     jobs_touch(entry->cache->jobs, entry->job);
@@ -253,10 +260,8 @@ void send_step(OutboxEntry *entry)
     int error = submission_advance(cache, job);
     SubmissionState state = submission_state(job);
 
-    if (error && error != NOT_YET && job_is_submitting(job))
-        note_obstacle(cache, job, journal_error(cache->journal));
     /* A rejection gives the files back to the draft, and needs their names for that. */
-    if (error || !is_loaded(entry, job_files_load_names(cache->jobs, job)))
+    if (!journal_allows(entry, error) || !journal_allows(entry, job_files_load_names(cache->jobs, job)))
         return;
     if (state == SUBMISSION_SNAPSHOTTING)
         projects_sync(

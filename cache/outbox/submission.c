@@ -30,7 +30,6 @@
 
 #include "cache/events.h"
 #include "cache/jobs/files.h"
-#include "cache/jobs/tasks.h"
 #include "cache/outbox/queue.h"
 #include "cache/poller/tracking.h"
 #include "remote/base/invariant.h"
@@ -99,8 +98,9 @@ void submission_enter(Cache *cache, Job *job, SubmissionState next)
     INVARIANT(states[submission->state].next & 1U << next);
     submission->state = next;
     job->life = states[next].life;
+    queue_forgive(job, job_is_draft(job) ? ~0U : 0);
     INVARIANT((next == SUBMISSION_ACCEPTED) == (job->record != NULL));
-    INVARIANT(job_is_draft(job) ? !job->owed : job->plan != NULL);
+    INVARIANT(job_is_draft(job) || job->plan);
     INVARIANT(next != SUBMISSION_REJECTED || job->error);
     INVARIANT(next != SUBMISSION_WITHDRAWING || job->error || job->owed & OWED_CANCEL);
     INVARIANT(next != SUBMISSION_SENDING || journal_reached(cache->journal, submission->commit_seq) == 0);
@@ -128,13 +128,17 @@ void submission_load(Job *job, const json_t *document)
     SubmissionState state = job->life == JOB_LOST ? SUBMISSION_LOST : SUBMISSION_REJECTED;
     if (job->life == JOB_DRAFT || job->life == JOB_SUBMITTED)
         return;
+    bool syncing = was_stored(document, SUBMISSION_SYNCING);
+    /* Format 1 knew a withdrawal only by the cancel that it owed. */
+    bool withdrawing = syncing || was_stored(document, SUBMISSION_WITHDRAWING) || job->owed & OWED_CANCEL;
+
     if (job->life == JOB_SUBMITTING)
-        state = was_stored(document, SUBMISSION_OFFLINE) ? SUBMISSION_OFFLINE : SUBMISSION_REPEATING;
-    if (state == SUBMISSION_REPEATING && was_stored(document, SUBMISSION_SYNCING))
+        state = was_stored(document, SUBMISSION_OFFLINE) ? SUBMISSION_OFFLINE
+                : withdrawing                            ? SUBMISSION_WITHDRAWING
+                                                         : SUBMISSION_REPEATING;
+    if (state == SUBMISSION_WITHDRAWING && syncing)
         text_set(&job->error,
                  "the mount ended during the sync, and the code may have moved on since; save again");
-    if (state == SUBMISSION_REPEATING && (job->error || job->owed & OWED_CANCEL))
-        state = SUBMISSION_WITHDRAWING;
     submission_new(job)->state = state;
 }
 
@@ -145,7 +149,6 @@ static void reject(Cache *cache, Job *job, const char *error, const char *who)
     events_add(cache, job, who, "rejected: %s", job->error);
     text_set(&job->notice, NULL);
     text_set(&job->transfer, NULL);
-    queue_forgive(job, ~0U);
     job_files_thaw(cache->jobs, job);
     submission_enter(cache, job, SUBMISSION_REJECTED);
 }
@@ -154,7 +157,6 @@ void submission_reject(Cache *cache, Job *job, const char *error)
 {
     if (job->place == PLACE_NOWHERE) {
         events_add(cache, job, NULL, "withdrawn before Slurm had it");
-        queue_forgive(job, ~0U);
         submission_enter(cache, job, SUBMISSION_IDLE);
     } else {
         reject(cache, job, error, NULL);
@@ -219,6 +221,7 @@ int submission_advance(Cache *cache, Job *job)
             g_strdup_printf("not submitted, since it cannot be recorded in %s; then save again",
                             journal_error(cache->journal));
         submission_reject(cache, job, why);
+        return NOT_YET;
     }
     /* After a crash, a mount that still found it stored as OFFLINE would let a removal skip the cluster. */
     if (submission->state == SUBMISSION_OFFLINE && cache_is_connected(cache)) {
@@ -241,6 +244,7 @@ void submission_give_up(Cache *cache, Job *job, const char *error)
 void submission_cancel(Cache *cache, Job *job)
 {
     queue_owe(cache, job, OWED_CANCEL);
+    jobs_store(cache->jobs, job);
     submission_give_up(cache, job, "it was cancelled before Slurm had it; save again to submit it");
 }
 
@@ -251,7 +255,7 @@ void submission_withdraw(Cache *cache, Job *job)
         return;
     }
     queue_owe(cache, job, OWED_CANCEL);
-    queue_add(cache, job)->retry_at = 0;
+    entry_retry_at(queue_add(cache, job), 0);
     if (job->life == JOB_SUBMITTING)
         submission_enter(cache, job, SUBMISSION_WITHDRAWING);
 }
@@ -269,42 +273,14 @@ void submission_not_found(Cache *cache, Job *job, const char *message)
     submission_enter(cache, job, SUBMISSION_LOST);
 }
 
-static Record *expected_record(const Plan *plan, guint32 id)
-{
-    Record *record = record_new();
-    record->id = record->raw_id = id;
-    record->batch = true;
-    record->submitted = clock_epoch();
-    record_set_state(record, STATE_PENDING);
-    record_set(&record->reason, plan->hold ? "JobHeldUser" : NULL);
-    record_set(&record->name, plan->name);
-    record_set(&record->workdir, plan->workdir);
-    record_set(&record->partition, plan->partition);
-    record_set(&record->output, plan->output);
-    record_set(&record->error, plan->error);
-    return record;
-}
-
 void submission_accept(Cache *cache, Job *job, guint32 id, gint64 answered_at)
 {
     Plan *plan = job->plan;
-    g_autoptr(Record) row = expected_record(plan, id);
     /* A lost submission that history/ holds is about to get another name there. */
     if (job->place == PLACE_HISTORY)
         jobs_move(cache->jobs, job, PLACE_NOWHERE, NULL);
 
-    /*
-     * PENDING is true of a job that sbatch has just taken, not of one that a receipt tells of. Unless the
-     * plan names both logs, only Slurm knows where they are.
-     */
-    bool is_fresh = submission_state(job) == SUBMISSION_SENDING && plan->error;
-    tracking_begin(job, record_copy(row), is_fresh ? answered_at : 0, answered_at);
-    if (plan->array && (row->group = ranges_parse(plan->array))) {
-        row->shape = job->record->shape = SHAPE_ARRAY;
-        row->raw_id = 0;
-        tasks_put(job, &row, 1);
-    }
-    job->first_submitted = job->created;
+    tracking_accepted(job, id, answered_at, submission_state(job) == SUBMISSION_SENDING);
     text_set(&job->error, NULL);
     text_set(&job->notice, NULL);
     g_ptr_array_set_size(plan->files, 0);

@@ -14,8 +14,6 @@ static const gint64 own_change_patience = 2 * G_TIME_SPAN_SECOND;
 /* An squeue that takes longer than this is slow: nothing that is merely nice to have waits for such a site.
  */
 static const gint64 slow_above = G_TIME_SPAN_SECOND;
-/* More than this was the laptop's sleep, not the controller's work. */
-static const gint64 longest_squeue = 2 * G_TIME_SPAN_MINUTE;
 
 /*
  * Slurm's rate limit allows a user 30 calls and 2 more each second by default, and an squeue makes 3. So
@@ -27,14 +25,15 @@ enum {
 
 typedef struct Poller {
     Question squeue;
-    gint64 answered_at; /* when the last squeue began that answered */
-    gint64 arrived_at;  /* when its answer came */
-    gint64 as_of;       /* the same in seconds since 1970 */
-    gint64 took;        /* how long that squeue took */
-    gint64 rests_until; /* the controller gets as long a rest as the last squeue took, answered or not */
-    gint64 paid_at;     /* when the squeues so far will have been spread out to the sustained rate */
-    gint64 listed_at;   /* when a directory was last listed */
-    char *error;        /* while squeue fails */
+    gint64 asked_awake_at; /* its `asked_at` on clock_awake() */
+    gint64 answered_at;    /* when the last squeue began that answered */
+    gint64 arrived_at;     /* when its answer came */
+    gint64 as_of;          /* the same in seconds since 1970 */
+    gint64 took;           /* how long that squeue took */
+    gint64 rests_until;    /* the controller gets as long a rest as the last squeue took, answered or not */
+    gint64 paid_at;        /* when the squeues so far will have been spread out to the sustained rate */
+    gint64 listed_at;      /* when a directory was last listed */
+    char *error;           /* while squeue fails */
     bool started, wanted;
     int waiters; /* for news of any job */
     /* Whether any job is so. They are set as jobs change, and cleared only by review_jobs(). */
@@ -96,8 +95,9 @@ static void answered(const SlurmReply *reply, void *data)
     if (cache->closing)
         return;
 
-    gint64 took = MIN(clock_now() - poller->squeue.asked_at, longest_squeue);
-    poller->rests_until = clock_now() + took;
+    /* If the laptop slept meanwhile, the answer is taken to be from before that. */
+    gint64 took = clock_awake() - poller->asked_awake_at, arrived_at = poller->squeue.asked_at + took;
+    poller->rests_until = arrived_at + took;
     if (reply->error) {
         if (!poller->error && cache_is_connected(cache))
             events_add(cache, NULL, NULL, "squeue failed, so states may be old: %s", reply->message);
@@ -108,9 +108,9 @@ static void answered(const SlurmReply *reply, void *data)
         text_set(&poller->error, NULL);
         gint64 previous = poller->as_of;
         poller->answered_at = poller->squeue.asked_at;
-        poller->arrived_at = clock_now();
+        poller->arrived_at = arrived_at;
         poller->took = took;
-        poller->as_of = clock_epoch();
+        poller->as_of = clock_epoch() - (clock_now() - arrived_at) / G_TIME_SPAN_SECOND;
         /* Idle polls need not wake the disk. */
         if (reply->records->len || poller->as_of - journal_get_number(cache->journal, "as_of") > 600)
             journal_set_number(cache->journal, "as_of", poller->as_of);
@@ -149,6 +149,7 @@ static void poll_if_due(Cache *cache)
     question_ask(&poller->squeue);
     poller->wanted = false;
     poller->calls++;
+    poller->asked_awake_at = clock_awake();
     poller->paid_at = MAX(poller->paid_at, clock_now()) + 2 * floor_of(cache);
     slurm_queue(cache->link, answered, cache);
 }

@@ -221,7 +221,7 @@ static void adopt(Cache *cache, const Report *report)
     Job *job = job_new();
     job->life = JOB_SUBMITTED;
     job->foreign = true;
-    tracking_begin(job, record_copy(first), 0, 0);
+    tracking_begin(job, record_copy(first));
     job->first_submitted = submitted;
     job->dir = jobs_free_name(cache->jobs, first->name, first->id);
     apply(cache, job, report, true);

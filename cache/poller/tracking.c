@@ -142,11 +142,45 @@ static void tracking_free(void *data)
     g_free(data);
 }
 
-void tracking_begin(Job *job, Record *taken, gint64 seen_at, gint64 acted_at)
+void tracking_begin(Job *job, Record *taken)
 {
     job->record = taken;
     job->tracking = job_attach(job, "tracking", sizeof(Tracking), tracking_free);
-    job->tracking->facts = (TrackingFacts){TRACKING_LISTED, seen_at, acted_at};
+}
+
+static Record *expected_record(const Plan *plan, guint32 id)
+{
+    Record *record = record_new();
+    record->id = record->raw_id = id;
+    record->batch = true;
+    record->submitted = clock_epoch();
+    record_set_state(record, STATE_PENDING);
+    record_set(&record->reason, plan->hold ? "JobHeldUser" : NULL);
+    record_set(&record->name, plan->name);
+    record_set(&record->workdir, plan->workdir);
+    record_set(&record->partition, plan->partition);
+    record_set(&record->output, plan->output);
+    record_set(&record->error, plan->error);
+    return record;
+}
+
+void tracking_accepted(Job *job, guint32 id, gint64 answered_at, bool by_sbatch)
+{
+    g_autoptr(Record) row = expected_record(job->plan, id);
+
+    tracking_begin(job, record_copy(row));
+    job->first_submitted = job->created;
+    job->tracking->facts.acted_at = answered_at;
+    /*
+     * PENDING is true of a job that sbatch has just taken, not of one that a receipt tells of. Unless the
+     * plan names both logs, only Slurm knows where they are.
+     */
+    job->tracking->facts.seen_at = by_sbatch && job->plan->error ? answered_at : 0;
+    if (job->plan->array && (row->group = ranges_parse(job->plan->array))) {
+        row->shape = job->record->shape = SHAPE_ARRAY;
+        row->raw_id = 0;
+        tasks_put(job, &row, 1);
+    }
 }
 
 void tracking_store(const Job *job, json_t *document)
@@ -160,7 +194,7 @@ void tracking_load(Job *job, const json_t *document)
 {
     if (!job->record)
         return;
-    tracking_begin(job, job->record, 0, 0);
+    tracking_begin(job, job->record);
     job->tracking->doubts_state = job->provisional;
     job->tracking->doubts_tasks = json_is_true(json_object_get(document, "wants_account"));
     job->tracking->provisional_since = clock_now();

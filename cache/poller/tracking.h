@@ -44,11 +44,13 @@ gint64 tracking_sacct_interval(const Cache *cache, const Job *job, gint64 asked_
 void tracking_store(const Job *job, json_t *document);
 void tracking_load(Job *job, const json_t *document);
 
-/* The calls below change the machine, and none announces that: the caller ends with this one. */
+/* Works out whether the job is `provisional`, and announces it. It follows each of the changes below. */
 void tracking_settle(Cache *cache, Job *job);
 
-/* Gives a job its first record. The times are as in TrackingFacts. */
-void tracking_begin(Job *job, Record *taken, gint64 seen_at, gint64 acted_at);
+/* Gives a job from elsewhere its first record. */
+void tracking_begin(Job *job, Record *taken);
+/* Gives a submission the record that its plan lets one expect. `answered_at` is 0 if a row showed the id. */
+void tracking_accepted(Job *job, guint32 id, gint64 answered_at, bool by_sbatch);
 /* Shows at once what Slurm has agreed to do, and has the next reader ask. */
 void tracking_acted(Job *job, int task, Action action);
 /* An action may or may not have been carried out. */
@@ -70,7 +72,8 @@ bool tracking_absent(Job *job, gint64 squeue_at);
  * squeue has a row under its id: its own or not, and perhaps only a federation's pointer to another cluster.
  */
 void tracking_id_listed(Job *job, bool own, bool revoked);
-/* Returns whether its marks should be read now, and tracking_marks_read() called. It does settle. */
+
+/* These two call tracking_settle() themselves. The first returns whether the marks should be read now. */
 bool tracking_sacct_answered(Cache *cache, Job *job, SacctAnswer answer);
-/* `failed` if they could not be read; `whole` if every start has a mark. It does settle. */
+/* `failed` if they could not be read; `whole` if every start has a mark. */
 void tracking_marks_read(Cache *cache, Job *job, bool failed, bool whole);

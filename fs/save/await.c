@@ -25,7 +25,7 @@ static int await_outbox(Request *request, Tree *tree, Job *job, Await what)
         return 0;
     if (job->life == JOB_RECORDING && what == AWAIT_ANSWER)
         return unless_timed_out(request, NOT_YET);
-    /* Slow is not silent: the wait ends when an attempt fails or the link is lost, and not by the clock. */
+    /* A slow sbatch or upload is no failure, so this wait ends only with the id or with an obstacle. */
     if (what == AWAIT_ID) {
         request->wait.no_deadline = true;
         return NOT_YET;

@@ -9,6 +9,11 @@ gint64 clock_now(void)
     return now.tv_sec * G_USEC_PER_SEC + now.tv_nsec / 1000;
 }
 
+gint64 clock_awake(void)
+{
+    return g_get_monotonic_time();
+}
+
 gint64 clock_epoch(void)
 {
     return g_get_real_time() / G_USEC_PER_SEC;

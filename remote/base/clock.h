@@ -6,6 +6,9 @@
 /* Microseconds that never go back and keep counting while the machine sleeps. Every age is measured on it. */
 gint64 clock_now(void);
 
+/* The same, except that it stands still while the machine sleeps. */
+gint64 clock_awake(void);
+
 /* Seconds since 1970 on this machine. */
 gint64 clock_epoch(void);
 

@@ -15,17 +15,27 @@ typedef struct {
 } Work;
 
 static const gint64 epoch_at_zero = 1790000000;
-static gint64 now = G_TIME_SPAN_DAY;
+static gint64 now = G_TIME_SPAN_DAY, slept;
 static GList *timers;
 
-gint64 clock_now(void)
+gint64 clock_awake(void)
 {
     return ++now;
 }
 
+gint64 clock_now(void)
+{
+    return clock_awake() + slept;
+}
+
+void test_suspend(gint64 microseconds)
+{
+    slept += microseconds;
+}
+
 gint64 clock_epoch(void)
 {
-    return epoch_at_zero + now / G_USEC_PER_SEC;
+    return epoch_at_zero + (now + slept) / G_USEC_PER_SEC;
 }
 
 static gboolean timer_is_due(GSource *source)

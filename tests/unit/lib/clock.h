@@ -10,3 +10,5 @@
 void test_settle(void);
 /* Lets that much time pass, and runs each timer when its moment comes. */
 void test_pass(gint64 microseconds);
+/* As a laptop that sleeps: timers stand still. */
+void test_suspend(gint64 microseconds);

@@ -143,7 +143,7 @@ static int chaos_delay(void)
 /* The delay after which something happens no earlier than `*last`, which then becomes that moment. */
 static int in_order(gint64 *last, int delay_ms)
 {
-    gint64 now = clock_now() / 1000;
+    gint64 now = clock_awake() / 1000;
     *last = MAX(*last + 2, now + delay_ms);
     return (int)(*last - now);
 }

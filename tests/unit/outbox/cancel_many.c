@@ -65,6 +65,7 @@ Test(cancel_many, a_new_save_does_not_take_the_sync_of_the_cancelled_one_for_its
     submit(first);
     cr_assert_eq(cancel_matching("a"), 0);
     ModelFolder *folder = submit(second);
+    cr_assert_str_eq(read_status("a"), "SUBMITTING");
     pass_seconds(15);
     cr_assert(folder->job && folder->synced);
 }
@@ -75,4 +76,32 @@ Test(cancel_many, without_an_answer_it_fails_and_assumes_nothing)
     script.fate[CALL_ACT] = FATE_NOT_SENT;
     cr_assert_eq(cancel_matching("all"), -EHOSTUNREACH);
     cr_assert_str_eq(job_status(job_in("a"), NO_TASK), "PENDING");
+}
+
+Test(cancel_many, pending_spares_a_submission_that_may_be_running_already)
+{
+    script.fate[CALL_CLAIM] = FATE_REPLY_LOST;
+    ModelJob *job = submit(plan_for("a"))->job;
+    model_set(job, NO_TASK, "RUNNING");
+    cr_assert_eq(cancel_matching("pending"), 0);
+    pass_seconds(70);
+    cr_assert_str_eq(read_status("a"), "RUNNING");
+}
+
+Test(cancel_many, it_is_remembered_for_a_submission_that_was_being_withdrawn_anyway)
+{
+    Plan *plan = plan_for("a");
+    plan_add_secret(plan);
+    script.fate[CALL_CLAIM] = FATE_REPLY_LOST;
+    script.fate[CALL_SQUEUE] = FATE_NOT_SENT;
+    ModelJob *job = submit(plan)->job;
+    g_unsetenv("TOKEN");
+    pass_seconds(20);
+    cr_assert_eq(submission_state(job_in("a")), SUBMISSION_WITHDRAWING);
+    cr_assert_eq(cancel_matching("all"), 0);
+    mounted_crash();
+    script = (LinkScript){0};
+    mounted_again(true);
+    pass_seconds(10);
+    cr_assert(model_has_ended(job));
 }

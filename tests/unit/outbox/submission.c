@@ -250,6 +250,32 @@ Test(submission, after_waits_for_the_id_of_the_earlier_job)
     cr_assert_str_eq(second->job->dependency, expected);
 }
 
+Test(submission, one_that_waits_for_a_failing_submission_counts_as_obstructed_and_a_slow_one_does_not)
+{
+    Plan *later = plan_for("b");
+    plan_add_after(later, "a");
+    script.fate[CALL_CLAIM] = FATE_REQUEST_LOST;
+    save(plan_for("a"));
+    submit(later);
+    pass_seconds(10);
+    cr_assert_eq(outbox_state(cache, job_in("b")), OUTBOX_SENDING);
+    pass_seconds(10);
+    cr_assert_eq(outbox_state(cache, job_in("b")), OUTBOX_OBSTRUCTED);
+}
+
+Test(submission, one_that_is_removed_before_it_left_is_owed_nothing_for_a_rerun_meanwhile)
+{
+    Plan *later = plan_for("b");
+    plan_add_after(later, "a");
+    model_set(submit(plan_for("a"))->job, NO_TASK, "COMPLETED");
+    pass_seconds(61);
+    script.fate[CALL_CLAIM] = FATE_NOT_SENT;
+    submit(later);
+    queue_owe(cache, job_in("b"), OWED_RETARGET);
+    cr_assert_eq(remove_job("b"), 0);
+    cr_assert_eq(jobs_known(cache->jobs)->len, 1);
+}
+
 Test(submission, a_waiting_job_follows_the_rerun_of_the_job_that_it_is_after)
 {
     Plan *later = plan_for("b");

@@ -73,3 +73,14 @@ Test(pace, endless_refreshing_stays_inside_slurms_default_rate_limit)
     }
     cr_assert_geq(script.calls[CALL_SQUEUE], 60);
 }
+
+Test(pace, a_sleep_during_an_squeue_is_neither_a_slow_controller_nor_a_fresh_answer)
+{
+    start_jobs(500);
+    poller_hurry(cache);
+    pass_seconds(0.2);
+    test_suspend(G_TIME_SPAN_HOUR);
+    model_set(slurm.jobs->pdata[0], NO_TASK, "FAILED");
+    pass_seconds(0.4);
+    cr_assert_str_eq(read_status("a"), "FAILED");
+}
