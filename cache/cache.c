@@ -221,6 +221,11 @@ const char *cache_slurm_version(Cache *cache)
     return journal_get(cache->journal, "slurm_version");
 }
 
+void cache_expire(Cache *cache)
+{
+    cache->expired_at = clock_now();
+}
+
 const char *cache_journal_error(Cache *cache)
 {
     return journal_error(cache->journal);

@@ -16,6 +16,8 @@ const char *cache_home(Cache *cache);
 const char *cache_user(Cache *cache);
 const char *cache_slurm_version(Cache *cache);
 
+/* For `refresh`: whatever was asked of the cluster before is asked again, unless the answer is final. */
+void cache_expire(Cache *cache);
 /* Why nothing can be recorded, or NULL. */
 const char *cache_journal_error(Cache *cache);
 /* 0 once all that was changed before the first call is on the disk. `commit_seq` starts as 0. */

@@ -52,7 +52,7 @@ struct Cache {
     } sacct;
     Question inquiry;    /* missing.c's */
     GHashTable *lookups; /* history.c's */
-    gint64 expired_at;   /* of the last `refresh`: what sacct said before holds no longer */
+    gint64 expired_at;   /* see cache_expire() */
 
     /* cache.c sets these, so that a part can reach those above it. */
     void (*pump)(Cache *cache);

@@ -185,11 +185,6 @@ static gboolean is_spent(void *name, void *data, void *now)
     return !lookup->running && *(gint64 *)now - lookup->ended_at > G_TIME_SPAN_HOUR;
 }
 
-void history_expire(Cache *cache)
-{
-    cache->expired_at = clock_now();
-}
-
 void history_sweep(Cache *cache)
 {
     gint64 now = clock_now();

@@ -21,8 +21,5 @@ int history_find_id(Cache *cache, const char *text, gint64 since, Job **job, int
 /* The same among the jobs in memory, or NULL. */
 Job *history_peek_id(Cache *cache, const char *text, int *task);
 
-/* For `refresh`: what sacct has said holds no longer. */
-void history_expire(Cache *cache);
-
 /* Forgets old look-ups. */
 void history_sweep(Cache *cache);

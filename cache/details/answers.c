@@ -191,7 +191,7 @@ static bool serves(Answers *answers, const Entry *entry, const Job *job, gint64 
 {
     const Question *fetch = &entry->fetch;
     const Walk *walk = find_walk(answers, entry->source, entry->task);
-    gint64 expired_at = entry->source->always_anew ? G_MAXINT64 : answers->expired_at;
+    gint64 expired_at = entry->source->always_anew ? G_MAXINT64 : answers->cache->expired_at;
 
     if (!fetch->error && (!entry->content || !is_current(entry, job)))
         return false;

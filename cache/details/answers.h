@@ -28,7 +28,6 @@ typedef struct Source Source;
 
 typedef struct {
     Cache *cache;
-    gint64 expired_at; /* what was asked before this is asked again, unless it is final */
     GHashTable *entries;
     GQueue oldest_first;
     size_t bytes;

@@ -64,11 +64,6 @@ void details_free(Details *details)
     g_free(details);
 }
 
-void details_expire(Details *details)
-{
-    details->answers.expired_at = clock_now();
-}
-
 void details_sweep(Details *details)
 {
     answers_sweep(&details->answers);
@@ -182,7 +177,7 @@ int details_need_topic(Details *details, Topic topic, gint64 since)
     Question *question = &answer->question;
     Cache *cache = answer->cache = details->answers.cache;
     /* Slurm's own failure lasts as long as an answer would, so that Slurm is not asked again at once. */
-    gint64 lifetime = question->began_at > details->answers.expired_at ? cache_max_age(cache) : 0;
+    gint64 lifetime = question->began_at > cache->expired_at ? cache_max_age(cache) : 0;
 
     if (question_serves(question, since, lifetime, 0) || question_failure(question, since, lifetime))
         return answer->topics ? 0 : question->error;

@@ -14,8 +14,6 @@ Details *details_new(Cache *cache);
 /* After link_free(). */
 void details_free(Details *details);
 
-/* Forgets the answers about what is live. */
-void details_expire(Details *details);
 /* Drops the answers about jobs that have left memory. */
 void details_sweep(Details *details);
 

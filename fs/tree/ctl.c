@@ -1,7 +1,6 @@
 #include "fs/tree/ctl.h"
 
 #include "cache/events.h"
-#include "cache/history.h"
 #include "cache/jobs/files.h"
 #include "cache/poller/poller.h"
 #include "fs/node/member.h"
@@ -150,10 +149,8 @@ static int fetch(const Order *order)
 static int refresh(const Order *order)
 {
     Progress *progress = &order->request->progress;
-    if (!progress->begun) {
-        details_expire(order->cache->details);
-        history_expire(order->cache);
-    }
+    if (!progress->begun)
+        cache_expire(order->cache);
     progress->begun = true;
     return poller_refresh(order->cache, order->request->since);
 }
