@@ -1,6 +1,7 @@
 #include "cache/journal/database.h"
 
 #include "remote/base/clock.h"
+#include "remote/base/text.h"
 
 #include <errno.h>
 #include <fcntl.h>

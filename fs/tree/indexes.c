@@ -2,6 +2,7 @@
 
 #include "cache/history.h"
 #include "cache/poller/poller.h"
+#include "fs/tree/generated.h"
 #include "fs/tree/job.h"
 #include "fs/tree/jobs.h"
 #include "fs/tree/notify.h"

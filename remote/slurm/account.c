@@ -48,13 +48,6 @@ void slurm_account_ids(Link *link, GArray *ids, SlurmDone done, void *data)
     query_rows(link, &query, done, data);
 }
 
-typedef struct {
-    Link *link;
-    GPtrArray *records;
-    SlurmDone done;
-    void *data;
-} Window;
-
 /* Whether the job may have other tasks, or a later attempt, outside the window that this row came from. */
 static bool may_be_partial(const Record *record)
 {
@@ -86,7 +79,7 @@ static void copy_rows(GPtrArray *to, const GPtrArray *source, const GPtrArray *o
 
 static void window_completed(const SlurmReply *reply, void *data)
 {
-    g_autofree Window *window = data;
+    g_autofree HeldRows *window = data;
     g_autoptr(GPtrArray) seen = window->records;
     g_autoptr(GPtrArray) all = g_ptr_array_new_with_free_func((GDestroyNotify)record_free);
     SlurmReply result = *reply;
@@ -100,7 +93,7 @@ static void window_completed(const SlurmReply *reply, void *data)
 
 static void window_answered(const SlurmReply *reply, void *data)
 {
-    Window *window = data;
+    HeldRows *window = data;
     g_autoptr(GArray) ids = g_array_new(false, false, sizeof(guint32));
     for (guint i = 0; reply->records && i < reply->records->len; i++) {
         const Record *record = reply->records->pdata[i];
@@ -130,7 +123,7 @@ void slurm_account_window(Link *link, gint64 from, gint64 to, SlurmDone done, vo
         .command = "TZ=UTC0 " SACCT_ROWS "\"$sacct_scope\" --starttime=\"$3\" --endtime=\"$4\"",
         .args = (const char *const[]){bounds[0], bounds[1], NULL},
     };
-    Window window = {.link = link, .done = done, .data = data};
+    HeldRows window = {.link = link, .done = done, .data = data};
     query_rows(link, &query, window_answered, g_memdup2(&window, sizeof window));
 }
 

@@ -1,5 +1,6 @@
 /* Sends cluster_info.sh, and parses the queue and the accounts. */
 #include "remote/slurm/cluster_info.h"
+#include "remote/slurm/values.h"
 
 #include <errno.h>
 #include <string.h>
@@ -39,17 +40,9 @@ static json_t *parse_list(const char *field)
 /* "gres/gpu=2" counts every type; without it, the types are added up. */
 static json_t *parse_gpus(const char *field)
 {
-    g_auto(GStrv) items = g_strsplit(field, ",", -1);
-    json_int_t typed = 0;
-
-    for (char **item = items; *item; item++) {
-        const char *count = strrchr(*item, '=');
-        if (g_str_has_prefix(*item, "gres/gpu="))
-            return parse_integer(count + 1);
-        if (count && g_str_has_prefix(*item, "gres/gpu:"))
-            typed += (guint16)g_ascii_strtoll(count + 1, NULL, 10);
-    }
-    return typed ? json_integer(typed) : json_null();
+    Record record = {0};
+    value_read_resources(&record, field);
+    return record.gpus ? json_integer(record.gpus) : json_null();
 }
 
 static json_t *parse_row(const Field *fields, size_t count, char **values)

@@ -14,13 +14,6 @@ enum {
     LOST_BIT = 128
 };
 
-typedef struct {
-    Link *link;
-    GPtrArray *records;
-    SlurmDone done;
-    void *data;
-} Question;
-
 /* The staging directory of a row whose exit code may be too low, or NULL. */
 static char *doubtful_stage(const Record *row)
 {
@@ -32,11 +25,11 @@ static char *doubtful_stage(const Record *row)
 
 static void answered(const LinkReply *reply, void *data)
 {
-    g_autofree Question *question = data;
-    g_autoptr(GPtrArray) records = question->records;
+    g_autofree HeldRows *held = data;
+    g_autoptr(GPtrArray) records = held->records;
     if (reply->error) {
         SlurmReply failure = slurm_reply_from(reply);
-        question->done(&failure, question->data);
+        held->done(&failure, held->data);
         return;
     }
 
@@ -52,7 +45,7 @@ static void answered(const LinkReply *reply, void *data)
         if (!row->signal && g_hash_table_contains(marked, line))
             row->exit_code += LOST_BIT;
     }
-    hosts_resolve(question->link, g_steal_pointer(&records), question->done, question->data);
+    hosts_resolve(held->link, g_steal_pointer(&records), held->done, held->data);
 }
 
 void exits_resolve(Link *link, GPtrArray *records, SlurmDone done, void *data)
@@ -77,6 +70,6 @@ void exits_resolve(Link *link, GPtrArray *records, SlurmDone done, void *data)
                            .payload = payload,
                            .timeout_ms = ACCOUNT_TIMEOUT_MS,
                            .slow = true};
-    Question question = {link, records, done, data};
-    link_request(link, &request, answered, g_memdup2(&question, sizeof question));
+    HeldRows held = {link, records, done, data};
+    link_request(link, &request, answered, g_memdup2(&held, sizeof held));
 }

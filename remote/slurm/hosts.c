@@ -13,13 +13,6 @@ static struct {
     GHashTable *hosts; /* node name -> host name, where they differ */
 } known;
 
-typedef struct {
-    Link *link;
-    GPtrArray *records;
-    SlurmDone done;
-    void *data;
-} Waiter;
-
 static bool are_known(Link *link)
 {
     return known.link == link && known.generation == link_info(link)->generation;
@@ -44,7 +37,7 @@ static bool are_needed(const GPtrArray *records)
     return false;
 }
 
-static void deliver(const Waiter *waiter, bool with_hosts)
+static void deliver(const HeldRows *waiter, bool with_hosts)
 {
     g_autoptr(GPtrArray) records = waiter->records;
     for (guint i = 0; with_hosts && i < records->len; i++) {
@@ -73,7 +66,7 @@ static void learn(Link *link, GBytes *out)
 
 static void sinfo_answered(const LinkReply *reply, void *data)
 {
-    g_autofree Waiter *waiter = data;
+    g_autofree HeldRows *waiter = data;
     /* A site that forbids sinfo is not asked again. */
     bool answered = !reply->error && !slurm_says_unreachable(reply->err);
     if (answered)
@@ -83,7 +76,7 @@ static void sinfo_answered(const LinkReply *reply, void *data)
 
 void hosts_resolve(Link *link, GPtrArray *records, SlurmDone done, void *data)
 {
-    Waiter waiter = {link, records, done, data};
+    HeldRows waiter = {link, records, done, data};
     if (are_known(link) || slurm_release(link_info(link)->slurm_version) >= SLURM_NODE_NAMED_LOGS ||
         !are_needed(records)) {
         deliver(&waiter, are_known(link));

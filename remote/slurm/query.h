@@ -20,6 +20,14 @@ typedef struct {
 /* squeue runs on the lane, sacct beside it. */
 void query_rows(Link *link, const RowQuery *wanted, SlurmDone done, void *data);
 
+/* Rows that wait for a further request before they go to `done`. */
+typedef struct {
+    Link *link;
+    GPtrArray *records;
+    SlurmDone done;
+    void *data;
+} HeldRows;
+
 /* How long an sacct may take. */
 enum {
     ACCOUNT_TIMEOUT_MS = 60 * 1000

@@ -213,14 +213,3 @@ Record *record_waiting_again(const Record *group, const Record *old)
     row->submitted = MAX(old->submitted, old->started + 1);
     return row;
 }
-
-char *record_id(const Record *record)
-{
-    if (record->group) {
-        g_autofree char *tasks = ranges_format(record->group);
-        return g_strdup_printf("%u_[%s]", record->id, tasks);
-    }
-    if (record->shape == SHAPE_SINGLE || record->task == NO_TASK)
-        return g_strdup_printf("%u", record->id);
-    return g_strdup_printf("%u%c%d", record->id, record->shape == SHAPE_ARRAY ? '_' : '+', record->task);
-}

@@ -71,9 +71,6 @@ Record *record_waiting_again(const Record *group, const Record *old);
 /* The journal's form: lossless, and every later release reads it. */
 extern const struct FieldType record_type;
 
-/* "12", "12_3", "12_[4-9]" or "12+1", as scancel takes it. */
-char *record_id(const Record *record);
-
 /* The pattern that Slurm uses for a job that names no log. */
 const char *log_path_default(const Record *record);
 

@@ -53,8 +53,8 @@ typedef enum {
 } Action;
 
 /*
- * One scancel or scontrol on `target` (see record_id). Cancelling what has already ended succeeds.
- * -ETIMEDOUT also stands for a controller that took the request and gave no answer.
+ * One scancel or scontrol on `target` (12, 12_3, 12_[4-9] or 12+1). Cancelling what has already ended
+ * succeeds. -ETIMEDOUT also stands for a controller that took the request and gave no answer.
  */
 void slurm_act(Link *link, Action action, const char *target, const char *argument, SlurmDone done,
                void *data);

@@ -5,6 +5,7 @@
 #include "remote/slurm/usage.h"
 #include "remote/slurm/values.h"
 #include "tests/fuzz/fuzz.h"
+#include "tests/slurm/record_id.h"
 
 static void check_record(Record *record)
 {

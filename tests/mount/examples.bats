@@ -38,7 +38,7 @@ try() { # EXAMPLE: sets `output` to what its sh blocks print
 @test "the example of checkpointing works" {
   mount_cluster
   try checkpoint
-  assert_matches "$output" $'^starting at step 0\nresuming at step [0-9]+\nattempt: +1 .*\nattempt: +2 '
+  assert_matches "$output" $'^starting at step 0\nresuming at step [0-9]+\nattempt: +1 .*\nattempt: +2( |$)'
 }
 
 @test "the commands in the mount's README work" {

@@ -2,6 +2,7 @@
 #include "remote/base/fields.h"
 #include "remote/slurm/slurm.h"
 #include "remote/slurm/submit.h"
+#include "tests/slurm/record_id.h"
 
 #include <stdio.h>
 #include <string.h>

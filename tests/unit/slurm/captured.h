@@ -2,6 +2,7 @@
 #pragma once
 
 #include "remote/slurm/rows.h"
+#include "tests/slurm/record_id.h"
 
 #include <criterion/criterion.h>
 
