@@ -36,6 +36,8 @@ slurmfs_on_status() {
   if ((status > 128)) && read -r first <"$(slurmfs_note failed)"; then
     status=$first
   elif ((status == 0)) && [[ -e $(slurmfs_note terminated) ]]; then
-    status=143
+    # A program that ended with 0 was not killed, which job-requeue.sh must know.
+    # shellcheck disable=SC2034
+    status=143 slurmfs_answer=handled
   fi
 }

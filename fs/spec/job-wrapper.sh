@@ -11,10 +11,15 @@ slurmfs_mark() {
 
 slurmfs_hook() { ! declare -F "slurmfs_on_$1" >/dev/null || "slurmfs_on_$1" "${@:2}"; }
 
-# Unlike a plain sleep, this lets a trap run at once.
+# Unlike a plain sleep, this lets a trap run at once. If CONT and TERM interrupt one `wait` together, bash loses
+# the TERM. So after a CONT alone, squeue tells whether the job is ending.
 slurmfs_nap() {
   sleep 0.2 &
   wait $!
+  [[ -n $slurmfs_paused && -z $slurmfs_ending ]] || return 0
+  slurmfs_paused=''
+  if [[ $(squeue -ah -j "$job" -o %T) == COMPLETING* ]]; then slurmfs_ending=yes; fi
+  [[ -n $slurmfs_ending ]] || kill -CONT "$program"
 }
 
 # The guard kills the program if the wrapper is killed. Being in a third process group, it gets a signal only
@@ -31,7 +36,12 @@ slurmfs_was_continued() { ((SECONDS - slurmfs_continued < 5)); }
 # SIGNAL. Slurm ends a job, for whatever cause, with CONT and then TERM. The steps have those already, so the
 # program is stopped until it gets its TERM: otherwise the line after an srun could start.
 slurmfs_notice() {
-  if [[ $1 == CONT ]]; then slurmfs_continued=$SECONDS; else slurmfs_caught "$1"; fi
+  if [[ $1 != CONT ]]; then
+    slurmfs_caught "$1"
+  elif [[ -z $slurmfs_ending ]]; then
+    slurmfs_continued=$SECONDS slurmfs_paused=yes
+    kill -STOP "$program"
+  fi
   if [[ -z $slurmfs_ending && $slurmfs_pending == *TERM* ]] && slurmfs_was_continued; then
     slurmfs_ending=yes
     kill -STOP "$program"
@@ -114,9 +124,10 @@ slurmfs_supervise() {
       slurmfs_attend
     elif [[ -n $deadline ]]; then
       slurmfs_hook wait
-    elif ! wait "$program" && [[ -z $slurmfs_pending ]] && slurmfs_alive "$program"; then
-      # This was CONT. A TERM that came just before the next wait would not end it.
+    elif [[ -n $slurmfs_paused ]]; then
       slurmfs_nap
+    else
+      wait "$program"
     fi
   done
   slurmfs_reap "$program"
@@ -138,7 +149,7 @@ if [[ $1 != --program ]]; then
   # Only bash's notice tells a death by signal from `exit 137`.
   exec 9>&2 2>/dev/null
   slurmfs_notices=$(mktemp) && exec 2>"$slurmfs_notices" && rm "$slurmfs_notices"
-  slurmfs_ending='' slurmfs_continued=-9
+  slurmfs_ending='' slurmfs_paused='' slurmfs_continued=-9
   for slurmfs_signal in $slurmfs_signals CONT; do
     # shellcheck disable=SC2064
     trap "slurmfs_notice $slurmfs_signal" "$slurmfs_signal"

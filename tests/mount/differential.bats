@@ -78,7 +78,7 @@ compare() { # <PROFILE
   local -A theirs ours
   remote_write .bash_profile
   write_scripts
-  mount_cluster
+  mount_cluster "$FAST_POLL"
   for script in report perl signals; do
     theirs[$script]=$(by_hand $script)
     for name in $script $script-wrapped; do
