@@ -340,8 +340,10 @@ int answers_need(Answers *answers, const Source *source, Job *job, int task, gin
     gint64 now = clock_now();
     int error = -EHOSTUNREACH;
 
-    /* A reader who returns to a job is watching it, so what was fetched ahead about others must age after
-     * all. */
+    /*
+     * A reader who returns to a job is watching it, so what was fetched ahead about others must age after
+     * all.
+     */
     if (entry != walk->last_step && entry->fetch.ended_at && !entry->unread && !entry->fetch.running)
         walk->started_at = MAX(walk->started_at, now - cache_max_age(answers->cache));
     walk_step(walk, &walk_rule, entry, now);

@@ -1,5 +1,7 @@
-/* A job as the journal stores it: one JSON document, without its plan, its tasks' own rows and its files.
- * Pure. */
+/*
+ * A job as the journal stores it: one JSON document, without its plan, its tasks' own rows and its files.
+ * Pure.
+ */
 #pragma once
 
 #include "cache/jobs/job.h"

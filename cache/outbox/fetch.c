@@ -9,7 +9,8 @@ enum {
     JUST_ENDED_SECONDS = 600,
 };
 
-/* A user waits for its `outcome`, or the outbox for its `entry`. With neither, it is a fetch's second look.
+/*
+ * A user waits for its `outcome`, or the outbox for its `entry`. With neither, it is a fetch's second look.
  */
 typedef struct {
     Cache *cache;

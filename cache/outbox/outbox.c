@@ -55,7 +55,8 @@ void outbox_pump(Cache *cache)
 
     for (GList *link = outbox->entries.head, *next = NULL; link && outbox->started; link = next) {
         OutboxEntry *entry = link->data;
-        /* A request about an earlier save may still be out, and the promise of this one does not wait for it.
+        /*
+         * A request about an earlier save may still be out, and the promise of this one does not wait for it.
          */
         if (entry->job->life == JOB_RECORDING)
             submission_advance(cache, entry->job);

@@ -11,7 +11,8 @@ static const gint64 browsing_interval = 15 * G_TIME_SPAN_SECOND, idle_interval =
 static const gint64 browsing_lasts = G_TIME_SPAN_HOUR;
 /* How long a reader waits for Slurm's word on a change of its own, which already shows. */
 static const gint64 own_change_patience = 2 * G_TIME_SPAN_SECOND;
-/* An squeue that takes longer than this is slow: nothing that is merely nice to have waits for such a site.
+/*
+ * An squeue that takes longer than this is slow: nothing that is merely nice to have waits for such a site.
  */
 static const gint64 slow_above = G_TIME_SPAN_SECOND;
 

@@ -232,8 +232,10 @@ static Server *server_from_environment(const Config *config, GStrv environment, 
     return server;
 }
 
-/* A name from a file must be a configured server where there are any: a typing error must not become a host
- * name. */
+/*
+ * A name from a file must be a configured server where there are any: a typing error must not become a host
+ * name.
+ */
 static char *configured_name(const Config *config, const DocNode *node, char **error)
 {
     if (doc_count(config->servers) == 0 || doc_lookup(config->servers, node->text) ||

@@ -17,8 +17,10 @@ enum {
     REST_PER_SEARCH = 10, /* as a multiple of the time that it took */
 };
 
-/* A change waits until the user's own calls have paused for `quiet_first`, but no longer than
- * `longest_delay`. */
+/*
+ * A change waits until the user's own calls have paused for `quiet_first`, but no longer than
+ * `longest_delay`.
+ */
 static const gint64 quiet_first = 100 * G_TIME_SPAN_MILLISECOND, longest_delay = G_TIME_SPAN_SECOND;
 
 /* What the helper process is sent. It answers each with one byte. */
@@ -53,8 +55,10 @@ struct InotifyHelper {
 static int repeat(const Message *message)
 {
     const char *path = message->path;
-    /* link() fails, since "." is a folder. But first the kernel looks `path` up, is told ENOENT, and drops
-     * it. */
+    /*
+     * link() fails, since "." is a folder. But first the kernel looks `path` up, is told ENOENT, and drops
+     * it.
+     */
     if (message->kind == NOTIFY_UNUSED)
         return link(".", path);
     if (message->kind == NOTIFY_MODIFIED)

@@ -93,7 +93,9 @@ Kernel *kernel_mount(const KernelOptions *options)
     int fd = fuse_session_fd(kernel->session);
     g_unix_set_fd_nonblocking(fd, TRUE, NULL);
     kernel->source = g_unix_fd_add(fd, G_IO_IN | G_IO_ERR | G_IO_HUP, on_readable, kernel);
-    /* It never recurses. But to rule that out GLib removes the descriptor and wakes itself, at each request.
+    /*
+     * This source is never entered twice. Unless told that it may be, GLib guards against that by taking the
+     * descriptor out of its poll set and waking itself, which costs two system calls for each request.
      */
     g_source_set_can_recurse(g_main_context_find_source_by_id(NULL, kernel->source), TRUE);
     return kernel;

@@ -3,7 +3,8 @@
 
 #include "fs/node/node.h"
 
-/* `rm -r` asks about each file that is not writable, so all files claim to be. A write is refused at open().
+/*
+ * `rm -r` asks about each file that is not writable, so all files claim to be. A write is refused at open().
  */
 enum {
     FILE_MODE = S_IFREG | 0644,

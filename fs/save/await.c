@@ -45,7 +45,8 @@ int save_await(Request *request, Tree *tree, Job *job, Await what)
 
     if (still_copying || (writer && what == AWAIT_COMPILED))
         return 0;
-    /* Hidden programs cannot be told apart, so this may be another one, in the middle of the writer's copy.
+    /*
+     * Hidden programs cannot be told apart, so this may be another one, in the middle of the writer's copy.
      */
     if (by_writer && writer->inspection != CALLER_HIDDEN)
         save_writer_done(tree, job);

@@ -18,6 +18,7 @@ typedef enum {
 /* 0 or NOT_YET. `job` may be one that has been succeeded. */
 int save_await(Request *request, Tree *tree, Job *job, Await what);
 
-/* Waits for a save and for fresh data of the node's job. ESTALE if the node is no longer what its path means.
+/*
+ * Waits for a save and for fresh data of the node's job. ESTALE if the node is no longer what its path means.
  */
 int job_prepare(Request *request, Node *node);

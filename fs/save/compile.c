@@ -54,8 +54,8 @@ static void compiled(void *data, bool timed_out)
 {
     Compilation *compilation = data;
     compilation->failure.error =
-        "a file that the spec names on this machine could not be read in time; see that "
-        "its disk answers, and save again";
+        "the spec was not ready within `timeout`: a file that it names on this machine may be on a disk that "
+        "does not answer, or this machine is overloaded; save again";
     compilation->result = timed_out ? &compilation->failure : &compilation->made;
     if (compilation->done)
         compilation->done(compilation->data);

@@ -13,9 +13,9 @@
  *     IDLE, AWAITING_*      save_written() by a shell, save_ordered()                COMPILING (1)
  *     IDLE, AWAITING_*      save_written() by another program                        AWAITING_WRITER
  *     IDLE, AWAITING_*      save_written() with an error, or an editor's old spec    IDLE
- *     AWAITING_WRITER       the writer exits or reads the job's state; the unmount   COMPILING (1), or with
- *                                                                                    open files
- * AWAITING_FILES AWAITING_WRITER       no file is open, and none was touched for a while        COMPILING (1)
+ *     AWAITING_WRITER       the writer exits or reads the job's state; the unmount   COMPILING (1)
+ *     AWAITING_WRITER       the same, while a file is open                           AWAITING_FILES
+ *     AWAITING_WRITER       no file is open, and none was touched for a while        COMPILING (1)
  *     AWAITING_FILES        the last file is closed                                  COMPILING (1)
  *     AWAITING_*            save_spec_changing()                                     IDLE
  *     COMPILING             the outbox takes the plan, or the rejection              IDLE

@@ -20,8 +20,10 @@ typedef enum {
 
 /* `writer` has stored a whole spec. `error` is from save_check(), or NULL. */
 void save_written(Tree *tree, Job *job, const Caller *writer, const char *error);
-/* `submit` or `resubmit` was written to ctl: there is no waiting and no dry run, and an unchanged spec
- * counts. */
+/*
+ * `submit` or `resubmit` was written to ctl: there is no waiting and no dry run, and an unchanged spec
+ * counts.
+ */
 void save_ordered(Tree *tree, Job *job, const Caller *caller, const char *only_tasks);
 /* The writer will bring no further files. */
 void save_writer_done(Tree *tree, Job *job);

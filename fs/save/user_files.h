@@ -1,5 +1,7 @@
-/* The user's own names in a job's directory: spec.yaml and what lies beside it. These are NodeType
- * operations. */
+/*
+ * The user's own names in a job's directory: spec.yaml and what lies beside it. These are NodeType
+ * operations.
+ */
 #pragma once
 
 #include "fs/node/node.h"

@@ -19,7 +19,8 @@ static void append_line(GString *out, const char *start, const char *word, const
     g_string_append_printf(out, "%s\n", end);
 }
 
-/* An existing script that needs no wrapper replaces the batch shell, and so behaves exactly as under sbatch.
+/*
+ * An existing script that needs no wrapper replaces the batch shell, and so behaves exactly as under sbatch.
  */
 static bool needs_wrapper(const Spec *spec)
 {
@@ -177,7 +178,8 @@ static void append_body(Build *build, GString *out)
         append_line(out, "cd ", build->plan->workdir, "");
 
     g_string_append(out, spec->command ? "export PYTHONUNBUFFERED=1\n" : "");
-    /* sbatch --export=NONE leaves this for srun, which would then keep the spec's variables from its tasks.
+    /*
+     * sbatch --export=NONE leaves this for srun, which would then keep the spec's variables from its tasks.
      */
     if (sets_variables(spec))
         g_string_append(out, "unset SLURM_EXPORT_ENV SRUN_EXPORT_ENV\n");

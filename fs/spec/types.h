@@ -3,7 +3,8 @@
 
 #include "fs/config/document.h"
 
-/* A type has `each`, `read` or both; or else it takes one line of text, which the fields after them narrow.
+/*
+ * A type has `each`, `read` or both; or else it takes one line of text, which the fields after them narrow.
  */
 typedef struct {
     const char *schema; /* JSON Schema, with ' for " */

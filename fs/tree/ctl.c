@@ -75,7 +75,8 @@ static char *tasks_in_phase(const Job *job, Phase phase)
     return ranges_count(found) ? ranges_format(found) : NULL;
 }
 
-/* Jobs that are `after` this one will wait for the new run only, so `events` names the tasks that it lacks.
+/*
+ * Jobs that are `after` this one will wait for the new run only, so `events` names the tasks that it lacks.
  */
 static void note_left_out(const Order *order, Job *job, Phase phase)
 {

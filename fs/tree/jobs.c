@@ -51,8 +51,10 @@ static int jobs_list(Request *request, Node *folder, DirList *list)
     return error;
 }
 
-/* gio and file managers make .Trash-UID if they can. Then a file manager's Delete would be a rename that
- * cancels nothing. */
+/*
+ * gio and file managers make .Trash-UID if they can. Then a file manager's Delete would be a rename that
+ * cancels nothing.
+ */
 static int check_name(Tree *tree, const char *name)
 {
     if (g_str_has_prefix(name, ".Trash"))

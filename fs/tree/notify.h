@@ -1,4 +1,5 @@
-/* Passes the cache's news on: to parked requests, the kernel's attributes, inotify watchers and `on_change`.
+/*
+ * Passes the cache's news on: to parked requests, the kernel's attributes, inotify watchers and `on_change`.
  */
 #pragma once
 

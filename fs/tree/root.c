@@ -163,7 +163,8 @@ static int prepare_topic(Request *request, Node *node)
     return details_peek_topic(details, node->member->variant) ? unless_timed_out(request, error) : error;
 }
 
-/* The content until the first fetch. tar does not open a file of size 0, so it would never cause that fetch.
+/*
+ * The content until the first fetch. tar does not open a file of size 0, so it would never cause that fetch.
  */
 static const char unfetched[] = "null\n";
 
@@ -183,20 +184,11 @@ static char *render_topic_json(const Node *node)
     return content ? format_json(content) : g_strdup(unfetched);
 }
 
-#define TOPIC(name, topic)                                                                               \
-    {                                                                                                    \
-        name,                                                                                            \
-        &generated_type,                                                                                 \
-        FILE_MODE,                                                                                       \
-        .prepare = prepare_topic,                                                                        \
-        .render = render_topic,                                                                          \
-        .variant = (topic)},                                                                             \
-    {                                                                                                    \
-        name ".json", &generated_type, FILE_MODE, .prepare = prepare_topic, .render = render_topic_json, \
-                                                  .variant = (topic)                                     \
-    }
-
 /* clang-format off */
+#define TOPIC(name, topic) \
+    {name,         &generated_type, FILE_MODE, NULL, prepare_topic, render_topic,      .variant = (topic)}, \
+    {name ".json", &generated_type, FILE_MODE, NULL, prepare_topic, render_topic_json, .variant = (topic)}
+
 static const Member cluster_members[] = {
     TOPIC("accounts", TOPIC_ACCOUNTS),
     TOPIC("gpus", TOPIC_GPUS),

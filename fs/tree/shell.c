@@ -87,7 +87,8 @@ static char *launcher_for(Link *link, const Job *job, int task, GString *prelude
     guint32 raw_id = task != NO_TASK && record->raw_id ? record->raw_id : record->id;
     GString *out = g_string_new("srun --overlap --nodes=1 --ntasks=1 --job-name=shell");
 
-    /* Before 22.05, --overlap shares only CPUs: srun would wait for the memory and GPUs of the job's steps.
+    /*
+     * Before 22.05, --overlap shares only CPUs: srun would wait for the memory and GPUs of the job's steps.
      */
     bool shares_all = slurm_release(link_info(link)->slurm_version) >= 2205;
     g_string_append(out, shares_all ? " --quiet" : " --mem=0 --immediate=5");

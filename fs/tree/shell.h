@@ -7,6 +7,7 @@
 /* `shell`: for the login node if `job` is NULL, else for that job's or task's allocation. */
 char *shell_script(Link *link, const Job *job, int task);
 
-/* The unlisted `.login` at the mount's root, which `slurmfs --login` runs on a terminal before `reconnect`.
+/*
+ * The unlisted `.login` at the mount's root, which `slurmfs --login` runs on a terminal before `reconnect`.
  */
 char *shell_login_script(Link *link);

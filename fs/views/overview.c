@@ -202,7 +202,8 @@ char *view_overview(const ClusterView *cluster, GPtrArray *jobs, const json_t *g
         append_section(body, sections[s].title, members, cluster->as_of);
     }
     append_gpus(out, gpus);
-    /* A browser reads up to the size from before its open, which refreshes the page: let it cut only blanks.
+    /*
+     * A browser reads up to the size from before its open, which refreshes the page: let it cut only blanks.
      */
     g_string_append_printf(out, "\n%s</html>%*s\n", body->str, (int)(LEAST_SLACK + body->len / 8), "");
     return g_string_free(out, FALSE);

@@ -9,8 +9,10 @@
 
 typedef struct Placement Placement;
 
-/* `to` has no symlinks. A later fetch with the same `tag` goes on where an interrupted one stopped.
- * `second_look` is as in FetchOrder. */
+/*
+ * `to` has no symlinks. A later fetch with the same `tag` goes on where an interrupted one stopped.
+ * `second_look` is as in FetchOrder.
+ */
 Placement *placement_new(const char *to, const char *tag, bool second_look);
 void placement_free(Placement *placement);
 

@@ -4,7 +4,8 @@
 #include <glib.h>
 #include <stdbool.h>
 
-/* An array of rules. Cutting it back to an earlier length drops what was added since, as on leaving a folder.
+/*
+ * An array of rules. Cutting it back to an earlier length drops what was added since, as on leaving a folder.
  */
 GPtrArray *ignore_new(void);
 

@@ -29,14 +29,16 @@ char *path_resolve(const char *path);
 /* The same into *resolved, unless the path overlaps the mount: then it returns a complaint. */
 char *local_resolve(const char *path, const char *mountpoint, char **resolved);
 
-/* A regular file of at most `max` bytes, NUL-terminated; NULL with errno otherwise. Follows no final symlink.
+/*
+ * A regular file of at most `max` bytes, NUL-terminated; NULL with errno otherwise. Follows no final symlink.
  */
 GBytes *local_read(int folder, const char *name, size_t max);
 
 /* Writes to a private file, made if missing, with open()'s further `flags`. Returns 0 or a negative errno. */
 int local_write(const char *path, int flags, const void *bytes, size_t size);
 
-/* An item of a FETCHED_LIST. A file's holds its time, so it is no longer listed once edited. NULL: a folder.
+/*
+ * An item of a FETCHED_LIST. A file's holds its time, so it is no longer listed once edited. NULL: a folder.
  */
 char *local_fetched_item(const char *path, const struct stat *status);
 /* The items of a FETCHED_LIST in `folder`, each behind `prefix`, go into the set `paths`. */

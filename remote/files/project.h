@@ -35,7 +35,8 @@ typedef struct {
     void (*progress)(const char *text, void *data); /* or NULL; about once a second: "41% of 1.2 GiB" */
     void (*done)(const TransferReply *reply, void *data);
     void *data;
-    /* Or NULL. A sync has taken the local tree, so that later edits cannot reach this job. Not if that fails.
+    /*
+     * Or NULL. A sync has taken the local tree, so that later edits cannot reach this job. Not if that fails.
      */
     void (*captured)(void *data);
 } TransferWatch;

@@ -12,8 +12,10 @@ typedef struct {
     const char *const *options;
     unsigned timeout_ms; /* the link's */
     void (*progress)(guint percent, void *data);
-    /* `error` is 0, -EHOSTUNREACH or -EIO; with -EIO some files may have been carried. It may call
-     * rsync_free(). */
+    /*
+     * `error` is 0, -EHOSTUNREACH or -EIO; with -EIO some files may have been carried. It may call
+     * rsync_free().
+     */
     void (*done)(int error, const char *message, void *data);
     void *data;
 } RsyncOrder;

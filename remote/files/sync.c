@@ -189,7 +189,8 @@ static void carry(Transfer *transfer)
         carried(transfer);
         return;
     }
-    /* Sums, since an edit can keep both size and time. No --perms, which would reopen folders closed there.
+    /*
+     * Sums, since an edit can keep both size and time. No --perms, which would reopen folders closed there.
      */
     const char *options[] = {"--checksum",
                              "--links",
@@ -274,7 +275,8 @@ static void claim(Sync *sync)
         claimed);
 }
 
-/* A transfer that ended before this sync was asked for serves only if the copy can be checked against sums.
+/*
+ * A transfer that ended before this sync was asked for serves only if the copy can be checked against sums.
  */
 static bool was_just_sent(const Sync *sync)
 {

@@ -10,7 +10,8 @@ typedef enum {
     CLUSTER_QUEUE,    /* one squeue: "queue" */
 } ClusterQuery;
 
-/* `error` is as SlurmReply's, or -EACCES. `topics` maps the names above to lists of objects; it is borrowed.
+/*
+ * `error` is as SlurmReply's, or -EACCES. `topics` maps the names above to lists of objects; it is borrowed.
  */
 typedef void (*ClusterInfoDone)(int error, json_t *topics, void *data);
 

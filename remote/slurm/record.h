@@ -46,7 +46,8 @@ typedef struct {
     int exit_code, signal; /* of an ended job */
     int restarts;
     int release; /* of the Slurm that reported it, as slurm_release() counts */
-    /* From sacct: the rows of its earlier attempts, oldest first; else NULL. Shared by copies, never stored.
+    /*
+     * From sacct: the rows of its earlier attempts, oldest first; else NULL. Shared by copies, never stored.
      */
     GPtrArray *earlier;
     bool batch;     /* false for srun's and salloc's allocations */

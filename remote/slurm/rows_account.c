@@ -59,7 +59,8 @@ static void follow(Record *row, Record *earlier)
     g_ptr_array_add(row->earlier, record_copy(earlier));
 }
 
-/* Copies to `kept` the latest row of each task of one job. A group gives up the tasks that later rows have.
+/*
+ * Copies to `kept` the latest row of each task of one job. A group gives up the tasks that later rows have.
  */
 static void keep_latest_tasks(GPtrArray *kept, Record *const *rows, guint count)
 {

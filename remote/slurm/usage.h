@@ -25,7 +25,8 @@ typedef struct {
 
 typedef void (*UsageDone)(const UsageReply *reply, void *data);
 
-/* One sacct for `ids` ("12", "12_3"), and one sstat if there are `running` raw ids. Both lists have commas.
+/*
+ * One sacct for `ids` ("12", "12_3"), and one sstat if there are `running` raw ids. Both lists have commas.
  */
 void usage_ask(Link *link, const char *ids, const char *running, UsageDone done, void *data);
 

@@ -6,7 +6,8 @@
 enum {
     MAX_COUNT = 1 << 24, /* keeps sums and products of counts within their types */
     MAX_WAIT_STATUS = 0xffff,
-    /* Slurm gives a job that its cgroup killed for memory the made-up wait status 253, which reads as this.
+    /*
+     * Slurm gives a job that its cgroup killed for memory the made-up wait status 253, which reads as this.
      */
     OUT_OF_MEMORY_SIGNAL = 125,
 };

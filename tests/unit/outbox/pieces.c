@@ -3,7 +3,8 @@
 
 TestSuite(pieces, .init = mounted_begin, .fini = mounted_end, .timeout = 120);
 
-/* The array "a" of three tasks, of which the first has failed, the second has completed and the third runs.
+/*
+ * The array "a" of three tasks, of which the first has failed, the second has completed and the third runs.
  */
 static ModelJob *partly_failed(void)
 {

@@ -1,4 +1,5 @@
-/* The tree over the cache of lib/mounted.h, and in place of the kernel the calls that a program makes on it.
+/*
+ * The tree over the cache of lib/mounted.h, and in place of the kernel the calls that a program makes on it.
  */
 #pragma once
 

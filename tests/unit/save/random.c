@@ -146,7 +146,8 @@ static int run_step(History *history, Program *program)
     }
 }
 
-/* The kernel closes a dying program's file. Its release is a step of its own, and may follow the exit's news.
+/*
+ * The kernel closes a dying program's file. Its release is a step of its own, and may follow the exit's news.
  */
 static void kill_program(Program *program)
 {
