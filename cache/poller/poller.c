@@ -12,9 +12,10 @@ static const gint64 browsing_lasts = G_TIME_SPAN_HOUR;
 /* How long a reader waits for Slurm's word on a change of its own, which already shows. */
 static const gint64 own_change_patience = 2 * G_TIME_SPAN_SECOND;
 /*
- * An squeue that takes longer than this is slow: nothing that is merely nice to have waits for such a site.
+ * An squeue that takes longer than this is slow. Its answer then serves from its arrival and for at least as
+ * long as it took, and the controller gets as long a rest.
  */
-static const gint64 slow_above = G_TIME_SPAN_SECOND;
+static const gint64 slow_above = 2 * G_TIME_SPAN_SECOND;
 
 /*
  * Slurm's rate limit allows a user 30 calls and 2 more each second by default, and an squeue makes 3. So
@@ -28,10 +29,10 @@ typedef struct Poller {
     Question squeue;
     gint64 asked_awake_at; /* its `asked_at` on clock_awake() */
     gint64 answered_at;    /* when the last squeue began that answered */
-    gint64 arrived_at;     /* when its answer came */
-    gint64 as_of;          /* the same in seconds since 1970 */
+    gint64 fresh_from;     /* the same, or for a slow one when its answer came */
+    gint64 as_of;          /* when its answer came, in seconds since 1970 */
     gint64 took;           /* how long that squeue took */
-    gint64 rests_until;    /* the controller gets as long a rest as the last squeue took, answered or not */
+    gint64 rests_until;    /* after a slow squeue, answered or not */
     gint64 paid_at;        /* when the squeues so far will have been spread out to the sustained rate */
     gint64 listed_at;      /* when a directory was last listed */
     char *error;           /* while squeue fails */
@@ -48,10 +49,14 @@ static gint64 floor_of(Cache *cache)
     return cache->options.poll_floor_ms * G_TIME_SPAN_MILLISECOND;
 }
 
-/* How long an answer serves, from its arrival. */
+static bool is_slow(Cache *cache)
+{
+    return cache->poller->took > slow_above;
+}
+
 static gint64 lifetime(Cache *cache)
 {
-    return MAX(cache_max_age(cache), cache->poller->took);
+    return MAX(cache_max_age(cache), is_slow(cache) ? cache->poller->took : 0);
 }
 
 /* When the next squeue may begin, if it is wanted `interval` after the last. */
@@ -98,7 +103,7 @@ static void answered(const SlurmReply *reply, void *data)
 
     /* If the laptop slept meanwhile, the answer is taken to be from before that. */
     gint64 took = clock_awake() - poller->asked_awake_at, arrived_at = poller->squeue.asked_at + took;
-    poller->rests_until = arrived_at + took;
+    poller->rests_until = took > slow_above ? arrived_at + took : 0;
     if (reply->error) {
         if (!poller->error && cache_is_connected(cache))
             events_add(cache, NULL, NULL, "squeue failed, so states may be old: %s", reply->message);
@@ -109,8 +114,8 @@ static void answered(const SlurmReply *reply, void *data)
         text_set(&poller->error, NULL);
         gint64 previous = poller->as_of;
         poller->answered_at = poller->squeue.asked_at;
-        poller->arrived_at = arrived_at;
         poller->took = took;
+        poller->fresh_from = is_slow(cache) ? arrived_at : poller->answered_at;
         poller->as_of = clock_epoch() - (clock_now() - arrived_at) / G_TIME_SPAN_SECOND;
         /* Idle polls need not wake the disk. */
         if (reply->records->len || poller->as_of - journal_get_number(cache->journal, "as_of") > 600)
@@ -186,16 +191,16 @@ static int await_poll(Cache *cache, gint64 oldest)
 static gint64 told_at(Cache *cache, const Job *job)
 {
     gint64 seen_at = tracking_facts(job)->seen_at;
-    return seen_at && seen_at == cache->poller->answered_at ? cache->poller->arrived_at : seen_at;
+    return seen_at && seen_at == cache->poller->answered_at ? cache->poller->fresh_from : seen_at;
 }
 
-/* Whether an squeue that begins at `oldest` or later can be expected to answer a reader soon enough. */
-static bool answers_soon(Cache *cache, gint64 oldest, gint64 since)
+/* Whether `poll_floor` keeps an squeue that begins at `oldest` or later further off than a reader should
+ * wait. */
+static bool floor_forbids(Cache *cache, gint64 oldest, gint64 since)
 {
-    const Poller *poller = cache->poller;
-    bool serves = poller->squeue.running && poller->squeue.asked_at >= oldest;
-    return poller->took < slow_above &&
-           (serves || next_poll_at(cache, floor_of(cache)) - since <= own_change_patience);
+    const Question *squeue = &cache->poller->squeue;
+    return !(squeue->running && squeue->asked_at >= oldest) &&
+           squeue->asked_at + floor_of(cache) - since > own_change_patience;
 }
 
 int poller_need_job(Cache *cache, Job *job, gint64 since)
@@ -208,7 +213,9 @@ int poller_need_job(Cache *cache, Job *job, gint64 since)
 
     if (told_at(cache, job) && told_at(cache, job) >= oldest)
         return tracking_is_deciding(job) ? NOT_YET : 0;
-    if (acted_at && acted_at >= oldest && !answers_soon(cache, acted_at, since))
+    /* A cancel or a requeue shows already, which makes the job provisional. */
+    if (acted_at && acted_at >= oldest &&
+        ((is_slow(cache) && job->provisional) || floor_forbids(cache, acted_at, since)))
         return 0;
     return await_poll(cache, acted_at);
 }
@@ -219,13 +226,13 @@ static int await_sacct(Cache *cache)
     Poller *poller = cache->poller;
     if (poller->any_deciding)
         review_jobs(cache);
-    return poller->any_deciding || (poller->took < slow_above && catch_up_is_running(cache)) ? NOT_YET : 0;
+    return poller->any_deciding || (!is_slow(cache) && catch_up_is_running(cache)) ? NOT_YET : 0;
 }
 
 int poller_need_all(Cache *cache, gint64 since)
 {
-    gint64 arrived_at = cache->poller->arrived_at;
-    return arrived_at && arrived_at >= since - lifetime(cache) ? await_sacct(cache) : await_poll(cache, 0);
+    gint64 fresh_from = cache->poller->fresh_from;
+    return fresh_from && fresh_from >= since - lifetime(cache) ? await_sacct(cache) : await_poll(cache, 0);
 }
 
 int poller_refresh(Cache *cache, gint64 since)
@@ -249,7 +256,8 @@ int poller_need_newest(Cache *cache, gint64 since)
 {
     if (cache->poller->answered_at >= since)
         return await_sacct(cache);
-    return answers_soon(cache, since, since) ? await_poll(cache, since) : poller_need_all(cache, since);
+    return is_slow(cache) || floor_forbids(cache, since, since) ? poller_need_all(cache, since)
+                                                                : await_poll(cache, since);
 }
 
 bool poller_is_fresh(Cache *cache, const Job *job)
@@ -286,7 +294,7 @@ PollerInfo poller_info(Cache *cache)
 {
     Poller *poller = cache->poller;
     bool overdue = poller->squeue.running && clock_now() - poller->squeue.asked_at > slow_above &&
-                   clock_now() - poller->arrived_at > lifetime(cache);
+                   clock_now() - poller->fresh_from > lifetime(cache);
     return (PollerInfo){poller->as_of, poller->error, poller->calls, poller->took, overdue};
 }
 

@@ -5,7 +5,7 @@
 
 /*
  * 0 once the job, or the whole table, is fresh, or cannot be made so: while the cluster does not answer, what
- * is known serves. An answer is fresh for `poll` after it arrives, or for as long as it took if that is more.
+ * is known serves. An answer is fresh for `poll`, or if it was slow, for as long as it took.
  */
 int poller_need_job(Cache *cache, Job *job, gint64 since);
 int poller_need_all(Cache *cache, gint64 since);

@@ -209,11 +209,11 @@ slurm_agrees() {
   done
 }
 
-# There is no second try: a read that starts `poll` after a change must show it.
+# There is no second try: a read that starts `poll` after a change must show it, or a slow squeue's time after it.
 mount_agrees() {
   local name expected
   expected=$(for name in "${!state[@]}"; do echo "$name ${state[$name]} ${id[$name]:-}"; done | sort)
-  sleep 0.3
+  sleep "$(connection_field squeue_took | awk '{ print ($1 >= 2 ? $1 : 0) + 0.3 }')"
   # shellcheck disable=SC2016
   prints "$expected" sorted within bash -c 'shopt -s nullglob; cd jobs || exit; for name in *; do
     read -r word <"$name/status"; id=; read -r id 2>/dev/null <"$name/id"; echo "$name $word $id"
