@@ -96,7 +96,8 @@ slurmfs_end() {
   while slurmfs_alive "-$program"; do sleep 0.2; done
   slurmfs_reap "$program"
   status=$? received=TERM
-  ((status)) || status=143
+  # A 0 is passed on, as under sbatch, only if Slurm can no longer take it for a completed job.
+  ((status)) || [[ $(squeue -ah -j "$job" -o %T) == COMPLETING* ]] || status=143
   slurmfs_leave
 }
 
