@@ -36,6 +36,13 @@ slurmfs_reap() {
     for pid in $(jobs -rp); do [ "$pid" != "$1" ] || return $((128 + $(slurmfs_number "$slurmfs_latest"))); done
   fi
   wait "$1"
+  set -- "$1" $?
+  [ "$2" -gt 128 ] || return "$2"
+  # bash's `wait` may report a signal that was trapped earlier. In POSIX mode a child is known only once.
+  wait "$1"
+  set -- "$2" $?
+  [ "$2" = 127 ] || shift
+  return "$1"
 }
 
 # PID MASK NUMBER. bash's `read` seeks after each line, and so tears the lines of a /proc file that is changing.
