@@ -25,7 +25,14 @@ typedef struct {
     GList place; /* in Answers.oldest_first */
 } Entry;
 
-static const WalkRule walk_rule = {10 * G_TIME_SPAN_SECOND, 32, 32};
+/* A call to Slurm costs much the same for one job as for many, while each file costs its own time. */
+static const WalkRule call_rule = {10 * G_TIME_SPAN_SECOND, 1, 32, 32};
+static const WalkRule file_rule = {10 * G_TIME_SPAN_SECOND, 2, 16, 8};
+
+static const WalkRule *rule_of(const Source *source)
+{
+    return source->opens_files ? &file_rule : &call_rule;
+}
 
 static guint entry_hash(const void *data)
 {
@@ -275,7 +282,7 @@ static void start_batch(Answers *answers, Walk *walk, const Entry *entry, Job *j
 
     *batch = (Batch){answers, answers->cache->link, source, g_ptr_array_new_with_free_func(target_free)};
     add_target(batch, job, entry->task);
-    if (walk_miss(walk, &walk_rule, source->most_targets) > 1)
+    if (walk_miss(walk, rule_of(source), source->most_targets) > 1)
         add_neighbours(batch, job, entry->task, walk->batch);
     source->fetch(batch);
 }
@@ -319,9 +326,11 @@ void batch_finish(Batch *batch, int error)
 
     if (!error && !first->content)
         error = -EIO;
+    if (error == -ETIMEDOUT && link_info(batch->link)->state != LINK_UP)
+        error = -EHOSTUNREACH;
     make_room(answers);
     for (guint i = 0; i < batch->targets->len; i++)
-        take_answer(answers, batch, batch->targets->pdata[i], error == -ETIMEDOUT ? -EHOSTUNREACH : error);
+        take_answer(answers, batch, batch->targets->pdata[i], error);
     /* Waiting for the cluster is no pause in a walk. */
     find_walk(answers, batch->source, first->task)->stepped_at = clock_now();
     g_ptr_array_unref(batch->targets);
@@ -346,7 +355,7 @@ int answers_need(Answers *answers, const Source *source, Job *job, int task, gin
      */
     if (entry != walk->last_step && entry->fetch.ended_at && !entry->unread && !entry->fetch.running)
         walk->started_at = MAX(walk->started_at, now - cache_max_age(answers->cache));
-    walk_step(walk, &walk_rule, entry, now);
+    walk_step(walk, rule_of(source), entry, now);
     if (serves(answers, entry, job, since)) {
         error = entry->fetch.error;
         entry->unread = false;

@@ -2,9 +2,9 @@
  * The answers that were fetched, and when to fetch again. Private to this folder.
  *
  * A reader who finds no answer fetches for that job or task alone. When such misses on others follow closely,
- * a program is walking through the jobs, and each miss fetches for 32 times as many of the targets that come
- * next. What was fetched ahead serves until it is read or the walk stops, so that a slow walk does not ask
- * twice; once read, it ages like any answer.
+ * a program is walking through the jobs, and each miss fetches for many times as many of the targets that
+ * come next. What was fetched ahead serves until it is read or the walk stops, so that a slow walk does not
+ * ask twice; once read, it ages like any answer.
  *
  * An answer about an ended job is kept in the journal as a "note", and serves later mounts too.
  */
@@ -45,6 +45,7 @@ typedef struct {
 struct Source {
     const char *note;              /* the start of its notes' names; NULL if nothing is kept */
     guint most_targets, most_jobs; /* in one batch; 0 jobs for no limit of their own */
+    bool opens_files;              /* each target adds to the time that a batch takes */
     bool timeless;                 /* the same for every attempt, and final while the job still runs */
     bool always_anew;              /* only an answer that came after the reader serves it */
     /* Whether the cluster can have anything to say. */

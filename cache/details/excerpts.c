@@ -283,12 +283,19 @@ static const Recipe progress_recipe = {
     compose_progress,
 };
 
-const Source log_end_source = {"log-end", .most_targets = 4000, .applies = has_failed, .fetch = fetch,
-                               .recipe = &log_end_recipe};
-const Source highlights_source = {"highlights",      .most_targets = 4000, .applies = has_own_log,
-                                  .alike = same_tag, .fetch = fetch,       .recipe = &highlights_recipe};
-const Source last_highlights_source = {"last-highlights",        .most_targets = 1000,
-                                       .applies = has_task_logs, .alike = same_tag,
-                                       .fetch = fetch,           .recipe = &last_highlights_recipe};
-const Source progress_source = {"progress", .most_targets = 4000, .applies = has_status_file, .fetch = fetch,
-                                .recipe = &progress_recipe};
+const Source log_end_source = {"log-end",           .most_targets = 4000,
+                               .opens_files = true, .applies = has_failed,
+                               .fetch = fetch,      .recipe = &log_end_recipe};
+const Source highlights_source = {
+    "highlights",      .most_targets = 4000, .opens_files = true,         .applies = has_own_log,
+    .alike = same_tag, .fetch = fetch,       .recipe = &highlights_recipe};
+const Source last_highlights_source = {"last-highlights",
+                                       .most_targets = 1000,
+                                       .opens_files = true,
+                                       .applies = has_task_logs,
+                                       .alike = same_tag,
+                                       .fetch = fetch,
+                                       .recipe = &last_highlights_recipe};
+const Source progress_source = {"progress",          .most_targets = 4000,
+                                .opens_files = true, .applies = has_status_file,
+                                .fetch = fetch,      .recipe = &progress_recipe};

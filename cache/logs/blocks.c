@@ -20,6 +20,7 @@ typedef struct {
     GList link; /* in Logs.blocks while it has bytes */
     guint64 start;
     GBytes *bytes; /* or NULL */
+    GBytes *blob;  /* as on disk: those very bytes, then their offset */
     bool coming, unsaved;
     bool disk_tried; /* the disk has nothing to add */
 } Block;
@@ -56,6 +57,7 @@ static void block_drop_bytes(Block *block)
     logs->memory -= g_bytes_get_size(block->bytes) + sizeof *block;
     g_queue_unlink(&logs->blocks, &block->link);
     g_clear_pointer(&block->bytes, g_bytes_unref);
+    g_clear_pointer(&block->blob, g_bytes_unref);
 }
 
 static void block_free(void *data)
@@ -81,18 +83,12 @@ static void block_drop_if_empty(Block *block)
         g_hash_table_remove(block->log->blocks, block);
 }
 
-/* On disk a block is its bytes, then their offset. */
 static void block_save(Block *block)
 {
     if (!block->unsaved || !block->bytes)
         return;
-    size_t size = g_bytes_get_size(block->bytes);
-    GByteArray *record = g_byte_array_sized_new(size + sizeof block->start);
-    g_byte_array_append(record, g_bytes_get_data(block->bytes, NULL), size);
-    g_byte_array_append(record, (const guint8 *)&block->start, sizeof block->start);
-    g_autoptr(GBytes) blob = g_byte_array_free_to_bytes(record);
     g_autofree char *name = block_name(block->log, block->index);
-    store_put(block->log->logs->store, name, blob);
+    store_put(block->log->logs->store, name, block->blob);
     block->unsaved = false;
     block->log->stored = true;
     blocks_save_soon(block->log);
@@ -118,7 +114,7 @@ static void block_fill(Block *block, guint64 start, const guint8 *bytes, size_t 
     size_t before = meet && old_start < start ? start - old_start : 0;
     size_t after = meet && end < old_end ? old_end - end : 0;
     size_t total = before + size + after;
-    guint8 *joined = g_malloc(total);
+    guint8 *joined = g_malloc(total + sizeof start);
     if (before)
         memcpy(joined, old, before);
     memcpy(joined + before, bytes, size);
@@ -128,7 +124,9 @@ static void block_fill(Block *block, guint64 start, const guint8 *bytes, size_t 
     Logs *logs = block->log->logs;
     block_drop_bytes(block);
     block->start = start - before;
-    block->bytes = g_bytes_new_take(joined, total);
+    memcpy(joined + total, &block->start, sizeof start);
+    block->blob = g_bytes_new_take(joined, total + sizeof start);
+    block->bytes = g_bytes_new_from_bytes(block->blob, 0, total);
     logs->memory += total + sizeof *block;
     g_queue_push_head_link(&logs->blocks, &block->link);
 }

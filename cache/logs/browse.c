@@ -58,7 +58,8 @@ static void folder_listed(Listing listing, void *data)
     Folder *folder = data;
     Browser *browser = folder->browser;
     Question *question = &folder->question;
-    question_answer(question, listing.error == -EHOSTUNREACH ? listing.error : 0);
+    question_answer(question,
+                    listing.error == -EHOSTUNREACH || listing.error == -ETIMEDOUT ? listing.error : 0);
     if (!question->error) {
         browser->cost -= folder_cost(folder);
         listing_clear(&folder->listing);

@@ -3,8 +3,8 @@
  *
  * A symlink shows as what it points to on the cluster, so that none can point into this machine. Dangling
  * ones, and whatever is neither a file nor a folder, are left out. Errors are -ENOENT, -EACCES, -ENOTDIR,
- * -EHOSTUNREACH, -EFBIG for a listing of more than 16 MiB, and -EIO. Offline, a listing serves however old it
- * is.
+ * -EHOSTUNREACH, -ETIMEDOUT for a folder that hangs, -EFBIG for a listing of more than 16 MiB, and -EIO.
+ * Offline, a listing serves however old it is.
  */
 #pragma once
 

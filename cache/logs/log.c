@@ -36,10 +36,16 @@ bool logs_offline(Logs *logs)
     return state == LINK_DOWN || state == LINK_REFUSED;
 }
 
+int logs_cause(Logs *logs, int error)
+{
+    if (!logs->link || link_info(logs->link)->state != LINK_UP)
+        return -EHOSTUNREACH;
+    return error == -EHOSTUNREACH ? -ETIMEDOUT : error;
+}
+
 int logs_failure(Logs *logs, const Question *question, gint64 since)
 {
-    int error = question_failure(question, since, FAILURE_MEMORY);
-    return logs_offline(logs) || error == -ETIMEDOUT ? -EHOSTUNREACH : error;
+    return logs_offline(logs) ? -EHOSTUNREACH : question_failure(question, since, FAILURE_MEMORY);
 }
 
 gint64 logs_note_transit(Logs *logs, const ProbeReply *reply)

@@ -39,7 +39,6 @@ void logs_free(Logs *logs)
     if (!logs)
         return;
     logs->link = NULL;
-    g_queue_clear(&logs->queue);
     blocks_save_all(logs);
     store_free(logs->store);
     g_clear_handle_id(&logs->send_source, g_source_remove);
@@ -82,6 +81,7 @@ Log *logs_get(Logs *logs, const char *path, const char *run)
     *log = (Log){.logs = logs,
                  .refs = 1,
                  .idle_link = {.data = log},
+                 .queue_link = {.data = log},
                  .path = g_strdup(path),
                  .key = g_steal_pointer(&key)};
     blocks_begin_version(log);

@@ -59,7 +59,8 @@ typedef enum {
 /*
  * 0 once log_peek() is fresh. All that is asked for in one turn of the loop shares one request. Offline it
  * is 0 if anything is known, also from an earlier mount; else -EHOSTUNREACH. LOG_CONTENT of a file that
- * the user may not read is -EACCES; what is no regular file is empty.
+ * the user may not read is -EACCES; what is no regular file is empty. A file that hangs while the cluster
+ * answers is -ETIMEDOUT.
  */
 int log_refresh(Log *log, LogNeed need, gint64 since);
 
@@ -72,7 +73,10 @@ bool log_is_fresh(Log *log, LogNeed need, gint64 since);
  */
 void log_doubt_growth(Log *log);
 
-/* As log_refresh(), for a log that a walk will reach soon; its answer then stays good for a little longer. */
+/*
+ * As log_refresh(), for a log that a walk will reach soon; its answer then stays good for a little longer. It
+ * waits behind all readers, and is dropped if the walk stops.
+ */
 void log_prefetch(Log *log, LogNeed need);
 
 /* Up to `size` bytes, fewer only at the end; a missing file is empty. It reads ahead of a steady reader. */

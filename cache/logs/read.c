@@ -1,6 +1,6 @@
 /* Ranged reads of a log. They run ahead of a steady reader, as far as a window of bytes in flight allows. */
+#include "cache/logs/batch.h"
 #include "cache/logs/blocks.h"
-#include "cache/logs/refresh.h"
 
 enum {
     MIN_WINDOW = 3 * BLOCK,
@@ -17,6 +17,7 @@ typedef struct {
     FileState known;
     guint64 version, start, end;
     gint64 sent_at;
+    bool awaited;
     bool full; /* as large as the window allowed */
 } Chunk;
 
@@ -27,7 +28,8 @@ typedef struct {
  */
 static void adjust_window(Logs *logs, const Chunk *chunk, gint64 queued)
 {
-    double factor = CLAMP((double)QUEUE_AIM / (queued + 1), 0.8, chunk->full ? 1.5 : 1.0);
+    double least = queued > 4 * QUEUE_AIM ? 0.5 : 0.8;
+    double factor = CLAMP((double)QUEUE_AIM / (queued + 1), least, chunk->full ? 1.5 : 1.0);
     logs->window = CLAMP((size_t)(logs->window * factor), MIN_WINDOW, MAX_WINDOW);
 }
 
@@ -41,16 +43,16 @@ static void chunk_take(const Chunk *chunk, const ProbeReply *reply)
     Log *log = chunk->log;
     blocks_set_coming(log, chunk->start, chunk->end, false);
     if (reply->error) {
-        question_answer(&log->read, reply->error);
-        log->suspect |= reply->error != -EHOSTUNREACH;
+        question_answer(&log->read, logs_cause(log->logs, reply->error));
+        log->suspect |= log->read.error != -EHOSTUNREACH;
     } else if (reply->files->change == FILE_REWRITTEN) {
         log_adopt(log, reply->files);
     } else if (reply->range && reply->files->change != FILE_UNCLEAR) {
         question_answer(&log->read, 0);
-        log->unclear = 0;
+        log->unclear_reads = 0;
         blocks_add(log, chunk->start, reply->range);
-        refresh_in_passing(log, &chunk->known, reply->files, chunk->sent_at);
-    } else if (++log->unclear >= MAX_UNCLEAR) {
+        log_adopt_in_passing(log, &chunk->known, reply->files, chunk->sent_at);
+    } else if (++log->unclear_reads >= MAX_UNCLEAR) {
         question_answer(&log->read, -EIO);
     }
 }
@@ -60,6 +62,7 @@ static void chunk_answered(const ProbeReply *reply, void *data)
     g_autofree Chunk *chunk = data;
     g_autoptr(Log) log = chunk->log;
     log->logs->in_flight -= chunk->end - chunk->start;
+    log->logs->awaited -= chunk->awaited ? chunk->end - chunk->start : 0;
     if (!reply->error)
         adjust_window(log->logs, chunk, logs_note_transit(log->logs, reply));
     if (chunk->version == log->version)
@@ -67,28 +70,44 @@ static void chunk_answered(const ProbeReply *reply, void *data)
     logs_announce(log->logs);
 }
 
-static void chunk_send(Log *log, guint64 start, guint64 end, Priority priority)
+static bool may_hang(const Log *log)
+{
+    return log->suspect || log->read.error == -ETIMEDOUT;
+}
+
+static void chunk_send(Log *log, guint64 start, guint64 end, bool awaited)
 {
     Logs *logs = log->logs;
     Chunk *chunk = g_new(Chunk, 1);
-    *chunk = (Chunk){
-        log_ref(log), log->state, log->version, start, end, clock_now(), end - start >= chunk_size(logs)};
+    *chunk = (Chunk){log_ref(log), log->state,  log->version, start,
+                     end,          clock_now(), awaited,      end - start >= chunk_size(logs)};
     logs->in_flight += end - start;
+    logs->awaited += awaited ? end - start : 0;
     blocks_set_coming(log, start, end, true);
     FileQuery query = log_query(log);
     ProbeRequest request = {.files = &query,
                             .count = 1,
                             .offset = start,
                             .length = end - start,
-                            .priority = priority,
+                            .priority = awaited ? PRIORITY_NORMAL : PRIORITY_BULK,
                             .compress = true,
-                            .aside = log->suspect || log->read.error == -ETIMEDOUT};
+                            .aside = may_hang(log)};
     probe_start(logs->link, &request, chunk_answered, chunk);
 }
 
 static guint64 block_limit(guint64 offset, guint64 end)
 {
     return MIN(offset / BLOCK * BLOCK + BLOCK, end);
+}
+
+/* Read-ahead takes no room from a reader who waits, and pauses while one waits for a first answer. */
+static bool has_room(const Log *log, bool awaited, size_t size)
+{
+    const Logs *logs = log->logs;
+    if (awaited)
+        return logs->awaited < logs->window + BLOCK;
+    return logs->in_flight + size / 2 < logs->window && !logs->queues[QUEUE_AWAITED].logs.length &&
+           !may_hang(log);
 }
 
 /*
@@ -108,11 +127,11 @@ static void fetch(Log *log, guint64 start, guint64 needed, guint64 end, size_t l
             at = block_limit(at, size);
             continue;
         }
-        bool urgent = first < needed;
-        if (logs->in_flight + (urgent ? 0 : (last - first) / 2) >= logs->window + (urgent ? BLOCK : 0))
+        bool awaited = first < needed;
+        if (!has_room(log, awaited, last - first))
             return;
-        if (urgent || last - first >= least || at < end || last == size)
-            chunk_send(log, first, last, urgent ? PRIORITY_NORMAL : PRIORITY_BULK);
+        if (awaited || last - first >= least || at < end || last == size)
+            chunk_send(log, first, last, awaited);
     }
 }
 
@@ -175,13 +194,18 @@ int log_read(Log *log, guint64 offset, size_t size, gint64 since, GBytes **out)
         *out = g_bytes_new(NULL, 0);
         return 0;
     }
-    if (!file->anchored)
-        return log->probe.error == -EIO ? -EIO : -EHOSTUNREACH;
+    if (!file->anchored) {
+        int error = logs_failure(logs, &log->probe, since);
+        return error ? error : NOT_YET;
+    }
 
     guint64 end = offset + MIN(size, file->size - offset);
     logs->memory_limit = MAX(logs->memory_limit, 3 * (end - offset));
     BlockState state = range_state(log, offset, end);
     int error = logs_failure(logs, &log->read, since);
+    /* A file that is rewritten faster than it can be fetched must not hold its reader for ever. */
+    if (!error && log->rewritten_at - since > logs->options.timeout_ms * MILLISECOND)
+        error = -ETIMEDOUT;
     if (!error)
         fetch_around(log, offset, end);
     if (state != BLOCK_HERE)

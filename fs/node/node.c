@@ -166,6 +166,13 @@ bool node_is_stale(Node *node)
     return node->type->is_stale && node->type->is_stale(node);
 }
 
+int while_connected(Request *request, const Node *node, int result)
+{
+    if (result == NOT_YET && link_info(node->tree->cache->link)->state == LINK_UP)
+        request->wait.no_deadline = true;
+    return result;
+}
+
 int node_stat_folder(Request *request, Node *node, Attributes *out)
 {
     out->mode = S_IFDIR | 0700;

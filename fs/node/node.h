@@ -40,6 +40,8 @@ typedef struct {
     GHashTable *unnotified; /* the jobs whose watchers are yet to be told of a change */
     guint notify_source, sweep_source;
     Walk log_walk;
+    int log_walk_task;    /* of its last step */
+    bool log_walk_counts; /* that step went from one task to the next by number */
 } Tree;
 
 typedef struct {
@@ -182,6 +184,13 @@ Job *node_job(Node *node);
 /* The node's own `mode`, `size` and `mtime` (else its job's, else the mount's), as its type amends them. */
 int node_stat(Request *request, Node *node, Attributes *out);
 bool node_is_stale(Node *node);
+
+/*
+ * Passes on the result of a wait for a request that the link ends by itself, should it hang or the cluster
+ * fall silent. While the link is up, `timeout` does not end that wait, since a slow answer is not a lost
+ * link.
+ */
+int while_connected(Request *request, const Node *node, int result);
 
 /* Operations that several types share. */
 int node_stat_folder(Request *request, Node *node, Attributes *out);

@@ -28,7 +28,7 @@ static int need(Request *request, Node *node, Detail which)
     int error = job_files_load_names(cache->jobs, node->job);
     if (!error)
         error = details_need(cache->details, node->job, node->task, which, request->since);
-    return detail(node, which) ? unless_timed_out(request, error) : error;
+    return detail(node, which) ? unless_timed_out(request, error) : while_connected(request, node, error);
 }
 
 static int prepare_detail(Request *request, Node *node)

@@ -17,7 +17,7 @@ enum {
     MAX_PREFETCH = 1024,
 };
 
-static const WalkRule walk_rule = {2 * G_TIME_SPAN_SECOND, 128, 2};
+static const WalkRule walk_rule = {2 * G_TIME_SPAN_SECOND, 2, 16, 3};
 
 /* NULL while the job has no log. A file that is at a shared path before the job starts is an earlier run's.
  */
@@ -71,6 +71,7 @@ static int compare_siblings(const void *a, const void *b)
     return strcmp(((const Sibling *)a)->name, ((const Sibling *)b)->name);
 }
 
+/* In the order of a glob, or of the tasks' numbers if the walk goes by those. */
 static GArray *siblings_of(Node *folder)
 {
     GArray *siblings = g_array_new(FALSE, FALSE, sizeof(Sibling));
@@ -85,29 +86,37 @@ static GArray *siblings_of(Node *folder)
         if (job->place == folder->job->place)
             g_array_append_vals(siblings, &(Sibling){job_path(job, NO_TASK), job, NO_TASK}, 1);
     }
-    g_array_sort(siblings, compare_siblings);
+    if (folder->task == NO_TASK || !folder->tree->log_walk_counts)
+        g_array_sort(siblings, compare_siblings);
     return siblings;
 }
 
-/* A thread that goes from one job's log to another's is walking, and the jobs that follow are fetched with
- * it. */
-static void prefetch_siblings(Request *request, Node *node, LogNeed need)
+static void note_step(Node *folder)
+{
+    Tree *tree = folder->tree;
+
+    if (folder != tree->log_walk.last_step && folder->task != NO_TASK) {
+        tree->log_walk_counts = ranges_next(folder->job->all_tasks, tree->log_walk_task) == folder->task;
+        tree->log_walk_task = folder->task;
+    }
+    walk_step(&tree->log_walk, &walk_rule, folder, clock_now());
+}
+
+/* Once reads go from one job's log to another's, the jobs that follow are fetched ahead. */
+static void prefetch_siblings(Node *node, LogNeed need)
 {
     Tree *tree = node->tree;
-    Node *folder = node->parent;
-    g_autofree char *here = node->task == NO_TASK ? job_path(node->job, NO_TASK) : g_strdup(folder->name);
-
-    walk_step(&tree->log_walk, &walk_rule, folder, clock_now());
     guint batch = walk_miss(&tree->log_walk, &walk_rule, MAX_PREFETCH);
     if (batch == 1)
         return;
 
-    g_autoptr(GArray) siblings = siblings_of(folder);
+    g_autoptr(GArray) siblings = siblings_of(node->parent);
     guint start = 0;
-    while (start < siblings->len && strcmp(g_array_index(siblings, Sibling, start).name, here) <= 0)
+    while (start < siblings->len && (g_array_index(siblings, Sibling, start).job != node->job ||
+                                     g_array_index(siblings, Sibling, start).task != node->task))
         start++;
-    /* Round the end too, since a shell's order is its locale's, or numeric. */
-    for (guint i = 0; i < MIN(batch, siblings->len); i++) {
+    /* Round the end too, since a shell's order is its locale's. */
+    for (guint i = 1; i <= MIN(batch, siblings->len); i++) {
         const Sibling *sibling = &g_array_index(siblings, Sibling, (start + i) % siblings->len);
         g_autoptr(Log) log = job_log(tree->cache, sibling->job, sibling->task, node->member->variant);
         if (log)
@@ -118,23 +127,28 @@ static void prefetch_siblings(Request *request, Node *node, LogNeed need)
 static int refresh(Request *request, Node *node, LogNeed need)
 {
     Log *log = current_log(node);
-    int error = log ? log_refresh(log, need, request->since) : 0;
+    int error = log ? while_connected(request, node, log_refresh(log, need, request->since)) : 0;
 
-    if (error == NOT_YET && !node->remote_path && !node->followers && !request->progress.begun) {
-        request->progress.begun = true;
-        prefetch_siblings(request, node, need);
+    if (log && !node->remote_path && !node->followers) {
+        note_step(node->parent);
+        if (error == NOT_YET && !request->progress.begun) {
+            request->progress.begun = true;
+            prefetch_siblings(node, need);
+        }
     }
-    return log && log_peek(log).known ? unless_timed_out(request, error) : error;
+    return log && log_peek(log).known && !request->wait.no_deadline ? unless_timed_out(request, error)
+                                                                    : error;
 }
 
 static int log_stat(Request *request, Node *node, Attributes *out)
 {
-    if (!request->cached_only && !request->timed_out) {
+    if (!request->cached_only) {
         bool waiting = node->job->record && !node->remote_path && !job_has_started(node->job, node->task);
-        if (waiting && !current_log(node) &&
+        if (waiting && !request->timed_out && !current_log(node) &&
             poller_need_job(node->tree->cache, node->job, request->since) == NOT_YET)
             return NOT_YET;
-        if (refresh(request, node, node->followers ? LOG_CONTENT : LOG_SIZE) == NOT_YET)
+        if (refresh(request, node, node->followers ? LOG_CONTENT : LOG_SIZE) == NOT_YET &&
+            (!request->timed_out || request->wait.no_deadline))
             return NOT_YET;
     }
     LogStat known = current_log(node) ? log_peek(node->log) : (LogStat){0};
@@ -175,7 +189,7 @@ static int log_open(Request *request, Handle *handle)
 static int log_read_range(Request *request, Handle *handle, guint64 offset, size_t size, GBytes **out)
 {
     Log *log = handle->node->log;
-    return log ? log_read(log, offset, size, request->since, out) : 0;
+    return log ? while_connected(request, handle->node, log_read(log, offset, size, request->since, out)) : 0;
 }
 
 static void log_release(Handle *handle)
@@ -223,7 +237,7 @@ static int remote_lookup(Request *request, Node *folder, const char *name, Node 
 
     int error = browser_stat(folder->tree->cache->browser, path, request->since, &entry);
     if (error)
-        return error;
+        return while_connected(request, folder, error);
     *out = node_get(folder, name, S_ISDIR(entry->mode) ? &remote_folder_type : &remote_file_type, folder->job,
                     folder->task);
     (*out)->fleeting = true;
@@ -242,7 +256,7 @@ static int remote_list(Request *request, Node *folder, DirList *list)
         const RemoteEntry *entry = entries->pdata[i];
         dir_list_add(list, entry->name, entry->mode, false);
     }
-    return error;
+    return while_connected(request, folder, error);
 }
 
 const NodeType remote_folder_type = {

@@ -10,8 +10,11 @@ void walk_step(Walk *walk, const WalkRule *rule, const void *target, gint64 now)
 
 guint walk_miss(Walk *walk, const WalkRule *rule, guint most)
 {
-    if (walk->last_miss && walk->last_miss != walk->last_step)
+    for (guint i = 0; i < MIN(walk->misses, WALK_MEMORY); i++)
+        if (walk->missed[i] == walk->last_step)
+            return walk->batch;
+    walk->missed[walk->misses++ % WALK_MEMORY] = walk->last_step;
+    if (walk->misses > rule->alone)
         walk->batch = MIN(MAX(walk->batch * rule->growth, rule->first), most);
-    walk->last_miss = walk->last_step;
     return walk->batch;
 }

@@ -2,6 +2,7 @@
 #include "remote/files/excerpt.h"
 
 #include "remote/base/text.h"
+#include "remote/files/turns.h"
 
 #include <errno.h>
 #include <string.h>
@@ -17,6 +18,8 @@ typedef struct {
     ExcerptDone done;
     void *data;
 } Call;
+
+static Turns turns;
 
 static void excerpt_free(void *data)
 {
@@ -97,7 +100,7 @@ void excerpt_read(Link *link, const ExcerptOrder *order, GPtrArray *paths, Excer
         .max_output = MAX_OUTPUT,
         .slow = true,
     };
-    link_request(link, &request, on_reply, g_memdup2(&(Call){done, data}, sizeof(Call)));
+    turns_request(&turns, link, &request, on_reply, g_memdup2(&(Call){done, data}, sizeof(Call)));
 }
 
 /* Python writes NaN and Infinity bare, and a diverged run's last record is the one that matters. */

@@ -6,44 +6,55 @@ export LC_ALL=C
 export TAG="$1" KEEP="$2" BYTES="$3" LINE_BYTES="$4" WINDOW="$5" SECONDS_ALLOWED="$6"
 shift 6
 REQUIRED=$(printf '%s\000' "$@" | tr '\n\000' '\001\n')
-export REQUIRED
+# shellcheck disable=SC2016,SC2089,SC2090
+export REQUIRED FILTER='grep -aF -e "$TAG" | tail -n $((KEEP + 1))'
 
 # The root folder goes first: its line shows that stat works here.
 { printf '/\000' && cat; } | xargs -0 stat -L --printf '%s %f %Y %n\0' -- 2>/dev/null | tr '\n\000' '\001\n' | awk '
 function now() { srand(); return srand() }
 
+# Holds the last lines that are within both limits, from ring[first] to ring[seen - 1].
+function hold(line) {
+  ring[seen] = substr(line, 1, line_bytes)
+  held += length(ring[seen++]) + 2
+  while (seen - first > keep || held - length(ring[first]) - 2 >= bytes) {
+    held -= length(ring[first]) + 2
+    delete ring[first++]
+  }
+}
+
 function take(line,   pieces, count, i) {
   if (tag != "" && !index(line, tag)) return
   sub(/\r+$/, "", line)
-  if (!index(line, "\r")) { ring[seen++ % keep] = substr(line, 1, line_bytes); return }
-  count = split(line, pieces, "\r")
+  if (!index(line, "\r")) { hold(line); return }
+  count = split(line, pieces, /\r+/)
   for (i = tag == "" ? count : 1; i <= count; i++) take(pieces[i])
 }
 
+# grep holds a whole line in memory, so it gets 4 MiB at a time. split cuts only a line that is longer than that.
 function read_large(path,   command, line) {
   gsub(/\047/, "\047\"\047\"\047", path)
   command = "tail -c \"$WINDOW\" <\047" path "\047"
-  if (tag != "") command = command " | tr \"\\r\\000\" \"\\n\\n\" | grep -aF -e \"$TAG\" | tail -n " (keep + 1)
+  if (tag != "") command = command " | tr \"\\r\\000\" \"\\n\\n\" | SHELL=/bin/sh split -C 4M --filter=\"$FILTER\""
   while ((command | getline line) > 0) take(line)
   close(command)
 }
 
-function excerpt(name, size, mtime,   path, line, first, total, got) {
+function excerpt(name, size, mtime,   path, line, got) {
   path = name
   gsub(/\001/, "\n", path)
-  seen = 0
+  split("", ring)
+  first = seen = held = 0
   if (size > window || size > 1048576) read_large(path)
   else {
     while ((got = (getline line < path)) > 0) take(line)
     close(path)
     if (got < 0) return
   }
-  for (first = seen; first > 0 && seen - first < keep && total < bytes; first--)
-    total += length(ring[(first - 1) % keep]) + 2
   print (first > 0 || size > window ? "C " : "W ") name
-  for (; first < seen; first++) print "|" ring[first % keep]
+  for (; first < seen; first++) print "|" ring[first]
   print "@" mtime
-  printed += total
+  printed += held
 }
 
 BEGIN {

@@ -1,6 +1,7 @@
 #include "remote/files/listing.h"
 
 #include "remote/files/pack.h"
+#include "remote/files/turns.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -11,14 +12,19 @@
 extern const char listing_sh[];
 
 enum {
-    MAX_LISTING = 16 << 20
+    /* A busy filesystem takes long over a large folder, and nothing is printed meanwhile. */
+    TIMEOUT_MS = 60 * 1000,
+    MAX_LISTING = 16 << 20,
 };
 
 typedef struct {
+    Link *link;
     const Pack *pack;
     void (*done)(Listing listing, void *data);
     void *data;
 } Call;
+
+static Turns turns;
 
 static const struct {
     const char *word;
@@ -85,7 +91,7 @@ static void listing_answered(const LinkReply *reply, void *data)
 {
     g_autofree Call *call = data;
     g_autoptr(GBytes) plain = reply->error ? NULL : call->pack->unpack(reply->out, MAX_LISTING);
-    Listing listing = {.error = -EHOSTUNREACH};
+    Listing listing = {.error = link_info(call->link)->state == LINK_UP ? -ETIMEDOUT : -EHOSTUNREACH};
     if (plain)
         listing = listing_parse(plain);
     else if (reply->error == -EMSGSIZE || !reply->error)
@@ -96,14 +102,15 @@ static void listing_answered(const LinkReply *reply, void *data)
 void listing_start(Link *link, const char *path, void (*done)(Listing listing, void *data), void *data)
 {
     Call *call = g_new(Call, 1);
-    *call = (Call){pack_choose(link_info(link)), done, data};
-    link_request(link,
-                 &(LinkRequest){.lane = LANE_FILES,
-                                .script = listing_sh,
-                                .args = (const char *[]){call->pack->name, path, NULL},
-                                .max_output = MAX_LISTING,
-                                .slow = true},
-                 listing_answered, call);
+    *call = (Call){link, pack_choose(link_info(link)), done, data};
+    turns_request(&turns, link,
+                  &(LinkRequest){.lane = LANE_FILES,
+                                 .script = listing_sh,
+                                 .args = (const char *[]){call->pack->name, path, NULL},
+                                 .timeout_ms = TIMEOUT_MS,
+                                 .max_output = MAX_LISTING,
+                                 .slow = true},
+                  listing_answered, call);
 }
 
 void listing_clear(Listing *listing)

@@ -11,7 +11,8 @@ typedef struct {
 } RemoteEntry;
 
 typedef struct {
-    int error; /* why there are no entries: -ENOENT, -EACCES, -ENOTDIR, -EFBIG, -EHOSTUNREACH or -EIO */
+    /* Why there are no entries: -ENOENT, -EACCES, -ENOTDIR, -EFBIG, -EHOSTUNREACH, -ETIMEDOUT or -EIO. */
+    int error;
     RemoteEntry *self;  /* what the path itself is, or NULL; it may be known despite `error` */
     GPtrArray *entries; /* of RemoteEntry, sorted by name; NULL with `error` */
 } Listing;

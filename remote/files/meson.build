@@ -12,6 +12,7 @@ sources += files(
   'rsync.c',
   'snapshot.c',
   'sync.c',
+  'turns.c',
   'walk.c',
 )
 sources += embed.process(

@@ -146,21 +146,29 @@ static bool read_answer(Reader *reader, GBytes *whole, const FileState *old, Fil
     return true;
 }
 
-static bool read_reply(const Probe *probe, GBytes *whole, FileAnswer *answers, GBytes **range)
+static bool is_at_end(const Reader *reader)
+{
+    Reader ahead = *reader;
+    g_autofree char *line = read_line(&ahead);
+    return g_strcmp0(line, "end") == 0;
+}
+
+/* Returns how many files were answered; 0 if the answer is no good. */
+static size_t read_reply(const Probe *probe, GBytes *whole, FileAnswer *answers, GBytes **range)
 {
     size_t size;
     const char *base = g_bytes_get_data(whole, &size);
     if (!size)
-        return false;
+        return 0;
     Reader reader = {base, base + size, probe->nonce};
     Piece piece;
     if (read_piece(&reader, &piece) && piece.size == probe->length)
         *range = g_bytes_new_from_bytes(whole, piece.bytes - base, piece.size);
-    for (size_t i = 0; i < probe->count; i++)
-        if (!read_answer(&reader, whole, &probe->known[i], &answers[i]))
-            return false;
-    g_autofree char *last = read_line(&reader);
-    return g_strcmp0(last, "end") == 0;
+    size_t count = 0;
+    for (; !is_at_end(&reader); count++)
+        if (count == probe->count || !read_answer(&reader, whole, &probe->known[count], &answers[count]))
+            return 0;
+    return count;
 }
 
 static gint64 transit_time(const char *err)
@@ -178,8 +186,9 @@ static void probe_answered(const LinkReply *sent, void *data)
     g_autoptr(GBytes) range = NULL;
     g_autoptr(GBytes) whole = sent->error ? NULL : probe->pack->unpack(sent->out, probe->max_output);
     ProbeReply reply = {.error = sent->error && sent->error != -EMSGSIZE ? sent->error : -EIO};
-    if (whole && read_reply(probe, whole, answers, &range))
-        reply = (ProbeReply){.files = answers, .range = range, .transit = transit};
+    size_t count = whole ? read_reply(probe, whole, answers, &range) : 0;
+    if (count)
+        reply = (ProbeReply){.files = answers, .count = count, .range = range, .transit = transit};
     probe->done(&reply, probe->data);
 
     for (size_t i = 0; i < probe->count; i++)

@@ -52,6 +52,7 @@ typedef struct {
 typedef struct {
     int error; /* 0; -EHOSTUNREACH if it was not sent; -ETIMEDOUT; -EIO if the answer was no good */
     const FileAnswer *files;
+    size_t count;  /* On a slow filesystem only the first few files are answered, and never none. */
     GBytes *range; /* NULL unless it came whole */
     /* From the answer's last byte being written to its arrival, plus whatever the two clocks differ by. */
     gint64 transit;

@@ -2,9 +2,21 @@
 # NONCE PACK ANCHOR OFFSET LENGTH PATH..., and for each path a line of input: STAMP SIZE FROM TAIL.
 # Prints LENGTH bytes at OFFSET of the first path, then a line for each path, and pieces of those that changed.
 # Files that did not change share one process between them. Last, stderr gets the time.
+# Nothing else runs in the lane meanwhile, so where files are slow to open, it answers only for the first few.
 nonce=$1 pack=$2 anchor=$3 offset=$4 length=$5
 shift 5
 export LC_ALL=C
+
+clock() {
+  read -r now _ </proc/uptime
+  now=${now%.*}${now#*.}
+  now=${now#0}
+}
+
+# COUNT HUNDREDTHS: whether to stop after that many files. It looks at every fourth.
+is_late() {
+  [ $(($1 % 4)) = 0 ] && clock && [ $((now - began)) -ge "$2" ]
+}
 
 piece() {
   echo "piece $2"
@@ -26,10 +38,21 @@ pieces() {
 
 probe() {
   if [ "$length" != 0 ] && [ -f "$1" ]; then piece "$1" "$offset" "$length"; fi
+  clock
+  began=$now opened=0 answered=0
   # Opening makes NFS ask its server; stat alone may be a minute behind.
   for path; do
     if [ -f "$path" ]; then true <"$path"; else true <"${path%/*}/."; fi
+    opened=$((opened + 1))
+    ! is_late "$opened" 15 || break
   done 2>/dev/null
+  if [ "$opened" != $# ]; then
+    asked=$#
+    for path; do
+      [ $# = $((asked + opened)) ] || set -- "$@" "$path"
+    done
+    shift "$asked"
+  fi
   stat -L -c '%f %s %i:%.9Y' -- "$@" 2>&1 | for path; do
     read -r mode size stamp
     read -r old_stamp old_size from tail <&3
@@ -47,6 +70,8 @@ probe() {
     *'No such file or directory' | *'Not a directory' | *'symbolic links' | *'name too long') echo missing ;;
     *) echo failed ;;
     esac
+    answered=$((answered + 1))
+    ! is_late "$answered" 40 || break
   done
   echo end
 }

@@ -190,7 +190,7 @@ END
   await_status stuck COMPLETED
   await_status sound COMPLETED
   run -1 within cat jobs/stuck/stdout
-  assert_contains "$output" 'No route to host'
+  assert_contains "$output" 'Connection timed out'
   submit meanwhile <<<"$HELD"
   assert_once meanwhile
   await bash -c 'seq 100000 | cmp - jobs/sound/stdout'

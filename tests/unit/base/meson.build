@@ -1,1 +1,1 @@
-unit_sources = files('fields.c', 'text.c', 'work.c')
+unit_sources = files('fields.c', 'readahead.c', 'text.c', 'work.c')

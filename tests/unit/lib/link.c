@@ -109,7 +109,8 @@ static void answer_look(const Call *call)
         files[i].state = (FileState){.exists = size, .anchored = size, .size = size};
         files[i].tail = size ? text : NULL;
     }
-    call->done.probe(&(ProbeReply){.error = call->error, .files = files}, call->data);
+    size_t count = g_strv_length(call->words);
+    call->done.probe(&(ProbeReply){.error = call->error, .files = files, .count = count}, call->data);
 }
 
 static gboolean call_answer(void *data)

@@ -48,6 +48,23 @@ Test(browse, shows_links_as_their_targets_in_one_request)
     AWAIT(SETTLE(browser_stat(browser, absolute("w/new"), since, &entry)) == 0);
 }
 
+Test(browse, lists_one_folder_after_the_other_and_passes_one_that_hangs)
+{
+    shell(
+        "mkdir 1 2 3 4 5 6 stuck; printf '#!/bin/sh\\ncase $2 in */stuck) while [ -d stuck ]; do sleep 0.2; done; esac\\n"
+        "mkdir busy || : >crowded; sleep 0.05; rmdir busy; exec /usr/bin/find \"$@\"' >bin/find; chmod +x bin/find");
+    const char *names[] = {"stuck", "1", "2", "3", "4", "5", "6"};
+    GPtrArray *entries;
+    gint64 first_asked = clock_now();
+    for (size_t i = 0; i < G_N_ELEMENTS(names); i++)
+        cr_assert_eq(browser_list(browser, absolute(names[i]), first_asked, &entries), NOT_YET);
+    for (size_t i = 1; i < G_N_ELEMENTS(names); i++)
+        cr_assert_eq(SETTLE(browser_list(browser, absolute(names[i]), first_asked, &entries)), 0);
+    cr_assert_eq(browser_list(browser, absolute("stuck"), first_asked, &entries), NOT_YET);
+    shell("test ! -e crowded; rmdir stuck");
+    SETTLE(browser_list(browser, absolute("stuck"), first_asked, &entries));
+}
+
 Test(browse, tells_why_a_folder_cannot_be_listed)
 {
     const struct {

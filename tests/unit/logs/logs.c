@@ -1,4 +1,4 @@
-#include "cache/logs/logs.h"
+#include "cache/logs/batch.h"
 
 #include "fixture.h"
 
@@ -188,7 +188,7 @@ Test(logs, that_are_no_readable_files_neither_hang_nor_disturb_the_others)
     assert_reads_as(opened, "closed");
 }
 
-Test(logs, give_the_tails_of_a_hundred_huge_files_in_one_request)
+Test(logs, give_the_tails_of_a_hundred_huge_files_in_batches)
 {
     shell("truncate -s 10G $(seq 100); for i in $(seq 100); do printf %03d $i >>$i; done");
     /* Until the cache's folder has been listed, each log first waits for the disk on its own. */
@@ -210,8 +210,55 @@ Test(logs, give_the_tails_of_a_hundred_huge_files_in_one_request)
         cr_assert_eq(g_bytes_get_size(bytes), 8195);
         cr_assert_arr_eq((const char *)g_bytes_get_data(bytes, NULL) + 8192, expected, 3);
     }
-    cr_assert_eq(link_info(cluster)->requests, requests + 1);
+    /* A crowded machine may get through as few as four files at a time. */
+    cr_assert_leq(link_info(cluster)->requests - requests, 30);
     cr_assert_lt(received() - before, 3 * MB);
+}
+
+/* Makes the files 1 to `count`. Each takes 50 ms to read, and is then named in the file `read`. */
+static GPtrArray *slow_logs(int count)
+{
+    g_autofree char *script = g_strdup_printf(
+        "for i in $(seq %d); do echo $i >$i; done; : >read; printf '#!/bin/sh\\nsleep 0.05; echo $1 >>read\\n"
+        "exec /bin/dd \"$@\"' >bin/dd; chmod +x bin/dd",
+        count);
+    shell(script);
+    remount(100 * MB, 3000);
+    g_autoptr(Log) earlier = get("earlier");
+    cr_assert_eq(SETTLE(log_refresh(earlier, LOG_SIZE, since)), 0);
+
+    GPtrArray *all = g_ptr_array_new_with_free_func((GDestroyNotify)log_unref);
+    for (int i = 1; i <= count; i++) {
+        g_autofree char *name = g_strdup_printf("%d", i);
+        g_ptr_array_add(all, get(name));
+    }
+    return all;
+}
+
+Test(logs, all_arrive_though_together_they_take_longer_than_the_timeout)
+{
+    g_autoptr(GPtrArray) all = slow_logs(70);
+    gint64 first_asked = clock_now();
+    for (guint i = 0; i < all->len; i++)
+        cr_assert_eq(log_refresh(all->pdata[i], LOG_OPEN, first_asked), NOT_YET);
+    for (guint i = 0; i < all->len; i++) {
+        cr_assert_eq(SETTLE(log_refresh(all->pdata[i], LOG_OPEN, first_asked)), 0, "log %u", i + 1);
+        cr_assert_eq(log_peek(all->pdata[i]).size, i + 1 < 10 ? 2 : 3);
+    }
+    shell("test $(wc -l <read) = 70");
+}
+
+Test(logs, that_are_prefetched_wait_behind_a_reader_and_end_with_their_walk)
+{
+    g_autoptr(GPtrArray) all = slow_logs(300);
+    for (guint i = 0; i < all->len; i++)
+        log_prefetch(all->pdata[i], LOG_CONTENT);
+    AWAIT(log_peek(all->pdata[0]).known);
+    cr_assert_eq(SETTLE(log_refresh(all->pdata[299], LOG_OPEN, since)), 0);
+    shell("test $(grep -n '/300$' read | cut -d: -f1) -le 33");
+
+    AWAIT(!batch_has(all->pdata[298]));
+    cr_assert_not(log_peek(all->pdata[298]).known);
 }
 
 Test(logs, are_followed_from_before_they_exist_until_after_the_job_has_ended)
@@ -300,8 +347,12 @@ Test(logs, that_hang_fail_once_and_then_hold_up_no_other)
     log_prefetch(fine, LOG_CONTENT);
     g_autoptr(GBytes) bytes = NULL;
     gint64 first_asked = clock_now();
-    cr_assert_eq(SETTLE(log_read(stuck, 0, 10, since, &bytes)), -EHOSTUNREACH);
-    cr_assert_eq(log_read(stuck, 0, 10, first_asked, &bytes), -EHOSTUNREACH);
+    int error = SETTLE(log_read(stuck, 0, 10, since, &bytes));
+    /* A crowded machine can take so long to end the late script that the link counts as silent. */
+    cr_assert_eq(error, link_info(cluster)->state == LINK_UP ? -ETIMEDOUT : -EHOSTUNREACH);
+    cr_assert_eq(log_read(stuck, 0, 10, first_asked, &bytes), error);
+    if (error == -ETIMEDOUT)
+        cr_assert_eq(SETTLE(log_read(fine, 0, 10, first_asked, &bytes)), 0);
     shell("echo y >>fine");
     AWAIT(log_peek(fine).size == 4);
     shell("rm bin/dd");

@@ -43,6 +43,47 @@ Test(excerpt, tagged_lines_come_from_small_and_large_files_of_any_name, .timeout
     link_free(link);
 }
 
+Test(excerpt, a_line_that_is_larger_than_memory_hides_no_other, .timeout = 120)
+{
+    g_autofree char *dir = g_dir_make_tmp(NULL, NULL), *path = g_build_filename(dir, "log", NULL);
+    g_autofree char *filler = g_strnfill(1 << 20, 'x');
+    g_autoptr(GPtrArray) paths = g_ptr_array_new();
+    g_autoptr(GHashTable) excerpts = NULL;
+    FILE *log = fopen(path, "w");
+
+    cr_assert_not_null(log);
+    fputs("@ a\n@ ", log);
+    for (int i = 0; i < 70; i++)
+        fputs(filler, log);
+    fputs("\n@ b\n", log);
+    cr_assert_eq(fclose(log), 0);
+    g_ptr_array_add(paths, path);
+
+    /* Its grep may take 48 MB. */
+    g_autofree char *grep = g_build_filename(dir, "grep", NULL),
+                    *profile = g_build_filename(dir, ".profile", NULL);
+    g_autofree char *search = g_strconcat(dir, ":/usr/bin:/bin", NULL);
+    cr_assert(g_file_set_contents_full(grep, "#!/bin/sh\nulimit -v 48000\nexec /bin/grep \"$@\"\n", -1, 0,
+                                       0700, NULL));
+    cr_assert(g_file_set_contents(profile, "PATH=$HOME:$PATH\n", -1, NULL));
+    g_setenv("HOME", dir, TRUE);
+    g_setenv("PATH", search, TRUE);
+    g_setenv("SHELL", "/bin/sh", TRUE);
+    Link *link = link_new(&(LinkOptions){.kind = LINK_LOCAL, .timeout_ms = 30000}, ignore, NULL);
+    excerpt_read(link, &(ExcerptOrder){"@", 10, 1000, 5, 1 << 30, 30, 1}, paths, keep, &excerpts);
+    while (!excerpts)
+        g_main_context_iteration(NULL, TRUE);
+    link_free(link);
+    g_unlink(path);
+    g_unlink(grep);
+    g_unlink(profile);
+    g_rmdir(dir);
+
+    const Excerpt *excerpt = g_hash_table_lookup(excerpts, path);
+    cr_assert_str_eq(excerpt->text->str, "@ a\n@ xxx\n@ b\n");
+    cr_assert_not(excerpt->cut);
+}
+
 Test(excerpt, the_last_whole_record_wins_even_with_nan)
 {
     g_autofree char *record = excerpt_last_record("{\"a\": 1}\n{\"NaN\": NaN}\n{\"a\": \n");
