@@ -9,6 +9,7 @@ typedef struct {
     const char *state_dir, *cache_dir, *mountpoint;
     LinkOptions link;
     unsigned poll_ms, poll_floor_ms;
+    unsigned max_sbatch;
     gint64 keep_seconds;
     guint64 cache_size;
     bool read_only;

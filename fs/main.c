@@ -31,6 +31,7 @@ static const char help[] =
     "  -o poll=S           what you read about a live job is at most this old (5)\n"
     "  -o poll_floor=S     the least time between two squeue calls (1)\n"
     "  -o timeout=S        the longest wait for a silent cluster (15)\n"
+    "  -o max_sbatch=N     the most sbatch calls at once, where one alone is slow (4)\n"
     "  -o keep=DAYS        how long ended jobs from elsewhere stay in jobs/ (1)\n"
     "  -o link=KIND        auto, libssh2 or openssh (auto)\n"
     "  -o cluster=NAME     one of several Slurm clusters there, as in sbatch -M\n"

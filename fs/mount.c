@@ -63,6 +63,7 @@ static bool open_cache(Mount *mount)
         .link = mount_link_options(options),
         .poll_ms = options->poll_ms,
         .poll_floor_ms = options->poll_floor_ms,
+        .max_sbatch = options->max_sbatch,
         .keep_seconds = options->keep_seconds,
         .cache_size = options->cache_size,
         .read_only = options->read_only,

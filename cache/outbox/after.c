@@ -114,6 +114,29 @@ static bool waits_for(Cache *cache, Job *start, const Job *job)
     return false;
 }
 
+static bool may_be_singleton(const Plan *plan)
+{
+    for (GStrv arg = plan->args; *arg; arg++)
+        if (strstr(*arg, "singleton"))
+            return true;
+    return (plan->dependency && strstr(plan->dependency, "singleton")) ||
+           (plan->script && strstr(plan->script, "singleton"));
+}
+
+bool after_is_behind_namesake(const OutboxEntry *entry)
+{
+    const Job *job = entry->job;
+    bool singleton = may_be_singleton(job->plan);
+
+    for (GList *link = entry->cache->outbox->entries.head; link->data != entry; link = link->next) {
+        Job *earlier = ((OutboxEntry *)link->data)->job;
+        if (job_is_submitting(earlier) && g_strcmp0(earlier->plan->name, job->plan->name) == 0 &&
+            (singleton || may_be_singleton(earlier->plan)) && !waits_for(entry->cache, earlier, job))
+            return true;
+    }
+    return false;
+}
+
 void outbox_note_save_ended(Cache *cache, Job *saved)
 {
     for (GList *link = cache->outbox->entries.head; link; link = link->next) {

@@ -17,3 +17,8 @@ int after_resolve(OutboxEntry *entry, GString *terms, char **error);
 void after_inherit(Cache *cache, Job *job);
 /* Tells Slurm of that, for a job that it has already. */
 void after_retarget(OutboxEntry *entry);
+/*
+ * Slurm runs the `singleton` jobs of one name in the order of their ids. So this is whether a job of the same
+ * name was saved earlier and has no id yet, if either is such a job.
+ */
+bool after_is_behind_namesake(const OutboxEntry *entry);

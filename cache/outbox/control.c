@@ -194,7 +194,8 @@ int control_remove(Cache *cache, Job *job, Requester requester)
         return outcome_result(cache, *requester.outcome);
     if (job->protected)
         return refuse_protected(cache, job, requester.who);
-    int error = await_answer(cache, job, requester.since);
+    /* While a removal waited for one answer, the saves behind it would reach Slurm. */
+    int error = queue_has_room_to_claim(cache) ? await_answer(cache, job, requester.since) : 0;
     if (error)
         return error;
     if (job->life != JOB_SUBMITTED || job->pieces->len)

@@ -33,6 +33,12 @@ bool queue_has_room(Cache *cache)
     return cache->outbox->requests < MAX_REQUESTS;
 }
 
+/* A request that has left cannot be called back, so at a slow site only one waits there for its turn. */
+bool queue_has_room_to_claim(Cache *cache)
+{
+    return cache->outbox->claims < (cache->outbox->quick ? MAX_REQUESTS : cache->options.max_sbatch + 1);
+}
+
 void queue_owe(Cache *cache, Job *job, unsigned what)
 {
     job->owed |= what;
@@ -48,6 +54,7 @@ void queue_forgive(Job *job, unsigned what)
 static void set_state(OutboxEntry *entry, EntryState state)
 {
     entry->cache->outbox->requests += (state == ENTRY_REQUESTING) - (entry->state == ENTRY_REQUESTING);
+    entry->cache->outbox->claims += (state == ENTRY_CLAIMING) - (entry->state == ENTRY_CLAIMING);
     entry->state = state;
     entry->began_at = clock_now();
 }
@@ -92,9 +99,9 @@ void entry_resume_search(OutboxEntry *entry)
 {
     Cache *cache = entry->cache;
     int result = cache->closing ? -ENOTCONN : poller_refresh(cache, entry->began_at);
-    if (result == NOT_YET || (!result && !queue_has_room(cache)))
+    if (result == NOT_YET || (!result && !queue_has_room_to_claim(cache)))
         return;
-    set_state(entry, ENTRY_REQUESTING);
+    set_state(entry, ENTRY_CLAIMING);
     entry->seen(entry->job->record ? entry->job->record->id : 0, result ? "squeue does not answer" : NULL,
                 entry->search);
 }

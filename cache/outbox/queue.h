@@ -7,6 +7,7 @@
 typedef enum {
     ENTRY_READY,
     ENTRY_REQUESTING,   /* on the link, where only so many are at a time */
+    ENTRY_CLAIMING,     /* the same for a submission or withdrawal, and these are counted apart */
     ENTRY_TRANSFERRING, /* a sync or a fetch */
     ENTRY_AWAITING_SQUEUE,
 } EntryState;
@@ -31,7 +32,8 @@ typedef struct Outbox {
     GQueue entries;
     GHashTable *by_job;
     Projects *projects;
-    guint requests;
+    guint requests, claims;
+    bool quick; /* the last submission was answered soon */
     bool started;
 } Outbox;
 
@@ -39,6 +41,7 @@ typedef struct Outbox {
 OutboxEntry *queue_find(Cache *cache, const Job *job);
 OutboxEntry *queue_add(Cache *cache, Job *job);
 bool queue_has_room(Cache *cache);
+bool queue_has_room_to_claim(Cache *cache);
 
 /* These two are the only writers of a job's `owed`. The caller announces the change. */
 void queue_owe(Cache *cache, Job *job, unsigned what);

@@ -8,6 +8,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+static const gint64 quick_answer = G_TIME_SPAN_SECOND;
+
 /* sbatch's own words, and where the mount shows what to write instead. */
 static void refuse(Cache *cache, Job *job, const char *words)
 {
@@ -83,6 +85,7 @@ static void answered(const SubmitReply *reply, void *data)
     OutboxEntry *entry = data;
     Job *job = entry->job;
 
+    entry->cache->outbox->quick = clock_now() - entry->began_at < quick_answer;
     if (reply->outcome == SUBMIT_ACCEPTED)
         take_remarks(entry->cache, job, reply);
     /* squeue may have told first. */
@@ -195,6 +198,7 @@ static void send_to_sbatch(OutboxEntry *entry)
         .directory = plan->dry_run && plan->sync ? NULL : plan->workdir,
         .args = (const char *const *)plan->args,
         .dependency = dependency->len ? dependency->str : NULL,
+        .at_once = cache->options.max_sbatch,
         .test_only = plan->dry_run,
         .return_script = !plan->script,
         .first_sent = submission_may_have_left(job) ? job->created : 0,
@@ -202,8 +206,7 @@ static void send_to_sbatch(OutboxEntry *entry)
     };
     if (submission_state(job) == SUBMISSION_QUEUED)
         submission_enter(cache, job, SUBMISSION_SENDING);
-    slurm_submit(cache->link, &order, plan->dry_run ? tested : answered,
-                 entry_begin(entry, ENTRY_REQUESTING));
+    slurm_submit(cache->link, &order, plan->dry_run ? tested : answered, entry_begin(entry, ENTRY_CLAIMING));
 }
 
 static void send_withdrawal(OutboxEntry *entry)
@@ -213,7 +216,7 @@ static void send_withdrawal(OutboxEntry *entry)
         .first_sent = entry->job->created,
         .await_queue = entry_await_squeue,
     };
-    slurm_withdraw(entry->cache->link, &order, answered, entry_begin(entry, ENTRY_REQUESTING));
+    slurm_withdraw(entry->cache->link, &order, answered, entry_begin(entry, ENTRY_CLAIMING));
 }
 
 static void sync_progressed(const char *text, void *data)
@@ -267,10 +270,10 @@ void send_step(OutboxEntry *entry)
         projects_sync(
             cache->outbox->projects, job->plan->sync,
             (TransferWatch){sync_progressed, synced, entry_begin(entry, ENTRY_TRANSFERRING), snapshot_taken});
-    else if (!queue_has_room(cache) || !(cache_is_connected(cache) || state == SUBMISSION_DRY_RUN))
+    else if (!queue_has_room_to_claim(cache) || !(cache_is_connected(cache) || state == SUBMISSION_DRY_RUN))
         return;
     else if (state == SUBMISSION_WITHDRAWING)
         send_withdrawal(entry);
-    else
+    else if (state == SUBMISSION_DRY_RUN || !after_is_behind_namesake(entry))
         send_to_sbatch(entry);
 }

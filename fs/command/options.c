@@ -72,6 +72,14 @@ static bool set_timeout(MountOptions *options, const char *value)
     return read_milliseconds(value, 0.1, &options->timeout_ms);
 }
 
+static bool set_max_sbatch(MountOptions *options, const char *value)
+{
+    guint64 count = 0;
+    bool valid = g_ascii_string_to_unsigned(value, 10, 1, 4, &count, NULL);
+    options->max_sbatch = (unsigned)count;
+    return valid;
+}
+
 static bool set_keep(MountOptions *options, const char *value)
 {
     double days = 0;
@@ -151,6 +159,7 @@ static const struct {
     {"poll", set_poll, "", "seconds from 0.01 to 86400, as in poll=5"},
     {"poll_floor", set_poll_floor, "", "seconds from 0 to 86400, as in poll_floor=120"},
     {"timeout", set_timeout, "", "seconds from 0.1 to 86400, as in timeout=15"},
+    {"max_sbatch", set_max_sbatch, "", "a number from 1 to 4, as in max_sbatch=1"},
     {"keep", set_keep, "", "days from 0 to 3650, as in keep=7"},
     {"link", set_link, "", "auto, libssh2 or openssh"},
     {"state", set_state, "", "a folder, as in state=~/slurmfs-state"},
@@ -305,6 +314,7 @@ MountOptions *options_new(const Arguments *arguments, const char *cluster)
         .poll_ms = 5000,
         .poll_floor_ms = 1000,
         .timeout_ms = 15000,
+        .max_sbatch = 4,
         .keep_seconds = DAY_SECONDS,
         .cache_size = 1 << 30,
         .debug = arguments->debug,

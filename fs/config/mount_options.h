@@ -16,6 +16,7 @@ typedef struct {
     char *cache_dir;  /* absolute */
     LinkKind link;
     unsigned poll_ms, poll_floor_ms, timeout_ms;
+    unsigned max_sbatch;
     gint64 keep_seconds;
     guint64 cache_size;
     bool confirm, read_only;

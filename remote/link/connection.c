@@ -29,7 +29,7 @@ typedef struct {
     Shell *shell;
     Child *child;
     bool greeted, ready;
-    bool refused; /* only the second lane: the first serves for both */
+    bool refused; /* never the first lane, which then serves for this one too */
 } Strand;
 
 struct Connection {
@@ -40,7 +40,7 @@ struct Connection {
     char *why;
     bool fell_back;
     Ssh2 *ssh2;
-    Strand lanes[2];
+    Strand lanes[LANE_COUNT];
     char *login;   /* from SHELL_LOGGED_IN */
     GBytes *facts; /* once they are in */
     bool up;
@@ -132,25 +132,26 @@ static void open_lane(Connection *connection, Strand *strand);
 static void on_shell(Shell *shell, ShellEvent event, const char *text, void *data)
 {
     Connection *connection = data;
-    Strand *first = &connection->lanes[0], *second = &connection->lanes[1];
-    Strand *strand = shell == first->shell ? first : second, *other = strand == first ? second : first;
+    Strand *first = connection->lanes, *end = first + LANE_COUNT, *strand = first;
+    while (strand->shell != shell)
+        strand++;
 
     switch (event) {
     case SHELL_GREETED:
         strand->greeted = true;
-        /* One after the other, so that it is the second that MaxSessions refuses. */
-        if (strand == first) {
+        if (strand == first)
             shell_ask_login(shell, connection->carrier == CARRIER_LOCAL);
-            open_lane(connection, second);
-        } else if (connection->login) {
+        else if (connection->login)
             shell_serve(shell, connection->login);
-        }
+        /* One after the other, so that it is the last that MaxSessions refuses. */
+        if (strand + 1 < end)
+            open_lane(connection, strand + 1);
         return;
     case SHELL_LOGGED_IN:
         connection->login = g_strdup(text);
-        shell_serve(shell, text);
-        if (second->greeted && !second->refused)
-            shell_serve(second->shell, text);
+        for (Strand *each = first; each < end; each++)
+            if (each->greeted && !each->refused)
+                shell_serve(each->shell, text);
         return;
     case SHELL_READY:
         strand->ready = true;
@@ -158,14 +159,18 @@ static void on_shell(Shell *shell, ShellEvent event, const char *text, void *dat
             ask_facts(connection);
         break;
     case SHELL_BUSY:
-        if (other->shell)
-            shell_excuse(other->shell);
+        for (Strand *other = first; other < end; other++)
+            if (other != strand && other->shell)
+                shell_excuse(other->shell);
         return;
     default:
-        if (strand == second && !strand->ready)
-            strand->refused = true;
-        else
+        if (strand == first || strand->ready) {
             fail(connection, explain(connection, strand, event, text));
+            break;
+        }
+        /* No further lane is opened behind one that was never greeted. */
+        for (Strand *each = strand; each < end; each++)
+            each->refused |= each == strand || !each->shell;
     }
     review_soon(connection);
 }
@@ -268,16 +273,19 @@ static bool fall_back(Connection *connection, const Failure *failure)
 static gboolean on_review(void *data)
 {
     Connection *connection = data;
-    Strand *second = &connection->lanes[1];
+    bool settled = true;
     g_autoptr(Failure) failure = g_steal_pointer(&connection->failure);
 
     connection->review = 0;
-    if (second->refused)
-        strand_close(second, "");
+    for (Strand *strand = connection->lanes; strand < connection->lanes + LANE_COUNT; strand++) {
+        if (strand->refused)
+            strand_close(strand, "");
+        settled &= strand->ready || strand->refused;
+    }
     if (failure) {
         if (!fall_back(connection, failure))
             connection->order.lost(failure, connection->order.data);
-    } else if (!connection->up && connection->facts && (second->ready || second->refused)) {
+    } else if (!connection->up && connection->facts && settled) {
         connection->up = true;
         connection->order.up(connection->facts, connection->order.data);
     }
@@ -353,8 +361,8 @@ void connection_free(Connection *connection, const char *why)
 
 void connection_send(Connection *connection, Request *request)
 {
-    bool second = request->asked.lane == LANE_FILES && connection->lanes[1].ready;
-    shell_send(connection->lanes[second].shell, request);
+    const Strand *strand = &connection->lanes[request->asked.lane];
+    shell_send(strand->ready ? strand->shell : connection->lanes[0].shell, request);
 }
 
 void connection_ping(Connection *connection)
@@ -383,7 +391,7 @@ GStrv connection_ssh_command(Connection *connection)
 {
     /* Where the server has no session to spare, a key can log in again; a second factor must not be tried. */
     bool by_hand = connection->carrier == CARRIER_OWN_MASTER && master_is_precious(connection->order.master);
-    bool full = connection->lanes[1].refused;
+    bool full = connection->lanes[LANE_COUNT - 1].refused;
     const char *socket = full ? NULL : socket_in_use(connection);
     GStrvBuilder *builder = master_client_command(connection->target, socket, socket && by_hand);
     return target_command_end(connection->target, builder, NULL);

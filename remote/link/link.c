@@ -314,6 +314,7 @@ Link *link_new(const LinkOptions *options, void (*changed)(void *data), void *da
     link->options.last_cluster = g_strdup(options->last_cluster);
     link->options.last_version = g_strdup(options->last_version);
     link->options.timeout_ms = options->timeout_ms ? options->timeout_ms : DEFAULT_TIMEOUT_MS;
+    link->info.timeout_ms = link->options.timeout_ms;
     if (link->wake_fd >= 0 && await_wake(link->wake_fd))
         link->wake_source = g_unix_fd_add(link->wake_fd, G_IO_IN, on_wake, link);
     start_round(link, options->interactive ? PROMPT_TERMINAL : PROMPT_ASKPASS);

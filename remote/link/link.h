@@ -52,12 +52,15 @@ typedef struct {
     const char *cluster;         /* the Slurm cluster, or "" for the login node's own; it never changes */
     const char *cluster_warning; /* or NULL */
     bool has_zstd, has_gzip;
+    unsigned timeout_ms; /* LinkOptions', or the default */
     guint64 requests, bytes_sent, bytes_received;
 } LinkInfo;
 
 typedef enum {
-    LANE_SLURM,
+    LANE_SLURM, /* nothing that may take long runs in it, but only beside it */
     LANE_FILES,
+    LANE_SUBMIT,
+    LANE_COUNT,
 } Lane;
 
 typedef enum {
@@ -93,7 +96,20 @@ typedef struct {
     size_t max_output; /* 0 for 64 MiB */
     bool changes;      /* the cluster does not start it later than `timeout_ms` after link_request() */
     bool slow;         /* runs beside the lane, so that it holds up no later request */
+    /*
+     * If not 0, the request takes turns with its like: it starts once fewer than this many of them run. The
+     * lane waits for it, and goes on without it a second after it has run `echo "$link_go_on" >&6`, or at
+     * once if an earlier one has been that slow; without that word, after `timeout_ms`. It is never killed,
+     * and is answered as late after LINK_TURN_TIMEOUTS times `timeout_ms`. None of these times, nor that of
+     * `changes`, runs while payloads move or it waits for its turn. Its payload never fills the line. Its
+     * output is text that ends in one newline, and its stderr is dropped.
+     */
+    unsigned at_once;
 } LinkRequest;
+
+enum {
+    LINK_TURN_TIMEOUTS = 4
+};
 
 typedef struct {
     /*

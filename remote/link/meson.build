@@ -15,6 +15,7 @@ sources += files(
   'ssh2.c',
   'target.c',
   'trust.c',
+  'upload.c',
   'wire.c',
 )
 sources += embed.process('facts.sh', 'login.sh', 'serve.sh')

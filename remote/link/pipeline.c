@@ -1,6 +1,7 @@
 #include "remote/link/pipeline.h"
 
 #include "remote/base/work.h"
+#include "remote/link/upload.h"
 
 #include <errno.h>
 #include <string.h>
@@ -10,7 +11,9 @@ enum {
     FLIGHTS_MOST = 32,
     STDERR_MOST = 256 * 1024,
     UPLOAD_SIZE = 64 * 1024,
-    DRIFT = 1000, /* two clocks part by less than one in this many */
+    WHOLE_MOST =
+        32 * 1024, /* a payload that takes turns is sent in pieces if it is larger; serve.sh agrees */
+    DRIFT = 1000,  /* two clocks part by less than one in this many */
 };
 
 typedef struct {
@@ -25,6 +28,7 @@ typedef struct {
 
 struct Pipeline {
     Wire *wire;
+    Upload *upload;
     char *nonce;
     LinkInfo *totals;
     guint64 last_id;
@@ -52,6 +56,7 @@ Pipeline *pipeline_new(Wire *wire, const char *nonce, gint64 clock, LinkInfo *to
     gint64 now = clock_now();
     *pipeline = (Pipeline){
         .wire = wire,
+        .upload = upload_new(wire, &totals->bytes_sent),
         .nonce = g_strdup(nonce),
         .totals = totals,
         .slow = g_hash_table_new(g_int64_hash, g_int64_equal),
@@ -100,6 +105,7 @@ void pipeline_free(Pipeline *pipeline, const char *why)
     for (GList *each = slow; each; each = each->next)
         flight_lose(pipeline, each->data, why);
     g_hash_table_unref(pipeline->scripts);
+    upload_free(pipeline->upload);
     g_free(pipeline->nonce);
     g_free(pipeline);
 }
@@ -145,17 +151,19 @@ static void send_request(Pipeline *pipeline, Request *request)
     guint variable = script_variable(pipeline, asked->script, command);
 
     g_string_append_printf(
-        command, "link_run %" G_GUINT64_FORMAT " \"$_script%u\" %d %d %" G_GINT64_FORMAT " %u %zu %zu",
-        ++pipeline->last_id, variable, asked->slow, asked->changes, asked_at, asked->timeout_ms / 10 + 1,
-        asked->max_output, size);
+        command, "link_run %" G_GUINT64_FORMAT " \"$_script%u\" %d %u %d %" G_GINT64_FORMAT " %u %zu %zu",
+        ++pipeline->last_id, variable, asked->slow, asked->at_once, asked->changes, asked_at,
+        asked->timeout_ms / 10 + 1, asked->max_output, size);
     for (const char *const *arg = asked->args; arg && *arg; arg++) {
         g_string_append_c(command, ' ');
         frame_append_word(command, *arg);
     }
     Flight *flight = send_command(pipeline, command->str);
-    if (size)
+    if (asked->at_once && size > WHOLE_MOST)
+        upload_start(pipeline->upload, flight->id, asked->payload);
+    else if (size)
         send_bytes(pipeline, asked->payload, payload_tag(flight->id));
-    if (asked->slow) {
+    if (asked->slow || asked->at_once) {
         flight = g_new0(Flight, 1);
         flight->id = pipeline->last_id;
         flight->reader = frame_reader_new(pipeline->nonce);
@@ -168,6 +176,7 @@ static void send_request(Pipeline *pipeline, Request *request)
 static void send_waiting(Pipeline *pipeline)
 {
     while (pipeline->waiting.length && pipeline->flights.length < FLIGHTS_MOST &&
+           !upload_is_sending(pipeline->upload) &&
            !wire_holds(pipeline->wire, payload_tag(pipeline->last_id)))
         send_request(pipeline, g_queue_pop_head(&pipeline->waiting));
 }
@@ -220,7 +229,7 @@ static bool flight_take(Flight *flight, const Frame *frame)
                         g_strndup(frame->body, frame->length));
     else
         request_fail(request, -ETIMEDOUT, "the command on the cluster did not finish within %g s",
-                     request->asked.timeout_ms / 1000.0);
+                     request->asked.timeout_ms / 1000.0 * (request->asked.at_once ? LINK_TURN_TIMEOUTS : 1));
     return true;
 }
 
@@ -260,17 +269,35 @@ void pipeline_take(Pipeline *pipeline, const Frame *frame)
         slow_take(pipeline, slow, frame);
     if (flight_take(flight, frame)) {
         wire_skip(pipeline->wire, payload_tag(flight->id));
+        upload_stop(pipeline->upload, flight->id);
         flight_free(g_queue_pop_head(&pipeline->flights));
     }
     send_waiting(pipeline);
 }
 
+static void take_line(Pipeline *pipeline, Flight *flight, const Frame *frame)
+{
+    const char *newline = memrchr(frame->body, '\n', frame->length),
+               *start = newline ? newline + 1 : frame->body;
+    GString *line = g_string_new_len(start, frame->body + frame->length - start);
+    flight->out = g_string_free_to_bytes(g_string_append_c(line, '\n'));
+    slow_take(pipeline, flight, &(Frame){.kind = FRAME_END, .number = frame->number, .body = ""});
+}
+
 void pipeline_take_side(Pipeline *pipeline, const Frame *frame)
 {
+    if (frame->kind == FRAME_TAKEN) {
+        upload_piece_taken(pipeline->upload, frame->id);
+        send_waiting(pipeline);
+    }
     Flight *flight = g_hash_table_lookup(pipeline->slow, &frame->id);
     if (!flight)
         return;
     flight->heard = g_get_monotonic_time();
+    if (frame->kind == FRAME_LINE)
+        take_line(pipeline, flight, frame);
+    else if (frame->kind == FRAME_LATE)
+        slow_take(pipeline, flight, frame);
     if (frame->kind != FRAME_PIECE)
         return;
 

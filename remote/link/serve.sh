@@ -6,7 +6,7 @@
 # script that is late. Scripts print through a relay, so that replacing the relay cuts a late one off.
 #
 #   1  the lane's output      3  the lane's input                   5  the relay's input
-#   2  beats and slow replies 4  events: tick, feed, done
+#   2  beats and slow replies 4  events: tick, feed, fed, free, done
 #
 # Times are hundredths of a second since the login node booted: no fork reads them, and nobody can set them.
 _nonce=$1 _tick=$2 _locale=${LC_ALL-}
@@ -20,9 +20,9 @@ link_clock() {
   _now=${_now#0}
 }
 
-# KIND
+# KIND [ID]
 link_mark() {
-  printf '%s %s %s 0 %s .\n' "$_nonce" "$1" "$_id" "$_now"
+  printf '%s %s %s 0 %s .\n' "$_nonce" "$1" "${2-$_id}" "$_now"
 }
 
 link_open() {
@@ -110,19 +110,33 @@ link_abandon() {
   wait "$_relay"
 }
 
+# Waits for the next event, and meanwhile shows that the lane is alive.
+link_await() {
+  if [ -z "$_ticker" ]; then
+    {
+      exec >&4 2>&- 3<&- 5>&-
+      sleep "$_tick"
+      echo tick
+    } &
+    _ticker=$!
+  fi
+  read -r _event _whose _value <&4
+  link_clock
+  if [ "$_event" = tick ]; then
+    wait "$_ticker"
+    _ticker=
+    link_mark beat >&2
+    link_review
+  elif [ "$_event" = 'done' ]; then
+    link_review "$_whose"
+  fi
+}
+
 link_supervise() {
   link_work "$@" &
   _worker=$! _since=$_now _feeder=none _first='' _in=0 _out=0
   while :; do
-    if [ -z "$_ticker" ]; then
-      {
-        exec >&4 2>&- 3<&- 5>&-
-        sleep "$_tick"
-        echo tick
-      } &
-      _ticker=$!
-    fi
-    read -r _event _whose _value <&4
+    link_await
     case $_event.$_whose in
       "done.$_id")
         [ "$_value" = 0 ] || exit
@@ -130,13 +144,7 @@ link_supervise() {
         return
         ;;
       "feed.$_id") _feeder=$_value ;;
-      tick.)
-        wait "$_ticker"
-        _ticker=
-        link_clock
-        link_mark beat >&2
-        link_in_time || break
-        ;;
+      tick.) link_in_time || break ;;
     esac
   done
   _late_at=$_now _late_one="$_script $_subject"
@@ -145,36 +153,124 @@ link_supervise() {
   link_open
 }
 
-# A lane of its own for one request, whose output goes to stderr in pieces small enough to be written whole.
+# Passes frames on in pieces that are small enough to be written whole, since stderr has many writers.
+link_cut() {
+  MARK="$_nonce piece $_id 0 0 ." exec awk '{ printf "\n%s%s\n", $0, ENVIRON["MARK"]; fflush() }'
+}
+
+# A lane of its own for one request, whose output goes to stderr.
 link_aside() {
   exec 3<&- 4>&- 5>&- >&2
+  _turns=''
   printf %s "$_held" | base64 -d | {
     exec 3<&0
     link_open
     link_supervise "$@"
-  } | base64 -w 3000 |
-    MARK="$_nonce piece $_id 0 0 ." awk '{ printf "\n%s%s\n", $0, ENVIRON["MARK"]; fflush() }' &
+  } | base64 -w 3000 | link_cut &
+}
+
+# [ID]: `_turns` has ID:PID:DEADLINE for each request that takes turns and still runs. This drops ID, and those that
+# have died or are late. It shows that the rest are alive, and counts them in `_running`.
+link_review() {
+  _rest=$_turns _turns='' _running=0
+  while [ -n "$_rest" ]; do
+    _turn=${_rest%% *} _rest=${_rest#* }
+    _pid=${_turn#*:}
+    if [ "${_turn%%:*}" = "${1-}" ] || ! kill -0 "${_pid%:*}" 2>/dev/null; then
+      continue
+    elif [ "$_now" -gt "${_pid#*:}" ]; then
+      link_mark late "${_turn%%:*}" >&2
+    else
+      [ -n "${1-}" ] || link_mark beat "${_turn%%:*}" >&2
+      _turns="$_turns$_turn " _running=$((_running + 1))
+    fi
+  done
+}
+
+# A pipe holds a small payload whole, so only a large one can be stuck behind a script that does not read.
+link_feed_turn() {
+  exec 5>&-
+  if [ "$_size" -le 32768 ]; then
+    [ "$_size" = 0 ] || head -c "$_size" <&3 2>/dev/null
+  else
+    while [ "$_size" -gt 0 ] && read -r _piece <&3 &&
+      timeout $((_limit / 100 + 1)) head -c "$_piece" <&3 2>/dev/null; do
+      _size=$((_size - _piece))
+      link_mark taken >&2
+    done
+  fi
+  echo "fed $_id" >&4
+}
+
+link_work_turn() {
+  exec >&2 3<&- 5>&-
+  _said=$(
+    exec 6>&4 2>/dev/null
+    # shellcheck disable=SC2034
+    link_go_on="free $_id"
+    link_script "$@"
+  )
+  _status=$?
+  echo "done $_id 0" >&4
+  exec </dev/null
+  # shellcheck disable=SC2154
+  if [ "${#_said}" -lt 3000 ] && [ "${_said%%"$_nl"*}" = "$_said" ]; then
+    printf '\n%s%s line %s %s 0 .\n' "$_said" "$_nonce" "$_id" "$_status"
+  else
+    printf '%s\n%s out %s 0 0 .\n%s end %s %s 0 .\n' "$_said" "$_nonce" "$_id" "$_nonce" "$_id" "$_status" |
+      base64 -w 3000 | link_cut
+  fi
+}
+
+# LinkRequest's `at_once` has the rules. The lane never goes on while the payload is still being read from its input.
+link_take_turn() {
+  while [ "$_running" -ge "$_at_once" ]; do link_await; done
+  [ "$_running" != 0 ] || _patience=100
+  link_feed_turn | link_work_turn "$@" &
+  _worker=$! _fed='' _freed='' _done=''
+  while :; do
+    link_await
+    case $_event.$_whose in
+      "fed.$_id") _fed=$_now ;;
+      "free.$_id") _freed=$_now ;;
+      "done.$_id") _done=yes ;;
+    esac
+    [ -n "$_fed" ] || continue
+    [ -z "$_done" ] || return 0
+    if [ -n "$_freed" ] && [ $((_now - _freed)) -ge "$_patience" ]; then
+      _patience=0
+      break
+    fi
+    [ $((_now - _fed)) -lt "$_limit" ] || break
+  done
+  _turns="$_turns$_id:$_worker:$((_fed + 4 * _limit)) "
 }
 
 # A change expires at its deadline. Anything else does if it has queued behind its like, the same script with the
 # same last argument, and that was late: each further piece of a file that hangs would stop the lane anew.
 link_has_expired() {
   if [ "$_changes" = 1 ]; then
+    [ "$_at_once" = 0 ] || [ "$_asked" -gt "$_turned_at" ] || _asked=$_turned_at
     [ "$_now" -gt $((_asked + _limit)) ]
   else
     [ "$_asked" -lt "$_late_at" ] && [ "$_script $_subject" = "$_late_one" ]
   fi
 }
 
-# ID SCRIPT SLOW CHANGES ASKED LIMIT MOST_OUTPUT PAYLOAD_SIZE ARGUMENT...
+# ID SCRIPT SLOW AT_ONCE CHANGES ASKED LIMIT MOST_OUTPUT PAYLOAD_SIZE ARGUMENT...
 link_run() {
-  _id=$1 _script=$2 _slow=$3 _changes=$4 _asked=$5 _limit=$6 _most=$7 _size=$8 _held='' _subject=''
-  shift 8
+  _id=$1 _script=$2 _slow=$3 _at_once=$4 _changes=$5 _asked=$6 _limit=$7 _most=$8 _size=$9 _held='' _subject=''
+  shift 9
   for _subject; do :; done
   link_clock
+  link_review
   if link_has_expired; then
-    head -c "$_size" <&3 >/dev/null
+    [ "$_at_once" != 0 ] || head -c "$_size" <&3 >/dev/null
     link_mark expired >&5
+  elif [ "$_at_once" != 0 ]; then
+    link_take_turn "$@"
+    _turned_at=$_now
+    link_mark aside >&5
   elif [ "$_slow" = 1 ]; then
     [ "$_size" = 0 ] || _held=$(head -c "$_size" <&3 | base64)
     (link_aside "$@")
@@ -188,6 +284,7 @@ link_run() {
 link_ping() {
   _id=$1
   link_clock
+  link_review
   link_mark end >&5
 }
 
@@ -199,7 +296,7 @@ link_long() {
 cd / || exit
 exec 3<&0
 link_open
-_id=0 _late_at=0 _late_one=''
+_id=0 _late_at=0 _late_one='' _turns='' _turned_at=0 _patience=100
 link_clock
 link_mark ready
 link_mark ready >&2

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 enum {
-    CHANNELS = 2,
+    CHANNELS = LANE_COUNT,
     WINDOW = 16 * 1024 * 1024,
     BUFFER = 128 * 1024,
     UNSENT_MOST = 128 * 1024,

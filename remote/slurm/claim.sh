@@ -211,7 +211,7 @@ this job also needs; use commas in it, or submit once that job has ended" ;;
 
 run_prepare() {
   if [ -n "$dry_run" ]; then export SLURMFS_DRY_RUN=1; else unset SLURMFS_DRY_RUN; fi
-  exec /bin/sh "$private/prepare"
+  exec /bin/sh "$private/prepare" 6>&-
 }
 
 # What is added belongs to the first component of a heterogeneous job.
@@ -247,6 +247,16 @@ run_sbatch() {
   exec sbatch "$@"
 }
 
+# From here on the next submission may start if sbatch is slow. The mount keeps `singleton` jobs in order, but it has
+# not seen a script that `prepare` wrote.
+call_sbatch() {
+  # shellcheck disable=SC2154
+  if [ -z "$wants_script" ] || ! grep -q singleton "$private/job.sh"; then echo "$link_go_on" >&6; fi
+  exec 6>&-
+  capture run_sbatch "$@"
+  judge
+}
+
 take_turn() {
   echo "$host $PPID" >>"$private/turn.$turn"
   unpack
@@ -260,8 +270,7 @@ take_turn() {
   test_only=''
   if [ "$verb" = test ]; then
     test_only=--test-only
-    capture run_sbatch "$@"
-    judge
+    call_sbatch "$@"
     [ "$status" != 0 ] || give_up 'accepted 0' "$err"
     [ "$verdict" = refused ] || verdict=void
     give_up "$verdict" "$message"
@@ -272,8 +281,7 @@ take_turn() {
     lose_turn
   fi
   [ -z "$warnings" ] || tell warning "$warnings" >>"$claim"
-  capture run_sbatch "$@"
-  judge
+  call_sbatch "$@"
   [ "$verdict" != refused ] || rm -f "$private/secrets"
   {
     echo

@@ -82,6 +82,7 @@ void hosts_resolve(Link *link, GPtrArray *records, SlurmDone done, void *data)
         deliver(&waiter, are_known(link));
         return;
     }
-    LinkRequest request = {.lane = LANE_SLURM, .script = "sinfo --all --Node --noheader --format='%N %n'"};
+    LinkRequest request = {
+        .lane = LANE_SLURM, .script = "sinfo --all --Node --noheader --format='%N %n'", .slow = true};
     slurm_request(link, &request, sinfo_answered, g_memdup2(&waiter, sizeof waiter));
 }

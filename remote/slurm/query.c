@@ -9,6 +9,7 @@
 enum {
     MAX_ROWS_BYTES = 256 << 20,
     RANDOM_DELIMITER_BYTES = 4,
+    SQUEUE_TIMEOUTS = 4, /* `timeout` is for a silent cluster, and a busy controller takes longer */
 };
 
 typedef struct {
@@ -86,16 +87,16 @@ static void query_send(Query *query)
             : "%s && printf %%s \"$2\"",
         query->command);
 
-    bool slow = query->format.source == ROWS_SACCT;
     LinkRequest request = {
         .lane = LANE_SLURM,
         .priority = PRIORITY_STATE,
         .script = script,
         .args = (const char *const *)args,
         .payload = query->payload,
-        .timeout_ms = slow ? ACCOUNT_TIMEOUT_MS : 0,
+        .timeout_ms =
+            query->format.source == ROWS_SACCT ? ACCOUNT_TIMEOUT_MS : SQUEUE_TIMEOUTS * info->timeout_ms,
         .max_output = MAX_ROWS_BYTES,
-        .slow = slow,
+        .slow = true,
     };
     slurm_request(query->link, &request, query_answered, query);
 }

@@ -17,7 +17,7 @@ typedef struct {
     GBytes *payload;         /* or NULL */
 } RowQuery;
 
-/* squeue runs on the lane, sacct beside it. */
+/* It runs beside the lane, so a slow one holds up no cancel. */
 void query_rows(Link *link, const RowQuery *wanted, SlurmDone done, void *data);
 
 /* Rows that wait for a further request before they go to `done`. */

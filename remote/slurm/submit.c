@@ -29,6 +29,7 @@ typedef struct {
     GPtrArray *files; /* of StagedFile, or NULL */
     GBytes *prepare;  /* until the files have been sent */
     gint64 first_sent;
+    unsigned at_once;
     bool wants_script, sent;
     void (*await_queue)(QueueSeen seen, void *search, void *data);
     SubmitDone done;
@@ -104,12 +105,14 @@ static void claim_send(Claim *claim, const char *verb, const char *token, LinkDo
     g_autofree char *script = g_strdup_printf("set -- %s \"$@\"\n%s", quoted, detach_sh);
     /* Not slurm_request(): what that exports would reach the job. */
     LinkRequest request = {
-        .lane = LANE_SLURM,
+        .lane = LANE_SUBMIT,
         .script = script,
         .args = (const char *const *)args->pdata,
         .payload = payload,
         .max_output = MAX_ANSWER,
         .changes = wanted,
+        /* Only a request that may run sbatch waits for those that do. */
+        .at_once = payload ? claim->at_once : G_MAXINT16,
     };
     link_request(claim->link, &request, done, claim);
 }
@@ -309,6 +312,7 @@ static Claim *claim_new(Link *link, const char *verb, const SubmitOrder *submiss
         .verb = verb,
         .tail = g_ptr_array_new_with_free_func(g_free),
         .first_sent = submission->first_sent,
+        .at_once = MAX(submission->at_once, 1),
         .wants_script = submission->return_script,
         .await_queue = submission->await_queue,
         .done = done,

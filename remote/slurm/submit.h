@@ -45,6 +45,7 @@ typedef struct {
     const char *directory;   /* where sbatch is run, and so SLURM_SUBMIT_DIR; NULL for `stage` */
     const char *const *args; /* sbatch's options, before the path of STAGE_SCRIPT */
     const char *dependency;  /* for --dependency, or NULL */
+    unsigned at_once;        /* how many sbatch may run together if one alone is slow; 0 means 1 */
     bool test_only;          /* no claim, sbatch --test-only, and SLURMFS_DRY_RUN=1 for `prepare` */
     bool return_script;      /* send STAGE_SCRIPT back, because `prepare` writes it */
     /*

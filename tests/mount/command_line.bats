@@ -27,7 +27,7 @@ on_terminal() { # COMMAND <KEYS: what it shows goes to ~/screen
   refused 2 'do not go together' --check --all "$MNT"
   refused 2 'pol=1: there is no such option' -o rw,x-a=b,pol=1 cluster "$MNT"
   refused 2 'allow_other is refused' -o allow_other cluster "$MNT"
-  for option in poll poll=0 poll=-1 poll=1.2.3 timeout=nan poll_floor=1e9 keep=x link=ssh cache_size=1Q state= ro=2; do
+  for option in poll poll=0 poll=-1 poll=1.2.3 timeout=nan poll_floor=1e9 max_sbatch=5 keep=x link=ssh cache_size=1Q state= ro=2; do
     refused 2 "${option%%=*} takes" cluster "$MNT" -o "$option"
   done
   refused 1 'no ssh configuration' cluster "$MNT" -F ~/none

@@ -341,12 +341,19 @@ compare_with_slurm() {
   [[ ! ${SOAK:-} ]] || rounds=40 burst=25
   # Some answers are lost inside sbatch, and some with the shell that was to pass them on.
   wrap sbatch <<'END'
+[ ! -e ~/busy ] || sleep $(($$ % 4 ? 0 : 2))
 id=$("$REAL" "$@") || exit
+[ ! -e ~/busy ] || sleep $((id % 11 ? 0 : 5))
 [ $((id % 29)) != 0 ] || kill -KILL $(ps -o sid= -p $$)
 [ $((id % 7)) != 0 ] && echo "$id" && exit
 echo 'sbatch: error: Batch job submission failed: Socket timed out on send/recv operation' >&2
 exit 1
 END
+  # In the long form some sbatch calls overlap, and some calls take longer than `timeout`.
+  if [[ ${SOAK:-} ]]; then
+    remote touch busy
+    wrap squeue <<<'sleep $(($$ % 5 ? 0 : 5)); exec "$REAL" "$@"'
+  fi
   touch ~/{promised,removing,removed}
   FIRST_ID=$(next_id)
   relay_start 10

@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# Reading states from a controller that takes seconds to answer.
+# A controller that takes seconds to answer.
 # shellcheck disable=SC2016
 load ../harness/harness
 
@@ -11,4 +11,25 @@ load ../harness/harness
   assert_equal "$(connection_field squeue_calls)" 1
   assert_matches "$(connection_field squeue_took)" '^([3-9]|[1-9][0-9])\.[0-9]+ s$'
   assert_matches "$(within slurmfs --check -F "$SSH_CONFIG" "$HOST")" 'squeue took ([3-9]|[1-9][0-9])\.'
+}
+
+@test "a slow squeue and slow sbatches hold up no cancel, only max_sbatch run, and singletons keep their order" {
+  mount_cluster max_sbatch=2
+  submit victim <<<$'command: "true"\nhold: true'
+  await_status victim PENDING
+  id=$(job_id victim)
+  wrap sbatch <<<'echo "$@" >>~/started; until [ -e ~/go ]; do sleep 0.1; done; exec "$REAL" "$@"'
+  for name in first second; do submit "$name" <<<$'command: "true"\nhold: true\nname: same\ndependency: singleton'; done
+  for name in a b c d; do submit "$name" <<<$'command: "true"\nhold: true'; done
+  await_output 2 remote grep -c '' started
+  wrap squeue <<<': >~/polled; until [ -e ~/go ]; do sleep 0.1; done; exec "$REAL" "$@"'
+  within tee ctl <<<refresh &>/dev/null 3>&- &
+  await remote test -e polled
+
+  within tee jobs/victim/ctl <<<cancel
+  assert_equal "$(slurm_state "$id") $(remote grep -c '' started)" 'CANCELLED 2'
+  assert_equal "$(remote grep -c same started)" 1
+  remote touch go
+  (($(job_id first) < $(job_id second)))
+  assert_equal "$(within cat jobs/{a,b,c,d}/id | sort -u | wc -l) $(slurm_jobs | wc -l)" '4 7'
 }

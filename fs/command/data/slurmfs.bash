@@ -17,7 +17,7 @@ _slurmfs() {
     _slurmfs_match '' "${word##*=}" < <(printf '%s\n' auto libssh2 openssh)
   elif [[ $before == -o ]]; then
     _slurmfs_match "$head" "${word##*,}" < <(
-      printf '%s\n' poll= poll_floor= timeout= keep= link= cluster= state= cache_size= ssh_config= confirm ro
+      printf '%s\n' poll= poll_floor= timeout= max_sbatch= keep= link= cluster= state= cache_size= ssh_config= confirm ro
     )
     compopt -o nospace 2>/dev/null || :
   elif [[ $before == -F ]]; then

@@ -1,7 +1,7 @@
 # fish completion for slurmfs(1)
 
 function __slurmfs_options
-    printf '%s\n' poll= poll_floor= timeout= keep= link=auto link=libssh2 link=openssh state= cache_size= \
+    printf '%s\n' poll= poll_floor= timeout= max_sbatch= keep= link=auto link=libssh2 link=openssh state= cache_size= \
         ssh_config= cluster= confirm ro
 end
 

@@ -10,6 +10,7 @@ _slurmfs_options() {
     'poll[greatest age of what is read about a live job]:seconds' \
     'poll_floor[least time between two squeue calls]:seconds' \
     'timeout[longest wait for a silent cluster]:seconds' \
+    'max_sbatch[most sbatch calls at once]:number:(1 2 3 4)' \
     'keep[how long ended jobs from elsewhere stay in jobs/]:days' \
     'link[how to reach the cluster]:kind:(auto libssh2 openssh)' \
     'cluster[one of several Slurm clusters there]:name' \

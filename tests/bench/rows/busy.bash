@@ -18,10 +18,10 @@ hold_jobs() { # COUNT: the user then has that many live jobs, submitted behind t
 }
 
 # Each mount starts without jobs, and has had its first answer from squeue.
-mount_fresh() { # [OPTION,...]
+mount_fresh() {
   [[ ! ${DAEMON_PID:-} ]] || unmount_cluster
   rm -rf "$XDG_STATE_HOME/slurmfs" "$XDG_CACHE_HOME/slurmfs"
-  mount_settled keep=0 "$@"
+  mount_settled keep=0
 }
 
 # A failure is a result here, and must not end the run.

@@ -149,7 +149,7 @@ static int in_order(gint64 *last, int delay_ms)
     return (int)(*last - now);
 }
 
-/* Takes `call.words`. sacct and everything about files overtake the other calls, as on the real link. */
+/* Takes `call.words`. As on the real link, only actions keep their order, and squeue starts after them. */
 static void call_start(Call fields)
 {
     Call *call = g_new(Call, 1);
@@ -157,13 +157,13 @@ static void call_start(Call fields)
     Fate fate = is_up ? script.fate[call->kind] : FATE_NOT_SENT;
     if (script.chaos && is_up && g_rand_int_range(script.chaos, 0, 12) == 0)
         fate = (Fate)g_rand_int_range(script.chaos, 0, FATES);
-    bool on_lane = call->kind < CALL_SACCT && fate != FATE_NOT_SENT;
+    bool on_lane = (call->kind == CALL_ACT || call->kind == CALL_SQUEUE) && fate != FATE_NOT_SENT;
 
     int runs_in = on_lane ? in_order(&lane_runs_at, 10 + chaos_delay()) : 10 + chaos_delay();
     int answers_in = runs_in + 10 + script.delay_ms[call->kind] + chaos_delay();
     if (fate != FATE_ANSWERED)
         answers_in = fate == FATE_NOT_SENT ? 1 : runs_in + TIMEOUT_MS;
-    else if (on_lane)
+    else if (on_lane && call->kind == CALL_ACT)
         answers_in = in_order(&lane_answers_at, answers_in);
 
     script.calls[call->kind] += is_up;

@@ -61,6 +61,7 @@ void mounted_again(bool online)
                             .link.timeout_ms = 15000,
                             .poll_ms = 5000,
                             .poll_floor_ms = 1000,
+                            .max_sbatch = 4,
                             .keep_seconds = 24 * 3600L,
                             .cache_size = 1 << 20};
     char *warning = NULL, *error = NULL;

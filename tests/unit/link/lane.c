@@ -236,6 +236,38 @@ Test(lane, an_urgent_request_overtakes_those_that_have_not_been_sent)
     assert_prints(ASK("cat order", .priority = PRIORITY_BULK), "42130");
 }
 
+static void check_turns(void)
+{
+    static const char waits[] =
+        "wc -c; printf $1 >>started; echo \"$link_go_on\" >&6; "
+        "until [ -e go$1 ] || [ ! -e .profile ]; do sleep 0.1; done; [ $1 = b ] || echo $1";
+    g_autoptr(GBytes) large = g_bytes_new_take(g_malloc0(700000), 700000);
+    Answer *a =
+        ASK(waits, .lane = LANE_SUBMIT, .at_once = 2, .args = (const char *[]){"a", NULL}, .payload = large);
+    Answer *b = ASK(waits, .lane = LANE_SUBMIT, .at_once = 2, .args = (const char *[]){"b", NULL});
+    /* It waits for longer than its time, and leaves its payload unread. */
+    Answer *c = ASK("printf c >>started; exit 3", .lane = LANE_SUBMIT, .at_once = 2, .payload = large,
+                    .changes = true, .timeout_ms = 1200);
+
+    assert_prints(ASK("until grep -q b started; do sleep 0.1; done; sleep 0.5; cat started; touch gob"),
+                  "ab");
+    assert_prints(b, "0\n");
+    cr_assert(await(c)->error == 0 && c->status == 3, "%s", c->err);
+    cr_assert_not(a->done);
+    assert_prints(ASK("touch goa; cat started", .lane = LANE_SUBMIT), "abc");
+    assert_prints(a, "700000\na\n");
+}
+
+Test(lane, slow_requests_that_take_turns_start_in_order_and_only_so_many_run)
+{
+    check_turns();
+}
+
+Test(bash_lane, slow_requests_that_take_turns_start_in_order_and_only_so_many_run)
+{
+    check_turns();
+}
+
 Test(lane, a_detached_child_outlives_a_late_script_and_the_connection)
 {
     Answer *late = ASK("( (until [ -e go ] || [ ! -e .profile ]; do sleep 0.05; done; touch survived) "

@@ -327,3 +327,34 @@ Test(submission, a_job_that_runs_again_is_fetched_again)
     pass_seconds(100);
     cr_assert_gt(folder->fetches, fetches);
 }
+
+Test(submission, few_leave_while_sbatch_is_slow_and_removing_all_leaves_none_alive)
+{
+    script.delay_ms[CALL_CLAIM] = 2000;
+    for (char name[] = "a"; *name <= 'z'; ++*name)
+        save(plan_for(name));
+    pass_seconds(0.5);
+    for (char name[] = "a"; *name <= 'z'; ++*name)
+        cr_assert_eq(remove_job(name), 0);
+    pass_seconds(30);
+    cr_assert_eq(slurm.jobs->len, 5);
+    for (guint i = 0; i < slurm.jobs->len; i++)
+        cr_assert_eq(((ModelJob *)slurm.jobs->pdata[i])->cancels, 1);
+}
+
+Test(submission, a_singleton_job_waits_for_a_namesake_that_must_be_sent_again)
+{
+    ModelFolder *folders[2];
+    script.fate[CALL_CLAIM] = FATE_REQUEST_LOST;
+    for (int i = 0; i < 2; i++) {
+        Plan *plan = plan_for(i ? "second" : "first");
+        text_set(&plan->name, "same");
+        text_set(&plan->dependency, "singleton");
+        folders[i] = submit(plan);
+        script.fate[CALL_CLAIM] = FATE_ANSWERED;
+    }
+    pass_seconds(60);
+    assert_has_job("first", folders[0]);
+    assert_has_job("second", folders[1]);
+    cr_assert_lt(folders[0]->job->id, folders[1]->job->id);
+}
