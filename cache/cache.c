@@ -134,6 +134,7 @@ Cache *cache_new(const CacheOptions *options, CacheHooks hooks, char **warning, 
     cache->hooks = hooks;
     cache->pump = pump;
     cache->found = send_found;
+    cache->awaits_sbatch = send_awaits_sbatch;
     cache->closing = true;
     cache->journal = journal_new(database, on_news, cache);
     cache->jobs = jobs_new(

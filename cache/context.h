@@ -57,7 +57,8 @@ struct Cache {
 
     /* cache.c sets these, so that a part can reach those above it. */
     void (*pump)(Cache *cache);
-    void (*found)(Cache *cache, Job *job, guint32 id); /* a row shows that a submission has gone through */
+    void (*found)(Cache *cache, Job *job, guint32 id);   /* a row shows that a submission has gone through */
+    bool (*awaits_sbatch)(Cache *cache, const Job *job); /* its first request is under way */
 
     bool closing;
     LinkState link_state;

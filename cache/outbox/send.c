@@ -45,6 +45,11 @@ static void note_obstacle(Cache *cache, Job *job, const char *obstacle)
     text_set(&job->notice, obstacle);
 }
 
+bool send_awaits_sbatch(Cache *cache, const Job *job)
+{
+    return submission_state(job) == SUBMISSION_SENDING;
+}
+
 void send_found(Cache *cache, Job *job, guint32 id)
 {
     submission_accept(cache, job, id, 0);

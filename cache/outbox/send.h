@@ -7,3 +7,4 @@
 void send_step(OutboxEntry *entry);
 /* Slurm's own records show that the submission has gone through. */
 void send_found(Cache *cache, Job *job, guint32 id);
+bool send_awaits_sbatch(Cache *cache, const Job *job);

@@ -251,10 +251,26 @@ static bool is_refusal(const Record *row)
     return stage != NULL;
 }
 
+/*
+ * squeue can list a job before sbatch has told its id. Where the site's sbatch submits a copy of the script,
+ * the row does not name the staging folder, and would become a second directory.
+ */
+static bool may_be_on_its_way(Cache *cache, const Record *row)
+{
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, cache->jobs->by_staging_dir);
+    for (void *job; g_hash_table_iter_next(&each, NULL, &job);)
+        if (cache->awaits_sbatch(cache, job) && row->submitted > ((Job *)job)->created - ID_TRUSTED_SECONDS &&
+            resembles_plan(job, row))
+            return true;
+    return false;
+}
+
 static void take_report(Cache *cache, const Report *report)
 {
     const Record *first = report->rows[0];
-    if (!jobs_by_id(cache->jobs, first->id) && is_refusal(first))
+    if (!jobs_by_id(cache->jobs, first->id) &&
+        (is_refusal(first) || (!claimant(cache, first) && may_be_on_its_way(cache, first))))
         return;
     Job *ours = claimant(cache, first);
     if (ours)

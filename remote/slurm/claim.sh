@@ -263,6 +263,7 @@ take_turn() {
   exec </dev/null
   prepare
   cd "${directory:-.}" || give_up refused "cannot enter $directory on the cluster; check that it exists"
+  scan_header
   check_cluster
   check_array_size "$@"
   [ -z "$late" ] || give_up refused ''

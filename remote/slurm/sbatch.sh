@@ -18,6 +18,19 @@ script_values() {
     }' "$private/job.sh"
 }
 
+# Sets `needs_checks` if the #SBATCH lines may name a cluster or an array. It starts no process, and spares most jobs
+# the six that script_values costs.
+scan_header() {
+  needs_checks=''
+  while IFS=' 	' read -r line || [ -n "$line" ]; do
+    case $line in
+      '#S'*[\"\'\\]* | '#S'*--cl* | '#S'*--ar* | '#S'*[!a-z0-9-]-[Ma]*) needs_checks=yes ;;
+      '' | '#'*) ;;
+      *) break ;;
+    esac
+  done <"$private/job.sh"
+}
+
 # NAME: a value of the controller's configuration, or nothing.
 setting() {
   timeout 30 scontrol show config 2>/dev/null | sed -n "s/^$1 *= *//p"
@@ -34,6 +47,7 @@ how_to_mount() {
 }
 
 check_cluster() {
+  [ -n "$needs_checks" ] || return 0
   for wanted in $(script_values 'clusters?' M | tr '[:upper:]' '[:lower:]'); do
     mounted=$(mounted_cluster)
     [ -n "$mounted" ] || give_up void "Slurm does not say whether this is the cluster $wanted, which the script asks for"
@@ -50,7 +64,7 @@ check_array_size() {
   for word in "$@" $options; do
     case $word in --array=*) array=${word#*=} ;; esac
   done
-  [ -n "$array" ] || array=$(script_values 'ar|arr|arra|array' a | tail -n 1)
+  [ -n "$array" ] || [ -z "$needs_checks" ] || array=$(script_values 'ar|arr|arra|array' a | tail -n 1)
   [ -n "$array" ] || return 0
   tasks=$(echo "${array%%\%*}" | tr , '\n' |
     awk -F '[-:]' '{ count += NF < 2 ? 1 : int(($2 - $1) / ($3 > 0 ? $3 : 1)) + 1 } END { printf "%.0f", count }')

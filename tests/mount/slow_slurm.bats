@@ -33,3 +33,16 @@ load ../harness/harness
   (($(job_id first) < $(job_id second)))
   assert_equal "$(within cat jobs/{a,b,c,d}/id | sort -u | wc -l) $(slurm_jobs | wc -l)" '4 7'
 }
+
+@test "a job that squeue lists before its sbatch has answered shows once, even if the site submits a copy" {
+  wrap sbatch <<'END'
+for word; do shift; case $word in */job.sh) cp "$word" ~/copy; word=~/copy ;; esac; set -- "$@" "$word"; done
+"$REAL" "$@" && touch ~/queued && until [ -e ~/go ]; do sleep 0.1; done
+END
+  mount_cluster
+  submit job <<<$'command: "true"\nhold: true'
+  await remote test -e queued
+  within tee ctl <<<refresh
+  remote touch go
+  assert_equal "$(job_id job) $(within ls jobs)" "$(slurm_jobs) job"
+}
