@@ -330,14 +330,14 @@ Test(submission, a_job_that_runs_again_is_fetched_again)
 
 Test(submission, few_leave_while_sbatch_is_slow_and_removing_all_leaves_none_alive)
 {
-    script.delay_ms[CALL_CLAIM] = 2000;
+    script.delay_ms[CALL_CLAIM] = 10000;
     for (char name[] = "a"; *name <= 'z'; ++*name)
         save(plan_for(name));
     pass_seconds(0.5);
     for (char name[] = "a"; *name <= 'z'; ++*name)
         cr_assert_eq(remove_job(name), 0);
-    pass_seconds(30);
-    cr_assert_eq(slurm.jobs->len, 5);
+    pass_seconds(60);
+    cr_assert_eq(slurm.jobs->len, 5, "%u reached Slurm", slurm.jobs->len);
     for (guint i = 0; i < slurm.jobs->len; i++)
         cr_assert_eq(((ModelJob *)slurm.jobs->pdata[i])->cancels, 1);
 }
@@ -348,9 +348,10 @@ Test(submission, a_singleton_job_waits_for_a_namesake_that_must_be_sent_again)
     script.fate[CALL_CLAIM] = FATE_REQUEST_LOST;
     for (int i = 0; i < 2; i++) {
         Plan *plan = plan_for(i ? "second" : "first");
-        text_set(&plan->name, "same");
         text_set(&plan->dependency, "singleton");
-        folders[i] = submit(plan);
+        folders[i] = save(plan);
+        text_set(&plan->name, "same");
+        pass_seconds(1);
         script.fate[CALL_CLAIM] = FATE_ANSWERED;
     }
     pass_seconds(60);
