@@ -200,7 +200,7 @@ refused_mount() { # on another folder, with the same state
   echo "{servers: {$HOST: {on_change: 'echo \$TOKEN >&2; touch ~/called'}}}" >~/.cluster.yaml
   mount_arguments "state=$STATE"
   TOKEN=very-secret within slurmfs "${ARGUMENTS[@]}" 3>&-
-  assert_equal "$(within tail -n 1 "$MNT/connection")" "log: $STATE/log"
+  assert_equal "$(connection_field log)" "$STATE/log"
   submit secret <<<"$HELD"$'\nsecrets: [TOKEN]'
   await test -e ~/called
   fill "$STATE"
