@@ -141,11 +141,11 @@ static char *note_name(const Source *source, const Job *job, int task, bool fina
 
 static GBytes *find_note(const Source *source, const Job *job, int task, bool final)
 {
-    if (!source->note || !job->notes || !g_hash_table_size(job->notes) ||
+    if (!source->note || !job->kept_details || !g_hash_table_size(job->kept_details) ||
         !(source->timeless || job_has_ended(job, task)))
         return NULL;
     g_autofree char *name = note_name(source, job, task, final);
-    return g_hash_table_lookup(job->notes, name);
+    return g_hash_table_lookup(job->kept_details, name);
 }
 
 static bool is_current(const Entry *entry, const Job *job)

@@ -273,10 +273,10 @@ static void drop_layer(Jobs *jobs, Job *job, Layer layer)
         drop_at(jobs, job, layer, left - 1);
 }
 
-/* A job has `notes` once its files are listed. */
+/* A job has `kept_details` once its files are listed. */
 void job_files_start_empty(Job *job)
 {
-    job->notes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_bytes_unref);
+    job->kept_details = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_bytes_unref);
 }
 
 static void take_names(GArray *rows, void *data)
@@ -292,7 +292,7 @@ static void take_names(GArray *rows, void *data)
         g_autofree char *path = text_from_bytes(cells[1].bytes);
         if (cells[0].number == LAYER_NOTES) {
             if (cells[6].bytes)
-                g_hash_table_insert(job->notes, g_steal_pointer(&path), g_bytes_ref(cells[6].bytes));
+                g_hash_table_insert(job->kept_details, g_steal_pointer(&path), g_bytes_ref(cells[6].bytes));
             continue;
         }
         StagedFile *file = staged_file_new(path, cells[2].number, cells[3].number, cells[6].bytes);
@@ -306,7 +306,7 @@ static void take_names(GArray *rows, void *data)
 int job_files_load_names(Jobs *jobs, Job *job)
 {
     job->used_at = clock_now();
-    if (job->notes)
+    if (job->kept_details)
         return 0;
     int error = check_read(files_of(job));
     if (error)
@@ -370,8 +370,8 @@ int job_files_load(Jobs *jobs, Job *job)
 void job_files_keep_note(Jobs *jobs, Job *job, const char *name, GBytes *content)
 {
     store(jobs, job, LAYER_NOTES, &(StagedFile){.path = (char *)name, .data = content});
-    if (job->notes)
-        g_hash_table_insert(job->notes, g_strdup(name), g_bytes_ref(content));
+    if (job->kept_details)
+        g_hash_table_insert(job->kept_details, g_strdup(name), g_bytes_ref(content));
 }
 
 void job_files_erase(Jobs *jobs, Job *job)

@@ -13,14 +13,14 @@
 
 #define SPEC_NAME "spec.yaml"
 
-/* 0 once the job's files, with their content, and its `notes` are in memory. */
+/* 0 once the job's files, with their content, and its `kept_details` are in memory. */
 int job_files_load(Jobs *jobs, Job *job);
 
-/* Stores a note in the journal, and in `notes` if they are loaded. */
+/* Stores a note in the journal, and in `kept_details` if they are loaded. */
 void job_files_keep_note(Jobs *jobs, Job *job, const char *name, GBytes *content);
 
 /*
- * 0 once the names, modes and sizes of the job's files, its spec and its `notes` are read from the journal.
+ * 0 once the names, modes and sizes of the job's files, its spec and its `kept_details` are read from the journal.
  */
 int job_files_load_names(Jobs *jobs, Job *job);
 /*

@@ -102,7 +102,7 @@ static void job_free(Job *job)
     g_string_free(job->events, TRUE);
     g_clear_pointer(&job->tasks, g_hash_table_unref);
     g_clear_pointer(&job->dirty_tasks, g_hash_table_unref);
-    g_clear_pointer(&job->notes, g_hash_table_unref);
+    g_clear_pointer(&job->kept_details, g_hash_table_unref);
     g_datalist_clear(&job->attached);
     g_free(job);
 }

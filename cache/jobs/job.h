@@ -56,7 +56,7 @@ struct Job {
     GPtrArray *pieces;       /* of Job, borrowed, oldest first: those that it is the owner of */
     bool plan_is_stored;     /* as it is now, for a job that has an id: see jobs_store_plan() */
     GHashTable *dirty_tasks; /* the numbers of the tasks to write at the next commit, or NULL */
-    GHashTable *notes;       /* name -> GBytes: what was fetched about it and is kept; NULL until loaded */
+    GHashTable *kept_details; /* name -> GBytes: what was fetched about it for good; NULL until loaded */
     GString *events;         /* its lines of the mount's events, which events.c adds */
 
     /* The outbox's. */

@@ -29,7 +29,7 @@ typedef struct {
 /* Text is NULL, and a list is empty but never NULL, where the spec says nothing. */
 typedef struct {
     /* For slurm_submit(). */
-    char *staging_dir;
+    char *staging_dir; /* absolute, on the cluster */
     char *script; /* NULL if `prepare` writes it on the cluster */
     char *prepare;
     GStrv args;

@@ -53,6 +53,11 @@ static const char *select_jobs(Cache *cache, const char *const *which, GPtrArray
     return NULL;
 }
 
+static bool may_be_waiting(const Job *job)
+{
+    return job->groups->len || job_phase(job, NO_TASK) == PHASE_PENDING;
+}
+
 static void answered(const SlurmReply *reply, void *data)
 {
     g_autofree Cancel *cancel = data;
@@ -69,6 +74,8 @@ static void answered(const SlurmReply *reply, void *data)
         bool is_known = !reply->error && !is_cron && !cancel->only_pending;
         if (is_cron || is_known)
             events_add(cache, job, who, is_cron ? "cancel spared %s, which scrontab runs" : "cancel %s", id);
+        else if (!reply->error && may_be_waiting(job))
+            events_add(cache, job, who, "cancel %s, as far as it has not started", id);
         tracking_acted(job, NO_TASK, is_known ? ACTION_CANCEL : ACTION_UPDATE);
         tracking_settle(cache, job);
     }
@@ -112,7 +119,7 @@ int cancel_many(Cache *cache, const char *const *which, Requester requester)
     g_autoptr(GString) ids = g_string_new(NULL);
     g_autoptr(GPtrArray) jobs = g_ptr_array_new_with_free_func((GDestroyNotify)job_unref);
     bool only_pending = is_only(which, "pending");
-    guint protected = 0, unsent = 0;
+    guint protected = 0, unsent = 0, known = 0;
     for (guint i = 0; i < named->len; i++) {
         Job *job = named->pdata[i];
         if (!job_is_live(job))
@@ -129,11 +136,17 @@ int cancel_many(Cache *cache, const char *const *which, Requester requester)
             g_string_append_printf(ids, "%s%u%s", ids->len ? " " : "", job->record->id,
                                    job->foreign ? "?" : "");
             g_ptr_array_add(jobs, job_ref(job));
+            known += !only_pending || may_be_waiting(job);
         }
     }
+    if (protected && !jobs->len && !unsent && !only_pending && !is_only(which, "all")) {
+        events_add(cache, NULL, requester.who,
+                   "cancel was refused: what it names is protected; `echo unprotect > ctl` in the job first");
+        return -EPERM;
+    }
     events_add(cache, NULL, requester.who,
-               "cancel%s: %u jobs in Slurm and %u on their way; %u protected jobs are spared",
-               only_pending ? " of what is pending" : "", jobs->len, unsent, protected);
+               "cancel%s: %u jobs in Slurm and %u not yet submitted; %u protected jobs are spared",
+               only_pending ? " of what is pending" : "", known, unsent, protected);
 
     Outcome *outcome = outcome_issue(requester);
     if (unsent)

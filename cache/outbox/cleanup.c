@@ -1,3 +1,4 @@
+/* Small duties after a job's end. Only a request that got no answer is repeated, not one that failed. */
 #include "cache/outbox/cleanup.h"
 
 #include "cache/events.h"

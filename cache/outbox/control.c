@@ -49,7 +49,7 @@ static const char *remark(const Act *act, const SlurmReply *reply)
         return "; what runs keeps running, since a hold only prevents a start";
     if (reply->error == -EPERM && strstr(act->what, " TimeLimit") &&
         strstr(reply->message, "permission denied"))
-        return "; only an administrator can raise the limit of a job that has started";
+        return "; only an administrator can raise a job's time limit, so save it anew with more `time`";
     return "";
 }
 

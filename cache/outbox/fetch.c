@@ -130,9 +130,9 @@ static void fetch(Cache *cache, Job *job, const char *to, const Requester *reque
         .second_look = second_look,
         .delay_ms = second_look ? SECOND_LOOK_MS : 0,
     };
-    TransferWatch watch = {.progress = fetch_progressed, .done = transferred, .data = operation};
+    TransferCallbacks watch = {.progress = fetch_progressed, .done = transferred, .data = operation};
     if (second_look)
-        watch = (TransferWatch){.done = looked_again, .data = operation};
+        watch = (TransferCallbacks){.done = looked_again, .data = operation};
     operation->entry = entry;
     projects_fetch(cache->outbox->projects, &order, watch);
 }
@@ -156,7 +156,7 @@ int outbox_sync(Cache *cache, const SyncOrder *order, Requester requester)
     if (*requester.outcome)
         return outcome_result(cache, *requester.outcome);
     Operation *operation = operation_new(cache, NULL, g_strconcat("sync of ", order->from, NULL), &requester);
-    projects_sync(cache->outbox->projects, order, (TransferWatch){.done = transferred, .data = operation});
+    projects_sync(cache->outbox->projects, order, (TransferCallbacks){.done = transferred, .data = operation});
     return NOT_YET;
 }
 

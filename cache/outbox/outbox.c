@@ -5,10 +5,14 @@
 #include "cache/outbox/send.h"
 #include "cache/poller/poller.h"
 
-/* What a job that has been through sbatch can be owed, the most urgent first. */
+/*
+ * What a job that has been through sbatch can be owed, the most urgent first. A crash or a lost answer repeats a
+ * step, so doing it twice must be harmless.
+ */
 static const struct {
     Owed what;
-    bool needs_id, needs_end;
+    bool needs_id;  /* it waits until Slurm has the job */
+    bool needs_end; /* it waits until job_has_ended() */
     void (*step)(OutboxEntry *entry);
 } duties[] = {
     {OWED_CANCEL, true, false, control_cancel_withdrawn},
@@ -55,9 +59,7 @@ void outbox_pump(Cache *cache)
 
     for (GList *link = outbox->entries.head, *next = NULL; link && outbox->started; link = next) {
         OutboxEntry *entry = link->data;
-        /*
-         * A request about an earlier save may still be out, and the promise of this one does not wait for it.
-         */
+        /* A request about an earlier save may still be out, and recording this one does not wait for it. */
         if (entry->job->life == JOB_RECORDING)
             submission_advance(cache, entry->job);
         Step step = next_step(entry->job);

@@ -46,7 +46,7 @@ void queue_owe(Cache *cache, Job *job, unsigned what)
         queue_find(cache, job)->owed_again |= what;
 }
 
-void queue_forgive(Job *job, unsigned what)
+void queue_drop_owed(Job *job, unsigned what)
 {
     job->owed &= ~what;
 }
@@ -73,7 +73,7 @@ void entry_end(OutboxEntry *entry, bool again, unsigned done)
 
     entry->failures = again ? entry->failures + 1 : 0;
     entry->retry_at = again ? clock_now() + MIN(pause, longest_pause) : 0;
-    queue_forgive(entry->job, again ? 0 : done & ~entry->owed_again);
+    queue_drop_owed(entry->job, again ? 0 : done & ~entry->owed_again);
     set_state(entry, ENTRY_READY);
     jobs_touch(entry->cache->jobs, entry->job);
     cache_news(entry->cache);

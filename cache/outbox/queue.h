@@ -43,9 +43,9 @@ OutboxEntry *queue_add(Cache *cache, Job *job);
 bool queue_has_room(Cache *cache);
 bool queue_has_room_to_claim(Cache *cache);
 
-/* These two are the only writers of a job's `owed`. The caller announces the change. */
+/* These two are the only writers of a job's `owed`. Call jobs_touch() afterwards. */
 void queue_owe(Cache *cache, Job *job, unsigned what);
-void queue_forgive(Job *job, unsigned what);
+void queue_drop_owed(Job *job, unsigned what);
 
 /* Returns `entry`, as the data of the request's callback. */
 OutboxEntry *entry_begin(OutboxEntry *entry, EntryState state);

@@ -274,7 +274,7 @@ void send_step(OutboxEntry *entry)
     if (state == SUBMISSION_SNAPSHOTTING)
         projects_sync(
             cache->outbox->projects, job->plan->sync,
-            (TransferWatch){sync_progressed, synced, entry_begin(entry, ENTRY_TRANSFERRING), snapshot_taken});
+            (TransferCallbacks){sync_progressed, synced, entry_begin(entry, ENTRY_TRANSFERRING), snapshot_taken});
     else if (!queue_has_room_to_claim(cache) || !(cache_is_connected(cache) || state == SUBMISSION_DRY_RUN))
         return;
     else if (state == SUBMISSION_WITHDRAWING)

@@ -98,7 +98,7 @@ void submission_enter(Cache *cache, Job *job, SubmissionState next)
     INVARIANT(states[submission->state].next & 1U << next);
     submission->state = next;
     job->life = states[next].life;
-    queue_forgive(job, job_is_draft(job) ? ~0U : 0);
+    queue_drop_owed(job, job_is_draft(job) ? ~0U : 0);
     INVARIANT((next == SUBMISSION_ACCEPTED) == (job->record != NULL));
     INVARIANT(job_is_draft(job) || job->plan);
     INVARIANT(next != SUBMISSION_REJECTED || job->error);
@@ -285,7 +285,7 @@ void submission_accept(Cache *cache, Job *job, guint32 id, gint64 answered_at)
     text_set(&job->notice, NULL);
     g_ptr_array_set_size(plan->files, 0);
     text_set(&plan->prepare, NULL);
-    queue_forgive(job, OWED_SEARCH);
+    queue_drop_owed(job, OWED_SEARCH);
     queue_owe(cache, job, (plan->secrets[0] ? OWED_SECRETS : 0) | (plan->image ? OWED_IMPORT_REPORT : 0));
     submission_enter(cache, job, SUBMISSION_ACCEPTED);
 

@@ -112,8 +112,9 @@ static Lines find_traceback(Lines log)
     return (Lines){NULL, NULL};
 }
 
-static void write_evidence(GString *out, const char *pattern, Lines log, Lines traceback)
+static void write_evidence(GString *out, const Rule *rule, Lines log, Lines traceback)
 {
+    const char *pattern = rule && !rule->needs_context ? rule->log : NULL;
     bool in_traceback =
         pattern && traceback.first && g_regex_match(rules_regex(pattern), traceback.end[-1], 0, NULL);
 
@@ -186,7 +187,7 @@ static void explain(GString *out, const Record *record, const char *state, GByte
                        json_string_value(json_object_get(json_array_get(logs, i), "path")));
     if (facts->len)
         g_string_append_printf(out, "\n%s", facts->str);
-    write_evidence(out, rule ? rule->log : NULL, lines, traceback);
+    write_evidence(out, rule, lines, traceback);
 }
 
 /* An array is explained by its first task that failed, and by why its other tasks wait. */

@@ -235,7 +235,7 @@ static const Rule rules[] = {
          "A pipeline's reader, such as head, stopped early, so its writer got SIGPIPE. The job's shell "
          "runs with -e and pipefail, and took that for a failure.",
      .remedy = "Add `|| true` to that line, or put `set +o pipefail` before it."},
-    {SHOWS("^slurmfs: (pipefail ended|-e stopped at) "), .when = WHEN_NO_TRACEBACK,
+    {SHOWS("^slurmfs: (pipefail ended|-e stopped at) "), .when = WHEN_NO_TRACEBACK, .needs_context = true,
      .finding = "A command gave a status other than 0, and the job's shell, which runs with -e and pipefail, "
                 "ended there.",
      .remedy = "If that is no failure, as when grep finds nothing, add `|| true` to the line."},

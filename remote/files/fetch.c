@@ -146,7 +146,7 @@ static char *base_of_logs(const char *const *logs)
     return alike ? g_strndup(logs[0], length) : g_strdup("");
 }
 
-void projects_fetch(Projects *projects, const FetchOrder *order, TransferWatch watch)
+void projects_fetch(Projects *projects, const FetchOrder *order, TransferCallbacks watch)
 {
     Fetch *fetch = transfer_new(projects, TRANSFER_FETCH, sizeof *fetch, fetch_clear, watch);
     projects->advance[TRANSFER_FETCH] = fetches_advance;

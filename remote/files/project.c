@@ -43,7 +43,7 @@ void projects_advance_soon(Projects *projects)
 }
 
 void *transfer_new(Projects *projects, TransferKind kind, size_t size, GDestroyNotify clear,
-                   TransferWatch watch)
+                   TransferCallbacks watch)
 {
     Transfer *transfer = g_rc_box_alloc0(size);
     *transfer = (Transfer){.projects = projects,

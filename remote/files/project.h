@@ -39,7 +39,7 @@ typedef struct {
      * Or NULL. A sync has taken the local tree, so that later edits cannot reach this job. Not if that fails.
      */
     void (*captured)(void *data);
-} TransferWatch;
+} TransferCallbacks;
 
 typedef struct Projects Projects;
 
@@ -49,5 +49,5 @@ Projects *projects_new(Link *link, const char *mountpoint, unsigned timeout_ms);
 void projects_free(Projects *projects);
 
 /* Orders are copied. `done` is called once, never from inside these calls. Waiting syncs share a transfer. */
-void projects_sync(Projects *projects, const SyncOrder *order, TransferWatch watch);
-void projects_fetch(Projects *projects, const FetchOrder *order, TransferWatch watch);
+void projects_sync(Projects *projects, const SyncOrder *order, TransferCallbacks watch);
+void projects_fetch(Projects *projects, const FetchOrder *order, TransferCallbacks watch);

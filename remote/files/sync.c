@@ -399,7 +399,7 @@ static char *recipe_of(const SyncOrder *order)
     return g_string_free(recipe, FALSE);
 }
 
-void projects_sync(Projects *projects, const SyncOrder *order, TransferWatch watch)
+void projects_sync(Projects *projects, const SyncOrder *order, TransferCallbacks watch)
 {
     Sync *sync = transfer_new(projects, TRANSFER_SYNC, sizeof *sync, sync_clear, watch);
     projects->advance[TRANSFER_SYNC] = syncs_advance;

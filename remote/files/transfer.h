@@ -32,7 +32,7 @@ struct Projects {
 struct Transfer {
     Projects *projects; /* NULL once it has ended */
     TransferKind kind;
-    TransferWatch watch;
+    TransferCallbacks watch;
     GDestroyNotify clear;
     char *mountpoint;
     guint64 size;                                             /* for progress */
@@ -49,7 +49,7 @@ void projects_advance_soon(Projects *projects);
 
 /* `size` is that of the whole, which comes zeroed. */
 void *transfer_new(Projects *projects, TransferKind kind, size_t size, GDestroyNotify clear,
-                   TransferWatch watch);
+                   TransferCallbacks watch);
 void transfer_end(Transfer *transfer, const TransferReply *reply);
 void transfer_fail(Transfer *transfer, int error, const char *message);
 

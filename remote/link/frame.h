@@ -21,6 +21,7 @@ typedef enum {
     FRAME_ASIDE,   /* it was started beside the lane */
     FRAME_BEAT,    /* on stderr: it still runs */
     FRAME_PIECE,   /* on stderr: the body's last line is base64 of more of a slow request's own frames */
+    FRAME_WHOLE,   /* on stderr: there are no more pieces; the number is 1 if gzip has packed them */
     FRAME_LINE,    /* on stderr: the body's last line is all that it printed, and the number its status */
     FRAME_TAKEN,   /* on stderr: one more piece of its payload has been read */
 } FrameKind;

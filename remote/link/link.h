@@ -91,11 +91,13 @@ typedef struct {
     const char *script;
     const char *const *args; /* NULL-terminated, or NULL */
     GBytes *payload;         /* or NULL */
-    unsigned
-        timeout_ms;    /* how long the script may run; 0 for the link's. A transfer that moves is not late. */
+    /* How long the script may run; 0 for the link's. A transfer that moves is not late. */
+    unsigned timeout_ms;
     size_t max_output; /* 0 for 64 MiB */
-    bool changes;      /* the cluster does not start it later than `timeout_ms` after link_request() */
-    bool slow;         /* runs beside the lane, so that it holds up no later request */
+    /* It changes something, so the cluster drops it rather than start it over `timeout_ms` late. */
+    bool changes;
+    /* It runs beside the lane and holds up no later request. Its answer travels packed. */
+    bool slow;
     /*
      * If not 0, the request takes turns with its like: it starts once fewer than this many of them run. The
      * lane waits for it, and goes on without it a second after it has run `echo "$link_go_on" >&6`, or at
@@ -148,11 +150,8 @@ void link_reconnect(Link *link);
  */
 GStrv link_ssh_command(Link *link);
 
-/* The command that, run on a terminal, logs in again so that link_reconnect() succeeds. NULL for LINK_LOCAL.
- */
+/* The command that logs in again on a terminal, so that link_reconnect() succeeds. NULL for LINK_LOCAL. */
 GStrv link_login_command(Link *link);
 
-/* Lines of sh that give a shell started by link_ssh_command() the PATH and the Slurm cluster that requests
- * have.
- */
+/* Lines of sh that give a shell of link_ssh_command() the PATH and the Slurm cluster of requests. */
 char *link_environment(Link *link);

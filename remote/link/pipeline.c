@@ -1,5 +1,6 @@
 #include "remote/link/pipeline.h"
 
+#include "remote/base/gunzip.h"
 #include "remote/base/work.h"
 #include "remote/link/upload.h"
 
@@ -11,10 +12,12 @@ enum {
     FLIGHTS_MOST = 32,
     STDERR_MOST = 256 * 1024,
     UPLOAD_SIZE = 64 * 1024,
-    WHOLE_MOST =
-        32 * 1024, /* a payload that takes turns is sent in pieces if it is larger; serve.sh agrees */
-    DRIFT = 1000,  /* two clocks part by less than one in this many */
+    /* A payload that takes turns is sent in pieces if it is larger. serve.sh has the same number. */
+    WHOLE_MOST = 32 * 1024,
+    DRIFT = 1000, /* two clocks part by less than one in this many */
 };
+
+static const char vanished[] = "the command on the cluster vanished without an answer";
 
 typedef struct {
     guint64 id;
@@ -22,7 +25,7 @@ typedef struct {
     GBytes *out;      /* once it is whole */
     bool overflowed;
     /* Only for a slow request: */
-    FrameReader *reader;
+    GByteArray *pieces;
     gint64 heard;
 } Flight;
 
@@ -70,7 +73,7 @@ Pipeline *pipeline_new(Wire *wire, const char *nonce, gint64 clock, LinkInfo *to
 static void flight_free(Flight *flight)
 {
     g_bytes_unref(flight->out);
-    frame_reader_free(flight->reader);
+    g_clear_pointer(&flight->pieces, g_byte_array_unref);
     g_free(flight);
 }
 
@@ -166,7 +169,7 @@ static void send_request(Pipeline *pipeline, Request *request)
     if (asked->slow || asked->at_once) {
         flight = g_new0(Flight, 1);
         flight->id = pipeline->last_id;
-        flight->reader = frame_reader_new(pipeline->nonce);
+        flight->pieces = g_byte_array_new();
         g_hash_table_insert(pipeline->slow, &flight->id, flight);
     }
     flight->request = request;
@@ -233,8 +236,7 @@ static bool flight_take(Flight *flight, const Frame *frame)
     return true;
 }
 
-/* A reading was taken some time before it arrives, so the one that puts the cluster furthest ahead is best.
- */
+/* A reading is older than its arrival, so the one that puts the cluster furthest ahead is best. */
 static void learn_clock(Pipeline *pipeline, gint64 clock)
 {
     gint64 now = clock_now();
@@ -242,12 +244,14 @@ static void learn_clock(Pipeline *pipeline, gint64 clock)
     pipeline->offset_at = now;
 }
 
-static void slow_take(Pipeline *pipeline, Flight *flight, const Frame *frame)
+/* Returns whether the frame ended the flight, which is then freed. */
+static bool slow_take(Pipeline *pipeline, Flight *flight, const Frame *frame)
 {
     if (!flight_take(flight, frame))
-        return;
+        return false;
     g_hash_table_remove(pipeline->slow, &flight->id);
     flight_free(flight);
+    return true;
 }
 
 void pipeline_take(Pipeline *pipeline, const Frame *frame)
@@ -284,6 +288,44 @@ static void take_line(Pipeline *pipeline, Flight *flight, const Frame *frame)
     slow_take(pipeline, flight, &(Frame){.kind = FRAME_END, .number = frame->number, .body = ""});
 }
 
+static void slow_lose(Pipeline *pipeline, Flight *flight, const char *why)
+{
+    g_hash_table_remove(pipeline->slow, &flight->id);
+    flight_lose(pipeline, flight, why);
+}
+
+static void take_piece(Pipeline *pipeline, Flight *flight, const Frame *frame)
+{
+    const char *newline = memrchr(frame->body, '\n', frame->length);
+    if (!newline) {
+        slow_lose(pipeline, flight, "part of the cluster's answer was lost");
+        return;
+    }
+    size_t length = (size_t)(frame->body + frame->length - newline);
+    g_autofree guchar *bytes = g_malloc(length + 3);
+    int state = 0;
+    guint saved = 0;
+    g_byte_array_append(flight->pieces, bytes, (guint)g_base64_decode_step(newline, length, bytes, &state, &saved));
+}
+
+/* The pieces hold the frames that a request of the lane would have printed. */
+static void take_whole(Pipeline *pipeline, Flight *flight, bool packed)
+{
+    size_t most = flight_limit(flight) + STDERR_MOST;
+    g_autoptr(GBytes) sent = g_byte_array_free_to_bytes(g_steal_pointer(&flight->pieces));
+    g_autoptr(GBytes) text = packed ? gunzip(sent, most) : g_bytes_ref(sent);
+    if (!text || g_bytes_get_size(text) > most) {
+        slow_take(pipeline, flight, &(Frame){.kind = FRAME_END, .overflowed = true});
+        return;
+    }
+    g_autoptr(FrameReader) reader = frame_reader_new(pipeline->nonce);
+    frame_reader_feed(reader, g_bytes_get_data(text, NULL), g_bytes_get_size(text));
+    for (Frame frame; frame_reader_next(reader, flight_limit(flight), &frame);)
+        if (slow_take(pipeline, flight, &frame))
+            return;
+    slow_lose(pipeline, flight, vanished);
+}
+
 void pipeline_take_side(Pipeline *pipeline, const Frame *frame)
 {
     if (frame->kind == FRAME_TAKEN) {
@@ -298,26 +340,10 @@ void pipeline_take_side(Pipeline *pipeline, const Frame *frame)
         take_line(pipeline, flight, frame);
     else if (frame->kind == FRAME_LATE)
         slow_take(pipeline, flight, frame);
-    if (frame->kind != FRAME_PIECE)
-        return;
-
-    /* A lost piece would leave a hole in the output. */
-    const char *newline = memrchr(frame->body, '\n', frame->length);
-    if (!newline) {
-        g_hash_table_remove(pipeline->slow, &frame->id);
-        flight_lose(pipeline, flight, "part of the cluster's answer was lost");
-        return;
-    }
-    size_t length = (size_t)(frame->body + frame->length - newline);
-    g_autofree guchar *bytes = g_malloc(length + 3);
-    int state = 0;
-    guint saved = 0;
-    frame_reader_feed(flight->reader, bytes, g_base64_decode_step(newline, length, bytes, &state, &saved));
-
-    Frame inner;
-    while ((flight = g_hash_table_lookup(pipeline->slow, &frame->id)) &&
-           frame_reader_next(flight->reader, flight_limit(flight), &inner))
-        slow_take(pipeline, flight, &inner);
+    else if (frame->kind == FRAME_PIECE)
+        take_piece(pipeline, flight, frame);
+    else if (frame->kind == FRAME_WHOLE)
+        take_whole(pipeline, flight, frame->number != 0);
 }
 
 void pipeline_sweep(Pipeline *pipeline, gint64 heard, gint64 silence)
@@ -326,10 +352,8 @@ void pipeline_sweep(Pipeline *pipeline, gint64 heard, gint64 silence)
 
     for (GList *each = slow; each; each = each->next) {
         Flight *flight = each->data;
-        if (flight->heard && heard - flight->heard > silence) {
-            g_hash_table_remove(pipeline->slow, &flight->id);
-            flight_lose(pipeline, flight, "the command on the cluster vanished without an answer");
-        }
+        if (flight->heard && heard - flight->heard > silence)
+            slow_lose(pipeline, flight, vanished);
     }
 }
 

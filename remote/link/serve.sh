@@ -3,9 +3,9 @@
 # skips all others, so what a script leaves of its payload is never run. frame.h describes what it prints.
 #
 # This shell never waits for a script, which may be beyond killing. It waits for events, and answers for a
-# script that is late. Scripts print through a relay, so that replacing the relay cuts a late one off.
+# script that is late. Scripts print through a relay, so that dropping the relay cuts a late one off.
 #
-#   1  the lane's output      3  the lane's input                   5  the relay's input
+#   1  the lane's output      3  the lane's input                   5  the relay's input, or 1 while there is none
 #   2  beats and slow replies 4  events: tick, feed, fed, free, done
 #
 # Times are hundredths of a second since the login node booted: no fork reads them, and nobody can set them.
@@ -25,17 +25,20 @@ link_mark() {
   printf '%s %s %s 0 %s .\n' "$_nonce" "$1" "${2-$_id}" "$_now"
 }
 
-link_open() {
+link_make_fifo() {
   _dir=$({ mktemp -d || mktemp -d -p /dev/shm || mktemp -d -p "$HOME"; } 2>/dev/null) || {
     echo "slurmfs: no temporary folder can be made in /tmp, /dev/shm or the home folder" >&2
     exit 1
   }
-  mkfifo "$_dir/events" "$_dir/relay" || exit
-  cat "$_dir/relay" 2>/dev/null 3<&- 4>&- 5>&- &
-  _relay=$! _ticker=
-  exec 4<>"$_dir/events" 5>"$_dir/relay"
+  mkfifo "$_dir/fifo" || exit
+}
+
+link_open_relay() {
+  link_make_fifo
+  cat "$_dir/fifo" 2>/dev/null 3<&- 4>&- 5>&- &
+  _relay=$!
+  exec 5>"$_dir/fifo"
   rm -r "$_dir"
-  trap : PIPE
 }
 
 link_script() {
@@ -95,19 +98,19 @@ link_in_time() {
   [ $((_now - _since)) -lt "$_limit" ] && [ $((_out - _first)) -le $((_most + 1048576)) ]
 }
 
-# Spares what has left the script's process tree or session, or ignores TERM: that was meant to go on.
+# PID,...: ends these and their descendants. What has left the process tree or the session, or ignores TERM, was
+# meant to go on. pgrep is slow on a crowded login node, so the lane shows meanwhile that it is alive.
 link_abandon() {
   _doomed=$(
-    _level=$_worker
+    _level=$1
     while [ -n "$_level" ]; do
       echo "$_level" | tr , ' '
-      _level=$(pgrep -d , -s 0 -P "$_level")
+      link_mark beat 0 >&2
+      _level=$(pgrep -d , -s 0 -P "$_level" 2>/dev/null)
     done
   )
   # shellcheck disable=SC2086
-  kill $_doomed
-  kill -9 "$_relay"
-  wait "$_relay"
+  kill $_doomed 2>/dev/null
 }
 
 # Waits for the next event, and meanwhile shows that the lane is alive.
@@ -133,6 +136,7 @@ link_await() {
 }
 
 link_supervise() {
+  [ -n "$_relay" ] || link_open_relay
   link_work "$@" &
   _worker=$! _since=$_now _feeder=none _first='' _in=0 _out=0
   while :; do
@@ -148,30 +152,72 @@ link_supervise() {
     esac
   done
   _late_at=$_now _late_one="$_script $_subject"
-  link_abandon 2>/dev/null
+  link_abandon "$_worker"
+  kill -9 "$_relay"
+  wait "$_relay" 2>/dev/null
+  _relay=''
+  exec 5>&1
   link_mark late || exit
-  link_open
 }
 
-# Passes frames on in pieces that are small enough to be written whole, since stderr has many writers.
+# Turns lines of base64 into frames that are small enough to be written whole, since stderr has many writers.
 link_cut() {
-  MARK="$_nonce piece $_id 0 0 ." exec awk '{ printf "\n%s%s\n", $0, ENVIRON["MARK"]; fflush() }'
+  MOST=$_most PIECE="$_nonce piece $_id 0 0 ." WHOLE="$_nonce whole $_id $_packed 0 ." exec awk '
+    { printf "\n%s%s\n", $0, ENVIRON["PIECE"]; fflush() }
+    NR * 2250 > ENVIRON["MOST"] + 131072 { exit }
+    END { print ENVIRON["WHOLE"] }'
 }
 
-# A lane of its own for one request, whose output goes to stderr.
-link_aside() {
-  exec 3<&- 4>&- 5>&- >&2
-  _turns=''
-  printf %s "$_held" | base64 -d | {
-    exec 3<&0
-    link_open
-    link_supervise "$@"
-  } | base64 -w 3000 | link_cut &
+link_pack() {
+  [ "$_packed" = 0 ] || exec gzip -1
+  exec cat
+}
+
+link_work_aside() {
+  read -r _self _rest </proc/self/stat
+  echo "$_self" >&6
+  exec 3<&0 4>/dev/null 5>&1 6>&-
+  link_work "$@"
+}
+
+# Starts a slow request, whose output goes to stderr. Prints its worker's and its last writer's process ids.
+link_start_aside() {
+  exec 6>&1 >&2 3<&- 4>&- 5>&-
+  { [ -z "$_held" ] || printf %s "$_held" | base64 -d; } | link_work_aside "$@" |
+    { exec 6>&- && link_pack; } | { exec 6>&- && exec base64 -w 3000; } | { exec 6>&- && link_cut; } &
+  echo "$!" >&6
+}
+
+# PID: whether it runs in this session. A laptop may sleep for long enough that the number is given out again.
+link_is_running() {
+  { read -r _rest _rest _state _rest _rest _its_session _rest; } 2>/dev/null <"/proc/$1/stat" &&
+    [ "$_state" != Z ] && [ "$_its_session" = "$_session" ]
+}
+
+# ID LIMIT SINCE WRITTEN PID PID: shows that a slow request is alive and keeps it in `_asides`, or answers that it is
+# late. Its time starts anew whenever 16 KB have moved out.
+link_review_aside() {
+  _alive='' _written=0
+  for _pid in "$5" "$6"; do
+    link_is_running "$_pid" || continue
+    _alive=${_alive:+$_alive,}$_pid
+    ! link_written "$_pid" || _written=$((_written + _count))
+  done
+  [ -n "$_alive" ] || return 0
+  [ $((_written - $4)) -lt 16384 ] || set -- "$1" "$2" "$_now" "$_written" "$5" "$6"
+  if [ $((_now - $3)) -lt "$2" ]; then
+    link_mark beat "$1" >&2
+    _asides="$_asides link_review_aside $1 $2 $3 $4 $5 $6;"
+  else
+    link_mark late "$1" >&2
+    link_abandon "$_alive"
+  fi
 }
 
 # [ID]: `_turns` has ID:PID:DEADLINE for each request that takes turns and still runs. This drops ID, and those that
-# have died or are late. It shows that the rest are alive, and counts them in `_running`.
+# have died or are late. It shows that the rest are alive, and counts them in `_running`. Slow requests are reviewed too.
 link_review() {
+  eval "_asides=''; $_asides"
   _rest=$_turns _turns='' _running=0
   while [ -n "$_rest" ]; do
     _turn=${_rest%% *} _rest=${_rest#* }
@@ -218,7 +264,7 @@ link_work_turn() {
     printf '\n%s%s line %s %s 0 .\n' "$_said" "$_nonce" "$_id" "$_status"
   else
     printf '%s\n%s out %s 0 0 .\n%s end %s %s 0 .\n' "$_said" "$_nonce" "$_id" "$_nonce" "$_id" "$_status" |
-      base64 -w 3000 | link_cut
+      link_pack | base64 -w 3000 | link_cut
   fi
 }
 
@@ -273,7 +319,9 @@ link_run() {
     link_mark aside >&5
   elif [ "$_slow" = 1 ]; then
     [ "$_size" = 0 ] || _held=$(head -c "$_size" <&3 | base64)
-    (link_aside "$@")
+    # shellcheck disable=SC2046
+    set -- $(link_start_aside "$@")
+    _asides="$_asides link_review_aside $_id $_limit $_now 0 $1 $2;"
     link_mark aside >&5
   else
     link_supervise "$@"
@@ -295,8 +343,13 @@ link_long() {
 
 cd / || exit
 exec 3<&0
-link_open
-_id=0 _late_at=0 _late_one='' _turns='' _turned_at=0 _patience=100
+link_make_fifo
+exec 4<>"$_dir/fifo" 5>&1
+rm -r "$_dir"
+trap : PIPE
+read -r _rest _rest _rest _rest _rest _session _rest </proc/self/stat
+_id=0 _late_at=0 _late_one='' _relay='' _ticker='' _turns='' _asides='' _turned_at=0 _patience=100 _packed=0
+! command -v gzip >/dev/null || _packed=1
 link_clock
 link_mark ready
 link_mark ready >&2
@@ -305,3 +358,5 @@ while IFS= read -r _line; do
     "$_nonce "*) eval "${_line#* }" ;;
   esac
 done
+# Nobody listens any more, but a slow request that hangs must still be ended.
+while [ -n "$_asides" ]; do link_await; done

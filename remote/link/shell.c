@@ -12,24 +12,25 @@ enum {
     NOISE_MOST = 1024 * 1024,
     LAST_WORDS = 2048,
     TICK_MS = 250,
+    PINGS_WHILE_SLOW = 8, /* in each timeout */
     LOGIN_PATIENCE = 4,  /* timeouts that a profile may take: conda and modules are slow on a busy cluster */
     OVERSLEPT_MS = 1000, /* a timer this late means that this process was stopped */
 };
 
 typedef enum {
-    STAGE_GREETING,
-    STAGE_LOGIN,
-    STAGE_STARTING,
-    STAGE_SERVING,
-    STAGE_OVER,
-} Stage;
+    STATE_GREETING,
+    STATE_LOGIN,
+    STATE_STARTING,
+    STATE_SERVING,
+    STATE_OVER,
+} State;
 
 struct Shell {
     Wire *wire;
     char *nonce;
     FrameReader *main, *side;
     Pipeline *pipeline;
-    Stage stage;
+    State state;
     bool local, side_ready;
     unsigned timeout_ms;
     LinkInfo *totals;
@@ -44,19 +45,19 @@ struct Shell {
 
 static void end(Shell *shell, ShellEvent event)
 {
-    if (shell->stage == STAGE_OVER)
+    if (shell->state == STATE_OVER)
         return;
-    g_autofree char *out = frame_reader_rest(shell->main, shell->stage == STAGE_GREETING ? LAST_WORDS : 0);
+    g_autofree char *out = frame_reader_rest(shell->main, shell->state == STATE_GREETING ? LAST_WORDS : 0);
     g_autofree char *err = frame_reader_rest(shell->side, LAST_WORDS);
     g_autofree char *words = g_strconcat(out, "\n", err, NULL);
-    shell->stage = STAGE_OVER;
+    shell->state = STATE_OVER;
     g_clear_handle_id(&shell->timer, g_source_remove);
     shell->watch(shell, event, words, shell->data);
 }
 
 static bool owes_answer(Shell *shell)
 {
-    return shell->stage != STAGE_SERVING || !pipeline_is_idle(shell->pipeline) ||
+    return shell->state != STATE_SERVING || !pipeline_is_idle(shell->pipeline) ||
            pipeline_has_slow(shell->pipeline);
 }
 
@@ -74,48 +75,49 @@ static gboolean on_timer(void *data)
 {
     Shell *shell = data;
     gint64 now = g_get_monotonic_time(), timeout = shell->timeout_ms * (gint64)1000;
-    gint64 patience = shell->stage == STAGE_LOGIN ? (LOGIN_PATIENCE + 1) * timeout : timeout;
+    gint64 patience = shell->state == STATE_LOGIN ? (LOGIN_PATIENCE + 1) * timeout : timeout;
 
     shell->timer = 0;
     if (now - shell->timer_due > OVERSLEPT_MS * 1000)
         shell->quiet_since = now;
-    if (shell->stage == STAGE_SERVING)
+    if (shell->state == STATE_SERVING)
         pipeline_sweep(shell->pipeline, shell->heard, timeout);
     if (owes_answer(shell) && now - shell->quiet_since >= patience) {
-        end(shell, shell->stage == STAGE_STARTING && shell->pipeline ? SHELL_MUTED : SHELL_SILENT);
+        end(shell, shell->state == STATE_STARTING && shell->pipeline ? SHELL_MUTED : SHELL_SILENT);
         return G_SOURCE_REMOVE;
     }
 
-    bool slow = shell->stage == STAGE_SERVING && pipeline_has_slow(shell->pipeline);
-    if (now - shell->heard >= (slow ? timeout / 3 : timeout))
+    bool slow = shell->state == STATE_SERVING && pipeline_has_slow(shell->pipeline);
+    /* An idle lane looks after its slow requests only when it is pinged. */
+    if (slow || now - shell->heard >= timeout)
         shell_ping(shell);
     gint64 due = owes_answer(shell) ? shell->quiet_since + patience : shell->heard + timeout;
-    arm(shell, MIN(due, now + (slow ? timeout / 3 : timeout)));
+    arm(shell, MIN(due, now + (slow ? timeout / PINGS_WHILE_SLOW : timeout)));
     return G_SOURCE_REMOVE;
 }
 
 static void take_main(Shell *shell, const Frame *frame)
 {
-    if (shell->stage == STAGE_SERVING) {
+    if (shell->state == STATE_SERVING) {
         pipeline_take(shell->pipeline, frame);
-    } else if (shell->stage == STAGE_GREETING && frame->kind == FRAME_HELLO) {
+    } else if (shell->state == STATE_GREETING && frame->kind == FRAME_HELLO) {
         frame_reader_free(shell->main);
         shell->main = frame_reader_new(shell->nonce);
-        shell->stage = STAGE_STARTING;
+        shell->state = STATE_STARTING;
         shell->watch(shell, SHELL_GREETED, "", shell->data);
-    } else if (shell->stage == STAGE_LOGIN && frame->kind == FRAME_LOGIN) {
+    } else if (shell->state == STATE_LOGIN && frame->kind == FRAME_LOGIN) {
         g_autofree char *login =
             login_parse(frame->body, frame->length, shell->local ? g_getenv("PATH") : NULL);
-        shell->stage = STAGE_STARTING;
+        shell->state = STATE_STARTING;
         shell->watch(shell, SHELL_LOGGED_IN, login, shell->data);
-    } else if (shell->stage == STAGE_STARTING && frame->kind == FRAME_READY && !shell->pipeline) {
+    } else if (shell->state == STATE_STARTING && frame->kind == FRAME_READY && !shell->pipeline) {
         shell->pipeline = pipeline_new(shell->wire, shell->nonce, frame->clock, shell->totals);
     }
 }
 
 static void take_side(Shell *shell, const Frame *frame)
 {
-    if (shell->stage == STAGE_SERVING)
+    if (shell->state == STATE_SERVING)
         pipeline_take_side(shell->pipeline, frame);
     else if (frame->kind == FRAME_READY)
         shell->side_ready = true;
@@ -123,7 +125,7 @@ static void take_side(Shell *shell, const Frame *frame)
 
 static size_t main_limit(Shell *shell)
 {
-    return shell->stage == STAGE_SERVING ? pipeline_limit(shell->pipeline) : LOGIN_MOST;
+    return shell->state == STATE_SERVING ? pipeline_limit(shell->pipeline) : LOGIN_MOST;
 }
 
 static void on_received(bool side, const char *bytes, size_t length, void *data)
@@ -131,12 +133,12 @@ static void on_received(bool side, const char *bytes, size_t length, void *data)
     Shell *shell = data;
     Frame frame;
 
-    if (shell->stage == STAGE_OVER)
+    if (shell->state == STATE_OVER)
         return;
     shell->totals->bytes_received += length;
     frame_reader_feed(side ? shell->side : shell->main, bytes, length);
     /* Chatter from a profile is no sign that the lane works. */
-    bool alive = !side && shell->stage == STAGE_SERVING;
+    bool alive = !side && shell->state == STATE_SERVING;
     while (side ? frame_reader_next(shell->side, NOISE_MOST, &frame)
                 : frame_reader_next(shell->main, main_limit(shell), &frame)) {
         alive = true;
@@ -145,10 +147,10 @@ static void on_received(bool side, const char *bytes, size_t length, void *data)
     if (alive)
         shell->heard = shell->quiet_since = g_get_monotonic_time();
 
-    if (shell->stage == STAGE_STARTING && shell->pipeline && shell->side_ready) {
-        shell->stage = STAGE_SERVING;
+    if (shell->state == STATE_STARTING && shell->pipeline && shell->side_ready) {
+        shell->state = STATE_SERVING;
         shell->watch(shell, SHELL_READY, "", shell->data);
-    } else if (alive && shell->stage == STAGE_SERVING && pipeline_is_uploading(shell->pipeline)) {
+    } else if (alive && shell->state == STATE_SERVING && pipeline_is_uploading(shell->pipeline)) {
         shell->watch(shell, SHELL_BUSY, "", shell->data);
     }
 }
@@ -211,7 +213,7 @@ void shell_ask_login(Shell *shell, bool local)
     frame_append_word(line, login_sh);
     g_string_append_c(line, '\n');
     shell->local = local;
-    shell->stage = STAGE_LOGIN;
+    shell->state = STATE_LOGIN;
     send_text(shell, line);
 }
 
@@ -231,11 +233,14 @@ void shell_send(Shell *shell, Request *request)
     if (!owes_answer(shell))
         shell_excuse(shell);
     pipeline_send(shell->pipeline, request);
+    gint64 next_ping = g_get_monotonic_time() + shell->timeout_ms * (gint64)1000 / PINGS_WHILE_SLOW;
+    if (shell->timer && pipeline_has_slow(shell->pipeline) && next_ping < shell->timer_due)
+        arm(shell, next_ping);
 }
 
 void shell_ping(Shell *shell)
 {
-    if (shell->stage != STAGE_SERVING || !pipeline_is_idle(shell->pipeline))
+    if (shell->state != STATE_SERVING || !pipeline_is_idle(shell->pipeline))
         return;
     if (!owes_answer(shell))
         shell_excuse(shell);

@@ -34,10 +34,10 @@ typedef struct {
     const char *refusal; /* if it was never sent */
     SlurmDone done;
     void *data;
-} Act;
+} ActionCall;
 
 /* The lines that say why it failed. scancel often exits with 0 all the same. */
-static char *find_complaints(const Act *act, const LinkReply *reply)
+static char *find_complaints(const ActionCall *act, const LinkReply *reply)
 {
     bool cancel = act->action <= ACTION_CANCEL_MANY;
     bool scancel = cancel || act->action == ACTION_SIGNAL;
@@ -87,7 +87,7 @@ static char *describe_parts(const char *complaints, bool *partial)
 
 static void act_answered(const LinkReply *reply, void *data)
 {
-    g_autofree Act *act = data;
+    g_autofree ActionCall *act = data;
     SlurmReply result = slurm_reply_from(reply);
     g_autofree char *complaints = reply->error ? NULL : find_complaints(act, reply);
     if (complaints) {
@@ -113,7 +113,7 @@ static void act_answered(const LinkReply *reply, void *data)
 
 static gboolean act_refuse(void *data)
 {
-    g_autofree Act *act = data;
+    g_autofree ActionCall *act = data;
     act->done(&(SlurmReply){.error = -EPERM, .message = act->refusal}, act->data);
     return G_SOURCE_REMOVE;
 }
@@ -154,8 +154,8 @@ void slurm_act(Link *link, Action action, const char *target, const char *argume
 {
     const ActionKind *kind = &kinds[action];
     g_autofree char *spelled = action == ACTION_CANCEL_MANY ? g_strdup(target) : spell_target(target);
-    Act *act = g_new(Act, 1);
-    *act = (Act){.action = action, .whole = !strchr(target, '_'), .done = done, .data = data};
+    ActionCall *act = g_new(ActionCall, 1);
+    *act = (ActionCall){.action = action, .whole = !strchr(target, '_'), .done = done, .data = data};
     if (!spelled || (kind->pattern && !matches(kind->pattern, argument))) {
         act->refusal = spelled ? kind->hint : "that is no job id";
         g_idle_add_full(G_PRIORITY_DEFAULT, act_refuse, act, NULL);

@@ -253,7 +253,9 @@ call_sbatch() {
   # shellcheck disable=SC2154
   if [ -z "$wants_script" ] || ! grep -q singleton "$private/job.sh"; then echo "$link_go_on" >&6; fi
   exec 6>&-
-  capture run_sbatch "$@"
+  # Not `capture`, whose second process would wait beside every slow sbatch.
+  out=$(run_sbatch "$@" 2>&1)
+  status=$?
   judge
 }
 
@@ -272,7 +274,7 @@ take_turn() {
   if [ "$verb" = test ]; then
     test_only=--test-only
     call_sbatch "$@"
-    [ "$status" != 0 ] || give_up 'accepted 0' "$err"
+    [ "$status" != 0 ] || give_up 'accepted 0' "$message"
     [ "$verdict" = refused ] || verdict=void
     give_up "$verdict" "$message"
   fi

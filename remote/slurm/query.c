@@ -1,8 +1,6 @@
 /* One squeue or sacct, from its request to its records. */
 #include "remote/slurm/query.h"
 
-#include "remote/base/gunzip.h"
-
 #include <errno.h>
 #include <string.h>
 
@@ -19,7 +17,6 @@ typedef struct {
     char *command;
     GStrv args;
     GBytes *payload;
-    bool compressed;
     SlurmDone done;
     void *data;
 } Query;
@@ -33,17 +30,6 @@ static void query_free(Query *query)
 }
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Query, query_free)
 
-/* NULL unless the output ends with the delimiter that follows a command's success. */
-static GPtrArray *read_records(const Query *query, GBytes *out)
-{
-    g_autoptr(GBytes) plain = query->compressed ? gunzip(out, MAX_ROWS_BYTES) : g_bytes_ref(out);
-    gsize size = 0, width = strlen(query->delimiter);
-    const char *text = plain ? g_bytes_get_data(plain, &size) : NULL;
-    if (!text || size < width || memcmp(text + size - width, query->delimiter, width) != 0)
-        return NULL;
-    return rows_parse(&query->format, text, size - width);
-}
-
 static void query_answered(const LinkReply *reply, void *data)
 {
     g_autoptr(Query) query = data;
@@ -51,7 +37,9 @@ static void query_answered(const LinkReply *reply, void *data)
         query->format.source == ROWS_SACCT ? slurm_account_reply_from(reply) : slurm_reply_from(reply);
     /* A command that lost its daemon halfway may still exit with 0. */
     bool sound = !result.error && !(strstr(reply->err, "error") && slurm_says_unreachable(reply->err));
-    GPtrArray *records = sound ? read_records(query, reply->out) : NULL;
+    gsize size = 0;
+    const char *text = g_bytes_get_data(reply->out, &size);
+    GPtrArray *records = sound ? rows_parse(&query->format, size ? text : "", size) : NULL;
     if (records) {
         rows_merge_siblings(records);
         if (query->format.source == ROWS_SACCT)
@@ -72,7 +60,6 @@ static void query_send(Query *query)
 {
     const LinkInfo *info = link_info(query->link);
     query->format.release = slurm_release(info->slurm_version);
-    query->compressed = info->has_gzip && g_strcmp0(info->kind, "local") != 0;
 
     g_autofree char *columns = rows_columns(&query->format);
     g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
@@ -80,17 +67,11 @@ static void query_send(Query *query)
     if (query->args)
         g_strv_builder_addv(builder, (const char **)query->args);
     g_auto(GStrv) args = g_strv_builder_end(builder);
-    /* A pipeline's status would be gzip's, so the command's own leaves on descriptor 7. */
-    g_autofree char *script = g_strdup_printf(
-        query->compressed
-            ? "exec 6>&1; exit \"$({ { %s 7>&- && printf %%s \"$2\"; echo $? >&7; } | gzip -1 >&6; } 7>&1)\""
-            : "%s && printf %%s \"$2\"",
-        query->command);
 
     LinkRequest request = {
         .lane = LANE_SLURM,
         .priority = PRIORITY_STATE,
-        .script = script,
+        .script = query->command,
         .args = (const char *const *)args,
         .payload = query->payload,
         .timeout_ms =

@@ -5,7 +5,7 @@ void slurm_queue(Link *link, SlurmDone done, void *data)
 {
     RowQuery query = {
         .source = ROWS_SQUEUE,
-        .command = "squeue --me --all --sibling --states=all --noconvert --sort=i --Format=\"$1\"",
+        .command = "exec squeue --me --all --sibling --states=all --noconvert --sort=i --Format=\"$1\"",
     };
     query_rows(link, &query, done, data);
 }

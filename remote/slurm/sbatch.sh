@@ -76,14 +76,14 @@ check_array_size() {
 MaxJobCount of $most; split it, or let each task do more"
 }
 
-# Leaves out of `err` what a site's job_submit or cli_filter rule said, which may read like a network failure.
+# Leaves out of `message` what a site's job_submit or cli_filter rule said, which may read like a network failure.
 # Slurm's own lines name the function that failed.
 slurms_own_words() {
-  case $err in
+  case $message in
     *'submission failed: '* | *'allocation failure: '* | *'cli_filter plugin terminated'*)
-      printf '%s\n' "$err" | grep -E 'submission failed: |allocation failure: |Munge |error: (slurm)?_[a-z_]+[:(]'
+      printf '%s\n' "$message" | grep -E 'submission failed: |allocation failure: |Munge |error: (slurm)?_[a-z_]+[:(]'
       ;;
-    *) printf '%s\n' "$err" ;;
+    *) printf '%s\n' "$message" ;;
   esac
 }
 
@@ -102,23 +102,25 @@ check_destination() {
 $(how_to_mount "$destination")"
 }
 
-# Sets `verdict` and `message` from what sbatch printed.
+# Sets `verdict` and `message` from `status` and `out`, which has both of sbatch's streams.
 judge() {
-  id='' destination='' message=$err
+  id='' destination='' message='' doubt=''
   for line in $out; do
     number=${line#Submitted batch job }
     if [ "$number" = "$line" ]; then number=${line%%;*}; else number=${number%% *}; fi
     case $number in
-      '' | 0* | *[!0-9]*) message=$message$newline$line ;;
+      '' | 0* | *[!0-9]*) message=${message:+$message$newline}$line ;;
       *)
+        # A site's wrapper has printed a number of its own, so only Slurm's records can tell which is the job.
+        [ "${id:-$number}" = "$number" ] || doubt=yes
         id=$number
         case $line in *';'?* | *' on cluster '?*) destination=${line##*[; ]} ;; esac
         ;;
     esac
   done
-  words=$err
+  words=$message
   [ "$status" = 0 ] || words=$(slurms_own_words)
-  case ${id:+id }$status:$words in
+  case ${id:+id }${doubt:+or another }$status:$words in
     'id 0:'*)
       verdict="accepted $id"
       [ -z "$destination" ] || check_destination
@@ -136,7 +138,7 @@ judge() {
     *'authentication error'* | *'Unable to contact'*) verdict=unsure ;;
     *) if [ -n "$message" ]; then verdict=refused; else verdict=unsure; fi ;;
   esac
-  case $verdict:$err in
+  case $verdict:$message in
     refused:*MaxSubmitJob* | refused:*GrpSubmitJob*)
       message="$message${newline}Each waiting or running job or array task counts towards this limit; save again once \
 some have ended, or make the array smaller."

@@ -58,7 +58,7 @@ static void done(const TransferReply *reply, void *data)
     running--;
 }
 
-static const TransferWatch watch = {.progress = progressed, .done = done, .captured = captured};
+static const TransferCallbacks watch = {.progress = progressed, .done = done, .captured = captured};
 
 static char *value_of(char *argument, const char *key)
 {

@@ -148,6 +148,8 @@ END
 
   tell . 'cancel pending'
   await_output 'CANCELLED RUNNING CANCELLED PENDING RUNNING' states "other-$other" array/tasks/0 array/tasks/2 kept big
+  within grep 'cancel .* as far as it has not started' jobs/array/events
+  refute within grep cancel jobs/big/events
   assert_refused . 'cancel lr-* bgi' 'Invalid argument' '`bgi` matches no directory'
   tell . 'cancel lr-*'
   assert_equal "$(states lr-1 lr-2 big)" 'CANCELLED CANCELLED RUNNING'

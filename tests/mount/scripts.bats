@@ -124,8 +124,10 @@ END
   submit head <<<$'command: |\n  echo start\n  zcat ~/big.gz | head -n 1\n  echo end'
   submit grep <<<$'srun: []\ncommand: |\n  echo start\n  grep -c x /dev/null\n  echo end'
   submit last <<<$'srun: []\ncommand: |\n  echo start\n  sh -c "exit 3"'
-  for name in head grep last; do assert_ends jobs/$name FAILED; done
+  submit cause <<<$'command: |\n  ls /no/such/folder\n  echo end'
+  for name in head grep last cause; do assert_ends jobs/$name FAILED; done
   assert_matches "$(within cat jobs/head/diagnosis)" 'SIGPIPE.*line 2 of `command`.*zcat ~/big.gz \| head -n 1'
   assert_matches "$(within cat jobs/grep/diagnosis)" 'grep finds nothing.*line 2 of `command`.*grep -c x /dev/null'
+  assert_matches "$(within cat jobs/cause/diagnosis)" 'No such file or directory.*line 1 of `command`'
   assert_contains "$(within cat jobs/last/diagnosis)" 'no known cause fits'
 }

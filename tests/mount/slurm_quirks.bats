@@ -104,6 +104,8 @@ wait_behind() { # NAME: ~/NAME.end gets what `wait` says
   wait_behind ours
   wait_behind "theirs-$theirs"
 
+  # A closed partition keeps the requeued jobs waiting for as long as the test looks at them.
+  admin scontrol update partitionname=cpu state=down
   admin scontrol update nodename=n1 state=down reason=test
   sbatch_elsewhere -p urgent -c 64 --wrap true
   await_output NODE_FAIL fact jobs/ours '.attempts[0].cause'
@@ -112,6 +114,7 @@ wait_behind() { # NAME: ~/NAME.end gets what `wait` says
   await_output PREEMPTED fact "by-id/${tasks}_1" '.attempts[0].cause'
   assert_equal "$(within cat jobs/{ours,next}/status ~/*.end | xargs)" 'PENDING PENDING'
   admin scontrol update nodename=n1 state=resume || : # unless it has come back by itself
+  admin scontrol update partitionname=cpu state=up
 
   await_output $'COMPLETED\nCOMPLETED' cat ~/*.end
   assert_ends jobs/next COMPLETED

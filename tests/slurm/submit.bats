@@ -86,10 +86,18 @@ kill_the_worker() {
 }
 
 @test "notices and a cluster's name do not hide the id" {
-  wrap sbatch <<<'echo Welcome; echo 7 >&2; echo "$("$REAL" "$@");test"; echo "12 hours left"'
+  wrap sbatch <<<'echo Welcome; echo "7 days" >&2; echo "$("$REAL" "$@");test"; echo "12 hours left"'
   submit_gives accepted
   the_only_job_is_the_reply
-  expect .message $'7\nWelcome\n12 hours left'
+  expect .message $'Welcome\n7 days\n12 hours left'
+}
+
+@test "a number that a wrapper prints before or after the id is not taken for it" {
+  for script in 'echo 7777 >&2; "$REAL" "$@"' '"$REAL" "$@"; echo 7777 >&2' '"$REAL" "$@"; echo 7777'; do
+    wrap sbatch <<<"$script"
+    STAGE=$(mktemp -d -p "$PWD") submit_gives accepted
+    assert_equal "$(slurm_jobs | tail -n 1)" "$(field .id)"
+  done
 }
 
 @test "an sbatch that prints an id and fails, or prints nothing, has still queued its job" {

@@ -30,7 +30,7 @@ typedef struct {
         SlurmDone slurm;
         void (*probe)(const ProbeReply *reply, void *data);
     } done;
-    TransferWatch watch;
+    TransferCallbacks watch;
     void *data;
 
     int error;
@@ -291,12 +291,12 @@ void projects_free(Projects *projects)
     fail_calls(true);
 }
 
-void projects_sync(Projects *projects, const SyncOrder *order, TransferWatch watch)
+void projects_sync(Projects *projects, const SyncOrder *order, TransferCallbacks watch)
 {
     call_start((Call){CALL_SYNC, words_of(order->copy, NULL), .watch = watch});
 }
 
-void projects_fetch(Projects *projects, const FetchOrder *order, TransferWatch watch)
+void projects_fetch(Projects *projects, const FetchOrder *order, TransferCallbacks watch)
 {
     call_start((Call){CALL_FETCH, words_of(order->out, NULL), .watch = watch});
 }

@@ -18,6 +18,15 @@ Test(cancel_many, all_is_one_call_that_spares_what_is_protected)
     cr_assert_eq(script.calls[CALL_SQUEUE], squeues);
 }
 
+Test(cancel_many, naming_only_a_protected_job_is_refused)
+{
+    ModelJob *kept = submit(plan_for("a"))->job;
+    control_protect(cache, job_in("a"), true, NULL);
+    cr_assert_eq(cancel_matching("a"), -EPERM);
+    cr_assert_eq(cancel_matching("all"), 0);
+    cr_assert_eq(kept->cancels, 0);
+}
+
 Test(cancel_many, pending_spares_a_job_that_started_since_the_last_poll)
 {
     ModelJob *started = submit(plan_for("a"))->job;
