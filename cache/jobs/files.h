@@ -20,7 +20,8 @@ int job_files_load(Jobs *jobs, Job *job);
 void job_files_keep_note(Jobs *jobs, Job *job, const char *name, GBytes *content);
 
 /*
- * 0 once the names, modes and sizes of the job's files, its spec and its `kept_details` are read from the journal.
+ * 0 once the names, modes and sizes of the job's files, its spec and its `kept_details` are read from the
+ * journal.
  */
 int job_files_load_names(Jobs *jobs, Job *job);
 /*

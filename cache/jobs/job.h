@@ -50,14 +50,14 @@ struct Job {
     gint64 changed;          /* the last change of status, in seconds since 1970 */
     const char *last_status; /* interned for good */
     gint64 used_at;
-    Job *successor;          /* the job that took over its directory */
-    gint64 replaces;         /* the key of the job whose directory it took over, or 0 */
-    gint64 owner;            /* in PLACE_PIECE, the key of the job that has the directory */
-    GPtrArray *pieces;       /* of Job, borrowed, oldest first: those that it is the owner of */
-    bool plan_is_stored;     /* as it is now, for a job that has an id: see jobs_store_plan() */
-    GHashTable *dirty_tasks; /* the numbers of the tasks to write at the next commit, or NULL */
+    Job *successor;           /* the job that took over its directory */
+    gint64 replaces;          /* the key of the job whose directory it took over, or 0 */
+    gint64 owner;             /* in PLACE_PIECE, the key of the job that has the directory */
+    GPtrArray *pieces;        /* of Job, borrowed, oldest first: those that it is the owner of */
+    bool plan_is_stored;      /* as it is now, for a job that has an id: see jobs_store_plan() */
+    GHashTable *dirty_tasks;  /* the numbers of the tasks to write at the next commit, or NULL */
     GHashTable *kept_details; /* name -> GBytes: what was fetched about it for good; NULL until loaded */
-    GString *events;         /* its lines of the mount's events, which events.c adds */
+    GString *events;          /* its lines of the mount's events, which events.c adds */
 
     /* The outbox's. */
     JobLife life;

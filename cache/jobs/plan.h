@@ -30,7 +30,7 @@ typedef struct {
 typedef struct {
     /* For slurm_submit(). */
     char *staging_dir; /* absolute, on the cluster */
-    char *script; /* NULL if `prepare` writes it on the cluster */
+    char *script;      /* NULL if `prepare` writes it on the cluster */
     char *prepare;
     GStrv args;
     char *dependency; /* the spec's own; with `after`, also its script's */

@@ -156,7 +156,8 @@ int outbox_sync(Cache *cache, const SyncOrder *order, Requester requester)
     if (*requester.outcome)
         return outcome_result(cache, *requester.outcome);
     Operation *operation = operation_new(cache, NULL, g_strconcat("sync of ", order->from, NULL), &requester);
-    projects_sync(cache->outbox->projects, order, (TransferCallbacks){.done = transferred, .data = operation});
+    projects_sync(cache->outbox->projects, order,
+                  (TransferCallbacks){.done = transferred, .data = operation});
     return NOT_YET;
 }
 

@@ -6,8 +6,8 @@
 #include "cache/poller/poller.h"
 
 /*
- * What a job that has been through sbatch can be owed, the most urgent first. A crash or a lost answer repeats a
- * step, so doing it twice must be harmless.
+ * What a job that has been through sbatch can be owed, the most urgent first. A crash or a lost answer
+ * repeats a step, so doing it twice must be harmless.
  */
 static const struct {
     Owed what;

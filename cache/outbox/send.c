@@ -272,9 +272,9 @@ void send_step(OutboxEntry *entry)
     if (!journal_allows(entry, error) || !journal_allows(entry, job_files_load_names(cache->jobs, job)))
         return;
     if (state == SUBMISSION_SNAPSHOTTING)
-        projects_sync(
-            cache->outbox->projects, job->plan->sync,
-            (TransferCallbacks){sync_progressed, synced, entry_begin(entry, ENTRY_TRANSFERRING), snapshot_taken});
+        projects_sync(cache->outbox->projects, job->plan->sync,
+                      (TransferCallbacks){sync_progressed, synced, entry_begin(entry, ENTRY_TRANSFERRING),
+                                          snapshot_taken});
     else if (!queue_has_room_to_claim(cache) || !(cache_is_connected(cache) || state == SUBMISSION_DRY_RUN))
         return;
     else if (state == SUBMISSION_WITHDRAWING)

@@ -21,7 +21,8 @@ typedef struct {
     int exit_code;
     int signal; /* also as the shell's 128 + N */
     When when;
-    bool needs_context; /* the evidence is the whole end of the log, where the cause comes before those lines */
+    bool needs_context; /* the evidence is the whole end of the log, where the cause comes before those lines
+                         */
     const char *finding, *remedy;
 } Rule;
 

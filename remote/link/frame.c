@@ -19,7 +19,8 @@ struct FrameReader {
 static const char *const kinds[] = {
     [FRAME_HELLO] = "hello", [FRAME_LOGIN] = "login", [FRAME_READY] = "ready",     [FRAME_OUT] = "out",
     [FRAME_END] = "end",     [FRAME_LATE] = "late",   [FRAME_EXPIRED] = "expired", [FRAME_ASIDE] = "aside",
-    [FRAME_BEAT] = "beat",   [FRAME_PIECE] = "piece", [FRAME_LINE] = "line",       [FRAME_TAKEN] = "taken", [FRAME_WHOLE] = "whole",
+    [FRAME_BEAT] = "beat",   [FRAME_PIECE] = "piece", [FRAME_LINE] = "line",       [FRAME_TAKEN] = "taken",
+    [FRAME_WHOLE] = "whole",
 };
 
 FrameReader *frame_reader_new(const char *nonce)

@@ -305,7 +305,8 @@ static void take_piece(Pipeline *pipeline, Flight *flight, const Frame *frame)
     g_autofree guchar *bytes = g_malloc(length + 3);
     int state = 0;
     guint saved = 0;
-    g_byte_array_append(flight->pieces, bytes, (guint)g_base64_decode_step(newline, length, bytes, &state, &saved));
+    g_byte_array_append(flight->pieces, bytes,
+                        (guint)g_base64_decode_step(newline, length, bytes, &state, &saved));
 }
 
 /* The pieces hold the frames that a request of the lane would have printed. */

@@ -13,8 +13,8 @@ enum {
     LAST_WORDS = 2048,
     TICK_MS = 250,
     PINGS_WHILE_SLOW = 8, /* in each timeout */
-    LOGIN_PATIENCE = 4,  /* timeouts that a profile may take: conda and modules are slow on a busy cluster */
-    OVERSLEPT_MS = 1000, /* a timer this late means that this process was stopped */
+    LOGIN_PATIENCE = 4,   /* timeouts that a profile may take: conda and modules are slow on a busy cluster */
+    OVERSLEPT_MS = 1000,  /* a timer this late means that this process was stopped */
 };
 
 typedef enum {

@@ -129,10 +129,13 @@ static void run_submit(Link *link, char **args)
 
 static bool run(Link *link, const char *verb, char **args)
 {
-    static const char *const actions[] = {"cancel", "hold", "release", "requeue", "signal", "update"};
+    static const char *const actions[] = {
+        [ACTION_CANCEL] = "cancel",   [ACTION_HOLD] = "hold",     [ACTION_RELEASE] = "release",
+        [ACTION_REQUEUE] = "requeue", [ACTION_SIGNAL] = "signal", [ACTION_UPDATE] = "update",
+    };
     guint count = g_strv_length(args);
     for (size_t i = 0; count > 0 && i < G_N_ELEMENTS(actions); i++) {
-        if (strcmp(verb, actions[i]) == 0) {
+        if (g_strcmp0(verb, actions[i]) == 0) {
             slurm_act(link, (Action)i, args[0], args[1], replied, NULL);
             return true;
         }

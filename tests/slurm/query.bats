@@ -80,6 +80,8 @@ states() { # STATES ARGUMENT...
   await test -e signalled
   gives .error none requeue "$id"
   gives '.records[].restarts' 1 queue
+  # Slurm records no second attempt for a job that is cancelled before the first is cleaned up.
+  await states PENDING queue
   gives .error none cancel "$id"
   await states CANCELLED queue
   await gives '[.records[] | .state, .restarts] | join(" ")' 'CANCELLED 1' ids "$id"

@@ -26,7 +26,7 @@ setup() {
   the_only_job_is_the_reply
 }
 
-@test "compressed rows are read, and a failure inside the pipe is still an error" {
+@test "rows cross the link, and a failure after the last of them is still an error" {
   id=$(remote sbatch --parsable --hold --wrap true)
   gives '.records[].target' "$id" "${far[@]}" queue
   await gives '.records[].target' "$id" "${far[@]}" ids "$id"

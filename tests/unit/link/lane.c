@@ -172,6 +172,24 @@ Test(bash_lane, a_late_script_fails_alone_even_if_it_will_not_die)
     check_late_scripts();
 }
 
+static void check_late_slow_script(void)
+{
+    Answer *slow = ASK("sh -c 'echo $$ >pid; exec sleep 100'; :", .timeout_ms = 1000, .slow = true);
+    cr_assert_eq(await(slow)->error, -ETIMEDOUT);
+    assert_prints(ASK("while grep -qs ') [^Z] ' /proc/$(cat pid)/stat; do sleep 0.1; done; echo ended"),
+                  "ended\n");
+}
+
+Test(lane, a_late_slow_script_is_ended_while_the_lane_is_idle)
+{
+    check_late_slow_script();
+}
+
+Test(bash_lane, a_late_slow_script_is_ended_while_the_lane_is_idle)
+{
+    check_late_slow_script();
+}
+
 Test(lane, requests_behind_a_late_one_about_the_same_thing_are_not_run)
 {
     static const char script[] = "[ $2 != stuck ] || [ -e mended ] || sleep 100; echo $1";
