@@ -30,6 +30,8 @@ static gboolean poll_tick(void *data)
 {
     Logs *logs = data;
     gint64 now = clock_now();
+    /* Where files are slow to open, looking again at all that a walk has passed would hold the walk up. */
+    bool walking = now - logs->walked_at < WALK_PATIENCE;
     GHashTableIter each;
     g_hash_table_iter_init(&each, logs->polled);
     for (void *key; g_hash_table_iter_next(&each, &key, NULL);) {
@@ -37,7 +39,7 @@ static gboolean poll_tick(void *data)
         gint64 interval = poll_interval(log, now);
         if (!interval)
             g_hash_table_iter_remove(&each);
-        else if (now - log->polled_at > interval - POLL_FASTEST / 2)
+        else if (now - log->polled_at > interval - POLL_FASTEST / 2 && (log->followers || !walking))
             batch_add(log, QUEUE_FOLLOWED);
     }
     if (g_hash_table_size(logs->polled))

@@ -132,8 +132,21 @@ static void add_file(GPtrArray *files, const char *path, guint32 mode, const cha
     g_ptr_array_add(files, staged_file_new(path, mode, clock_epoch(), content));
 }
 
+/* Where the mount runs on the login node, the secrets are among the login's variables. */
+static void add_login_sums(GPtrArray *files, const char *sums, GStrv secrets)
+{
+    g_auto(GStrv) lines = g_strsplit(sums ? sums : "", "\n", -1);
+    g_autoptr(GString) text = g_string_new(NULL);
+    for (GStrv line = lines; *line; line++) {
+        g_autofree char *name = g_strndup(*line, strcspn(*line, " "));
+        if (!g_strv_contains((const char *const *)secrets, name))
+            g_string_append_printf(text, "%s\n", *line);
+    }
+    add_file(files, STAGE_LOGIN, S_IFREG | 0600, text->str);
+}
+
 /* NULL, with `error`, if a secret is not set in this mount. */
-static GPtrArray *gather_files(const Job *job, char **error)
+static GPtrArray *gather_files(Cache *cache, const Job *job, char **error)
 {
     const Plan *plan = job->plan;
     g_autoptr(GPtrArray) files = job_files_collect(job);
@@ -150,6 +163,7 @@ static GPtrArray *gather_files(const Job *job, char **error)
         g_string_append_printf(secrets, "export %s=%s\n", *name, value);
     }
     add_file(files, STAGE_PRIVATE, S_IFDIR | 0700, NULL);
+    add_login_sums(files, link_info(cache->link)->login_sums, plan->secrets);
     if (plan->script)
         add_file(files, STAGE_SCRIPT, S_IFREG | 0700, plan->script);
     if (secrets->len) {
@@ -190,7 +204,7 @@ static void send_to_sbatch(OutboxEntry *entry)
         return;
     if (plan->dependency)
         g_string_append_printf(dependency, "%s%s", dependency->len ? "," : "", plan->dependency);
-    g_autoptr(GPtrArray) files = error ? NULL : gather_files(job, &error);
+    g_autoptr(GPtrArray) files = error ? NULL : gather_files(cache, job, &error);
     if (!files) {
         submission_give_up(cache, job, error);
         return;

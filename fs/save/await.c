@@ -66,5 +66,7 @@ int job_prepare(Request *request, Node *node)
         return error;
     if (!request->estale_retry && !node->type->is_job && member_is_stale(node))
         return -ESTALE;
+    if (job_has_ended(node->job, node->task))
+        return 0;
     return unless_timed_out(request, poller_need_job(node->tree->cache, node->job, request->since));
 }

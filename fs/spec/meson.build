@@ -30,7 +30,6 @@ sources += embed.process(
   'job-steps.sh',
   'job-task.sh',
   'job-wrapper.sh',
-  'login-sums.sh',
   'prepare-checks.sh',
   'prepare-container.sh',
   'prepare-script.sh',

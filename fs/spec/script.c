@@ -53,16 +53,6 @@ static void stage_task(Build *build)
     build_add_file(build, STAGE_ERRORS, 0600, job_errors_sh);
 }
 
-/* Where the mount runs on the login node, `prepare` has the secrets among its variables. */
-static void prepare_login_sums(Build *build)
-{
-    g_auto(GStrv) names = build_texts(build->spec->secrets);
-    g_autofree char *secrets = g_strjoinv(" ", names);
-    g_ptr_array_add(build->libraries, (void *)login_sums_sh);
-    g_string_append_printf(build->prepare, "(unset _ %s; slurmfs_sums >" STAGE_PRIVATE "/login) || :\n",
-                           secrets);
-}
-
 static void stage_runtime(Build *build)
 {
     const Spec *spec = build->spec;
@@ -88,8 +78,6 @@ static void stage_runtime(Build *build)
     build_add_file(build, STAGE_RUNTIME, 0600, runtime->str);
     if (build->has_tasks)
         stage_task(build);
-    if (needs_profile(spec))
-        prepare_login_sums(build);
 }
 
 static void append_variables(Build *build, const DocNode *env, GString *out)

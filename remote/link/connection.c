@@ -8,7 +8,7 @@
 
 #include <string.h>
 
-extern const char facts_sh[];
+extern const char facts_sh[], login_sums_sh[];
 
 typedef enum {
     CARRIER_NONE,
@@ -107,7 +107,8 @@ static void ask_facts(Connection *connection)
     g_autofree char *limit = g_strdup_printf("%u", seconds);
     const char *args[] = {limit, options->cluster ? options->cluster : "",
                           options->last_cluster ? options->last_cluster : "", NULL};
-    LinkRequest facts = {.script = facts_sh, .args = args, .max_output = 1024 * 1024};
+    g_autofree char *script = g_strconcat(login_sums_sh, facts_sh, NULL);
+    LinkRequest facts = {.script = script, .args = args, .max_output = 1024 * 1024};
     shell_send(connection->lanes[0].shell, request_new(&facts, 4000 * seconds, on_facts, connection));
 }
 

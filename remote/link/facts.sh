@@ -1,7 +1,8 @@
 #!/bin/sh
-# facts.sh SECONDS CLUSTER LAST_CLUSTER: what LinkInfo tells of the cluster, each fact ended by NUL.
+# facts.sh SECONDS CLUSTER LAST_CLUSTER: what LinkInfo tells of the cluster, each fact ended by NUL. It follows
+# login-sums.sh.
 printf '%s\0' "$(id -un 2>/dev/null || echo "$USER")" "$HOME" "$(command -v zstd)" "$(command -v gzip)" \
-  "$PATH" "${SLURM_CONF-}" "${SLURM_CLUSTERS-}" "$(command -v sinfo)"
+  "$PATH" "${SLURM_CONF-}" "${SLURM_CLUSTERS-}" "$(command -v sinfo)" "$(slurmfs_sums)"
 set -- "$1" "${2:-${SLURM_CLUSTERS-}}" "$3"
 unset SLURM_CLUSTERS
 printf '%s\0' "$(timeout "$1" sinfo --version 2>/dev/null)"

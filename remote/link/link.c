@@ -27,6 +27,7 @@ typedef enum {
     FACT_SLURM_CONF,
     FACT_SLURM_CLUSTERS,
     FACT_SINFO,
+    FACT_LOGIN_SUMS,
     FACT_VERSION,
     FACT_OWN_CLUSTER,
     FACT_CLUSTER_COMPLAINT,
@@ -164,6 +165,7 @@ static void take_facts(Link *link, GBytes *facts)
 
     link->info.user = link->facts[FACT_USER];
     link->info.home = link->facts[FACT_HOME];
+    link->info.login_sums = link->facts[FACT_LOGIN_SUMS];
     link->info.slurm_version = link->version;
     link->info.has_zstd = *link->facts[FACT_ZSTD];
     link->info.has_gzip = *link->facts[FACT_GZIP];

@@ -48,6 +48,7 @@ typedef struct {
     const char *remedy; /* what the user can do about it; or NULL */
     /* Known from the first LINK_UP on; NULL before. */
     const char *user, *home;
+    const char *login_sums;      /* a line "NAME CHECKSUM" for each variable of the login */
     const char *slurm_version;   /* "22.05.8"; NULL if the login shell finds no Slurm */
     const char *cluster;         /* the Slurm cluster, or "" for the login node's own; it never changes */
     const char *cluster_warning; /* or NULL */
@@ -99,12 +100,14 @@ typedef struct {
     /* It runs beside the lane and holds up no later request. Its answer travels packed. */
     bool slow;
     /*
-     * If not 0, the request takes turns with its like: it starts once fewer than this many of them run. The
-     * lane waits for it, and goes on without it a second after it has run `echo "$link_go_on" >&6`, or at
-     * once if an earlier one has been that slow; without that word, after `timeout_ms`. It is never killed,
-     * and is answered as late after LINK_TURN_TIMEOUTS times `timeout_ms`. None of these times, nor that of
-     * `changes`, runs while payloads move or it waits for its turn. Its payload never fills the line. Its
-     * output is text that ends in one newline, and its stderr is dropped.
+     * If not 0, the request takes turns with its like: it starts once fewer than this many of them run.
+     * Before its main work it runs `eval "$link_await_turn"`, which waits until the one before it has ended
+     * or has been at its own for a second; while such a slow one runs, nothing waits. Then it runs
+     * `echo "$link_go_on" >&6`, and the lane starts the next; without that word, the lane waits for its end
+     * or for `timeout_ms`. It is never killed, and is answered as late after LINK_TURN_TIMEOUTS times
+     * `timeout_ms`. None of these times, nor that of `changes`, runs while payloads move or it waits for
+     * its start. Its payload never fills the line. Its output is text that ends in one newline, and its
+     * stderr is dropped.
      */
     unsigned at_once;
 } LinkRequest;

@@ -18,4 +18,4 @@ sources += files(
   'upload.c',
   'wire.c',
 )
-sources += embed.process('facts.sh', 'login.sh', 'serve.sh')
+sources += embed.process('facts.sh', 'login-sums.sh', 'login.sh', 'serve.sh')

@@ -253,7 +253,9 @@ link_work_turn() {
   _said=$(
     exec 6>&4 2>/dev/null
     # shellcheck disable=SC2034
-    link_go_on="free $_id"
+    link_go_on="free $_id" link_await_turn="while { read -r _ _ _state _; } </proc/$_before/stat &&
+      [ \$_state != Z ] && read -r _now _ </proc/uptime && [ \${_now%.*}\${_now#*.} -lt $_before_until ]; do
+      sleep 0.01; done"
     link_script "$@"
   )
   _status=$?
@@ -271,7 +273,7 @@ link_work_turn() {
 # LinkRequest's `at_once` has the rules. The lane never goes on while the payload is still being read from its input.
 link_take_turn() {
   while [ "$_running" -ge "$_at_once" ]; do link_await; done
-  [ "$_running" != 0 ] || _patience=100
+  [ "$_running" != 0 ] || _patience=100 _before=none
   link_feed_turn | link_work_turn "$@" &
   _worker=$! _fed='' _freed='' _done=''
   while :; do
@@ -283,8 +285,9 @@ link_take_turn() {
     esac
     [ -n "$_fed" ] || continue
     [ -z "$_done" ] || return 0
-    if [ -n "$_freed" ] && [ $((_now - _freed)) -ge "$_patience" ]; then
-      _patience=0
+    if [ -n "$_freed" ]; then
+      [ "$_running" = 0 ] || _patience=0
+      _before=$_worker _before_until=$((_freed + _patience))
       break
     fi
     [ $((_now - _fed)) -lt "$_limit" ] || break
@@ -348,7 +351,8 @@ exec 4<>"$_dir/fifo" 5>&1
 rm -r "$_dir"
 trap : PIPE
 read -r _rest _rest _rest _rest _rest _session _rest </proc/self/stat
-_id=0 _late_at=0 _late_one='' _relay='' _ticker='' _turns='' _asides='' _turned_at=0 _patience=100 _packed=0
+_id=0 _late_at=0 _late_one='' _relay='' _ticker='' _turns='' _asides='' _packed=0
+_turned_at=0 _patience=100 _before=none _before_until=0
 ! command -v gzip >/dev/null || _packed=1
 link_clock
 link_mark ready

@@ -247,8 +247,8 @@ run_sbatch() {
   exec sbatch "$@"
 }
 
-# From here on the next submission may start if sbatch is slow. The mount keeps `singleton` jobs in order, but it has
-# not seen a script that `prepare` wrote.
+# From here on the next submission may be unpacked, and may start its own sbatch if this one is slow.
+# The mount keeps `singleton` jobs in order, but it has not seen a script that `prepare` wrote.
 call_sbatch() {
   # shellcheck disable=SC2154
   if [ -z "$wants_script" ] || ! grep -q singleton "$private/job.sh"; then echo "$link_go_on" >&6; fi
@@ -269,6 +269,8 @@ take_turn() {
   check_cluster
   check_array_size "$@"
   [ -z "$late" ] || give_up refused ''
+  # shellcheck disable=SC2154
+  eval "$link_await_turn"
 
   test_only=''
   if [ "$verb" = test ]; then

@@ -1,7 +1,7 @@
 # shellcheck shell=sh disable=SC2154
 # Runs the script "$1" with the other arguments, for at most "$4" seconds. It has a process group of its own, and
 # the lane never kills it, so it outlives this request and the connection.
-slurmfs_script="link_go_on='$link_go_on'; $1"
+slurmfs_script="link_go_on='$link_go_on' link_await_turn='$link_await_turn'; $1"
 slurmfs_limit=$4
 shift
 set -- -c "$slurmfs_script" sh "$@"

@@ -11,6 +11,7 @@
 #define STAGE_PRIVATE ".slurmfs"
 #define STAGE_SCRIPT STAGE_PRIVATE "/job.sh"
 #define STAGE_SECRETS STAGE_PRIVATE "/secrets"
+#define STAGE_LOGIN STAGE_PRIVATE "/login" /* LinkInfo's `login_sums` */
 #define STAGE_MARKS STAGE_PRIVATE "/marks"
 
 typedef struct {

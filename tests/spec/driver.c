@@ -76,6 +76,9 @@ static void submit_plan(const Plan *plan, GPtrArray *files, json_t *out)
                                ((After *)plan->after->pdata[i])->name);
 
     Link *link = link_new(&(LinkOptions){.kind = LINK_LOCAL, .timeout_ms = 60000}, ignore_change, NULL);
+    while (link_info(link)->state == LINK_CONNECTING)
+        g_main_context_iteration(NULL, true);
+    add_text(files, STAGE_LOGIN, link_info(link)->login_sums);
     SubmitOrder submission = {
         .stage = plan->staging_dir,
         .files = files,

@@ -257,7 +257,7 @@ Test(lane, an_urgent_request_overtakes_those_that_have_not_been_sent)
 static void check_turns(void)
 {
     static const char waits[] =
-        "wc -c; printf $1 >>started; echo \"$link_go_on\" >&6; "
+        "wc -c; eval \"$link_await_turn\"; printf $1 >>started; echo \"$link_go_on\" >&6; "
         "until [ -e go$1 ] || [ ! -e .profile ]; do sleep 0.1; done; [ $1 = b ] || echo $1";
     g_autoptr(GBytes) large = g_bytes_new_take(g_malloc0(700000), 700000);
     Answer *a =
@@ -284,6 +284,19 @@ Test(lane, slow_requests_that_take_turns_start_in_order_and_only_so_many_run)
 Test(bash_lane, slow_requests_that_take_turns_start_in_order_and_only_so_many_run)
 {
     check_turns();
+}
+
+/* The first may be slow on a loaded machine, so an overlap is a fault only if it came within that second. */
+Test(lane, the_next_turn_prepares_while_one_works_but_does_not_work_beside_it)
+{
+    static const char first[] = "date +%s%N >began; echo \"$link_go_on\" >&6; "
+                                "until [ -e prepared ]; do sleep 0.01; done; sleep 0.2; touch ended";
+    static const char second[] = "touch prepared; eval \"$link_await_turn\"; "
+                                 "[ -e ended ] || [ $(($(date +%s%N) - $(cat began))) -gt 980000000 ]";
+    Answer *a = ASK(first, .lane = LANE_SUBMIT, .at_once = 4),
+           *b = ASK(second, .lane = LANE_SUBMIT, .at_once = 4);
+    cr_assert(await(a)->error == 0 && await(b)->error == 0);
+    cr_assert_eq(b->status, 0);
 }
 
 Test(lane, a_detached_child_outlives_a_late_script_and_the_connection)

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Prints each variable's name with a short checksum, which gives no value away. `prepare` keeps the login's in
+# Prints each variable's name with a short checksum, which gives no value away. Each job gets the login's in
 # .slurmfs/login, so that job-login.sh can tell what has been set since.
 slurmfs_sums() {
   LC_ALL=C awk 'BEGIN {
