@@ -59,11 +59,12 @@ END
   assert_equal "$(causes own) $(job_field own exit_code) $(within cat jobs/own/stdout)" 'FAILED 4 ValueError'
 }
 
-# Slurm warns up to a minute early and looks twice a minute, so the checkpoint comes within half a minute.
+# Slurm warns up to a minute early and looks twice a minute, so the checkpoint comes within half a minute of the
+# limit being lowered. With that limit from the start, it could come before the program is ready.
 # bats test_tags=slow,remote
 @test "a retry and a checkpoint resume while nothing is mounted, and every attempt is listed with its cause" {
   mkdir ~/.slurm
-  printf '%s\n' '#!/bin/bash' '#SBATCH -t 3' '{command}' >~/.slurm/short.sh
+  printf '%s\n' '#!/bin/bash' '#SBATCH -t 30' '{command}' >~/.slurm/short.sh
   echo 'servers: {cluster: {tasks: {short: short.sh}}}' >~/.cluster.yaml
   cat >~/flaky.sh <<'END'
 #!/bin/sh
@@ -80,6 +81,7 @@ checkpoint: {before: 170}
 command: |
   if [ -e saved ]; then echo resumed; exit; fi
   trap 'touch saved; echo saved; exit' USR1
+  scontrol update "JobId=$SLURM_JOB_ID" TimeLimit=3
   while :; do sleep 0.5; done
 END
   flaky=$(job_id flaky) long=$(job_id long)
