@@ -79,7 +79,7 @@ static void list_task_logs(GArray *parts, const Job *job, int whole)
 
 static void list_status_file(GArray *parts, const Job *job, int task)
 {
-    add_part(parts, "status", task, g_strdup(job->plan->status_file));
+    add_part(parts, "status", task, job_status_file(job, task));
 }
 
 /* Loggers colour their lines; the codes would show as escapes. */
@@ -256,7 +256,8 @@ static bool has_task_logs(const Job *job, int task)
 
 static bool has_status_file(const Job *job, int task)
 {
-    return job->plan && job->plan->status_file && job_has_started(job, task);
+    g_autofree char *path = job_status_file(job, task);
+    return path && job_has_started(job, task);
 }
 
 static const Recipe log_end_recipe = {

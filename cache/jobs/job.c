@@ -309,6 +309,29 @@ const char *job_workdir(const Job *job)
     return job->record ? job->record->workdir : NULL;
 }
 
+static bool is_array(const Job *job)
+{
+    return job->record && job->record->shape == SHAPE_ARRAY;
+}
+
+char *job_out_path(const Job *job, int task)
+{
+    const Plan *plan = (task == NO_TASK ? job : job_piece(job, task))->plan;
+    if (!plan)
+        return NULL;
+    return is_array(job) && task != NO_TASK ? g_strdup_printf("%s/" STAGE_OUT "/%d", plan->staging_dir, task)
+                                            : g_strconcat(plan->staging_dir, "/" STAGE_OUT, NULL);
+}
+
+char *job_status_file(const Job *job, int task)
+{
+    const char *path = job->record && job->plan ? job->plan->status_file : NULL;
+    if (!path || g_path_is_absolute(path))
+        return g_strdup(path);
+    g_autofree char *out = is_array(job) && task == NO_TASK ? NULL : job_out_path(job, task);
+    return out ? g_build_filename(out, path, NULL) : NULL;
+}
+
 char *job_history_name(const Job *job)
 {
     if (job->foreign)

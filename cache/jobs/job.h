@@ -142,6 +142,10 @@ char *job_log_path(const Job *job, int task, Stream stream);
 bool job_logs_merged(const Job *job, int task);
 /* On the cluster; NULL if unknown. */
 const char *job_workdir(const Job *job);
+/* $SLURMFS_OUT; for an array as a whole, the folder that holds those of its tasks. NULL for a foreign job. */
+char *job_out_path(const Job *job, int task);
+/* Absolute. NULL if it has none, as an array has none whose tasks each have their own. */
+char *job_status_file(const Job *job, int task);
 
 /* Whether it is a draft, rejected or not: nothing of it is on its way to Slurm. */
 bool job_is_draft(const Job *job);

@@ -49,7 +49,7 @@ typedef struct {
     bool protect;
     GStrv warnings;
 
-    char *status_file; /* absolute */
+    char *status_file; /* absolute, or relative to $SLURMFS_OUT */
     char *highlight;   /* the fixed text that marks a line; NULL for "[LLM]" */
     char *check;       /* the project's custom_check, sh to run in `workdir` */
     char *project;     /* the synced folder's name */

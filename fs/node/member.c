@@ -1,8 +1,16 @@
 #include "fs/node/member.h"
 
+#include "cache/jobs/files.h"
+
+static bool has_yielded(const Member *member, const Node *folder)
+{
+    return member->yields && folder->task == NO_TASK &&
+           (job_is_draft(folder->job) || job_files_find(folder->job, member->name));
+}
+
 static bool exists(const Member *member, const Node *folder)
 {
-    return !member->exists || member->exists(folder);
+    return (!member->exists || member->exists(folder)) && !has_yielded(member, folder);
 }
 
 const Member *members_find_any(const Node *folder, const char *name)
@@ -19,6 +27,12 @@ const Member *members_find(const Node *folder, const char *name)
         if (g_str_equal(row->name, name) && exists(row, folder))
             return row;
     return NULL;
+}
+
+bool members_hold(const Node *folder, const char *name)
+{
+    const Member *row = members_find_any(folder, name);
+    return row && !has_yielded(row, folder);
 }
 
 char *members_shown(const Node *folder)

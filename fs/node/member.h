@@ -26,12 +26,19 @@ typedef struct Member {
     int variant;                  /* which one, where members share their functions */
     bool unlisted;
     bool costly; /* rendered again only if something has happened */
+    /*
+     * In a job's directory, a file of the user's may have this name, and then stands in its place. So that
+     * one can arrive, a draft lacks the member. Every name that is added to `job_members` must yield.
+     */
+    bool yields;
 } Member;
 
 /* The row of that name which exists now, or NULL. */
 const Member *members_find(const Node *folder, const char *name);
 /* The first row of that name, whether it exists or not. NULL also if the folder has no table. */
 const Member *members_find_any(const Node *folder, const char *name);
+/* Whether that name is not, or not now, one of the user's own. The job's file names must be loaded. */
+bool members_hold(const Node *folder, const char *name);
 /* A character for each row: '1' if a listing has it, else '0'. */
 char *members_shown(const Node *folder);
 int members_list(Request *request, Node *folder, DirList *list);

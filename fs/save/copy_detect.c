@@ -1,5 +1,6 @@
 #include "fs/save/copy_detect.h"
 
+#include "fs/node/member.h"
 #include "fs/save/recent.h"
 #include "fs/save/save.h"
 
@@ -16,16 +17,39 @@ static int refuse(const Request *request, Node *folder, const char *name, int er
     return error;
 }
 
-static bool is_cloning(const Request *request, Node *folder, const char *name)
+/* The caller's read in another job, from which it may be bringing `name`; or NULL. */
+static const RecentCall *find_source(const Request *request, Node *folder, const char *name)
 {
     const Caller *maker = &request->caller;
     bool reads_ahead = maker->family != maker->pid;
     const RecentCall *read =
         recent_last(folder->tree, RECENT_READ, reads_ahead ? maker->family : maker->thread);
 
-    if (read && read->job_key != folder->job->key && (reads_ahead || g_str_equal(read->name, name)))
-        save_clone_seen(folder->tree, folder->job, maker->family);
-    return save_is_clone(folder->tree, folder->job, maker->family);
+    return read && read->job_key != folder->job->key && (reads_ahead || g_str_equal(read->name, name)) ? read
+                                                                                                       : NULL;
+}
+
+static bool is_cloning(const Request *request, Node *folder, const char *name)
+{
+    if (find_source(request, folder, name))
+        save_clone_seen(folder->tree, folder->job, request->caller.family);
+    return save_is_clone(folder->tree, folder->job, request->caller.family);
+}
+
+int copy_judge_name(Request *request, Node *folder, const char *name, const char *target, bool *generated)
+{
+    const Member *member = members_find_any(folder, name);
+
+    /* A generated link leads to its own name behind a dot. */
+    *generated = member && (!member->yields || (target && *target == '.' && g_str_equal(target + 1, name)));
+    if (!member || *generated)
+        return 0;
+    if (request_need_caller(request))
+        return NOT_YET;
+    const RecentCall *read = find_source(request, folder, name);
+    const Job *source = read ? jobs_by_key(folder->tree->cache->jobs, read->job_key) : NULL;
+    *generated = source && source->notes && !job_files_find(source, name);
+    return 0;
 }
 
 int copy_receive(Request *request, Node *folder, const char *name, GBytes *content)

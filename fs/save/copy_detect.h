@@ -17,6 +17,11 @@ int copy_change(Request *request, Node *node, const Change *change);
  * or cp would take the folder for in use, and a file manager would ask whether to replace the file.
  */
 bool copy_hides(const Request *request, Node *folder, const char *name);
+/*
+ * Whether a file that is about to get this name counts as generated, and not as the user's own. Under a name
+ * that yields, only a copy of another job's generated file does. `target` is a link's, else NULL.
+ */
+int copy_judge_name(Request *request, Node *folder, const char *name, const char *target, bool *generated);
 /* For a generated name that does not exist, or that the caller is not shown. */
 int copy_lookup(Request *request, Node *folder, const char *name, Node **out);
 int copy_make(Request *request, Node *folder, const char *name, guint32 mode, Node **out);

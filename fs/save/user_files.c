@@ -124,8 +124,11 @@ int user_files_make(Request *request, Node *folder, const char *name, guint32 mo
         return error;
     if (!S_ISREG(mode) && (is_spec(path) || (!S_ISDIR(mode) && !S_ISLNK(mode))))
         return -EPERM;
+    bool generated = false;
+    if ((error = copy_judge_name(request, folder, name, target, &generated)))
+        return error;
     unhide(request, folder, name);
-    if (members_find_any(folder, name))
+    if (generated)
         return copy_make(request, folder, name, mode, out);
 
     Job *job = node_job(folder);
@@ -151,15 +154,16 @@ int user_files_remove(Request *request, Node *folder, const char *name, bool is_
     Node *top = node_job_folder(folder);
     Tree *tree = folder->tree;
     g_autofree char *path = child_path(folder, name);
-    bool generated = members_find_any(folder, name);
 
     int error = save_await(request, tree, top->job, AWAIT_COMPILED);
     if (error || !path || !top->in_jobs || (error = job_files_load_names(tree->cache->jobs, top->job)))
         return error;
 
     Job *job = top->job;
+    bool generated = members_hold(folder, name);
+    bool replaceable = !generated || members_find_any(folder, name)->yields;
     if (generated || job_files_is_frozen(job, path) || job->protected) {
-        if (generated ? job_is_draft(job) : !job_is_live(job) && !is_folder)
+        if (replaceable ? !job_is_live(job) && !is_folder : job_is_draft(job))
             recent_note(folder, RECENT_REMOVED, request->thread, name);
         if (!job->protected || !job_files_is_editor_leftover(path))
             return 0;
@@ -234,7 +238,7 @@ int user_files_rename(Request *request, Node *folder, const char *name, Node *to
         return -EPERM;
     if (node_job_folder(to_folder) != node_job_folder(folder))
         return -EXDEV;
-    if (members_find_any(folder, name) || !source)
+    if (members_hold(folder, name) || !source)
         return source ? -EPERM : -ENOENT;
     g_autofree char *from = child_path(folder, name), *to = child_path(to_folder, to_name);
 
@@ -247,7 +251,11 @@ int user_files_rename(Request *request, Node *folder, const char *name, Node *to
                               replace || recent_find(to_folder, RECENT_REMOVED, request->thread, to_name))))
         return error;
 
-    if (members_find_any(to_folder, to_name)) {
+    g_autofree char *target = S_ISLNK(source->mode) ? text_from_bytes(user_file(source)->data) : NULL;
+    bool generated = false;
+    if ((error = copy_judge_name(request, to_folder, to_name, target, &generated)))
+        return error;
+    if (generated) {
         g_autoptr(GBytes) content = writing_content(source);
         if (!(error = copy_receive(request, to_folder, to_name, content))) {
             job_files_drop(tree->cache->jobs, job, from);

@@ -138,6 +138,22 @@ static bool plan_logs(Build *build)
     return true;
 }
 
+static bool plan_status_file(Build *build, const DocNode *node)
+{
+    static const char *const prefixes[] = {"$SLURMFS_OUT/", "${SLURMFS_OUT}/"};
+    const char *below = NULL;
+
+    for (size_t i = 0; i < G_N_ELEMENTS(prefixes); i++)
+        if (g_str_has_prefix(node->text, prefixes[i]))
+            below = node->text + strlen(prefixes[i]);
+    if (strchr(below ? below : node->text, '$'))
+        build_warn(build, "variables are not expanded in %s, but for $SLURMFS_OUT/ at its start", node->text);
+    build->plan->status_file = below ? g_strdup(below + strspn(below, "/"))
+                                     : build_path(node->text, build->input->cluster_home, build->plan->workdir);
+    return *build->plan->status_file ||
+           doc_fail(node, build->error, "`status_file` names a folder; write $SLURMFS_OUT/status.jsonl");
+}
+
 bool build_paths(Build *build)
 {
     const Spec *spec = build->spec;
@@ -152,7 +168,5 @@ bool build_paths(Build *build)
         g_autofree char *path = build_path(node->text, home, build->plan->workdir);
         build_require(build, "-e", "the required path", path, node);
     }
-    if (spec->status_file)
-        build->plan->status_file = build_path(spec->status_file->text, home, build->plan->workdir);
-    return plan_logs(build);
+    return (!spec->status_file || plan_status_file(build, spec->status_file)) && plan_logs(build);
 }

@@ -7,6 +7,7 @@
 
 #include "fs/save/copy_detect.h"
 #include "fs/save/recent.h"
+#include "fs/save/user_files.h"
 #include "remote/base/clock.h"
 
 static GBytes *render(const Node *node)
@@ -64,10 +65,20 @@ static int generated_stat(Request *request, Node *node, Attributes *out)
     return 0;
 }
 
+/* Puts an empty file of the user's in its place, which the kernel then finds. */
+static int yield(Request *request, Node *node)
+{
+    g_autoptr(Node) own = NULL;
+    int error = member_is_stale(node)
+                    ? 0
+                    : user_files_make(request, node->parent, node->name, FILE_MODE, NULL, &own);
+    return error ? error : -ESTALE;
+}
+
 static int generated_open(Request *request, Handle *handle)
 {
     Node *node = handle->node;
-    int error = copy_open(request, handle);
+    int error = handle->writes && node->member->yields ? yield(request, node) : copy_open(request, handle);
     if (error || handle->writes)
         return error;
 
@@ -124,7 +135,7 @@ int members_lookup(Request *request, Node *folder, const char *name, Node **out)
     node->member = member;
     node->mode = member->mode;
     /* Until Slurm has the job its names come and go with a close(), which waits for no invalidation. */
-    node->fleeting = folder->job ? folder->job->life != JOB_SUBMITTED || member->type == &link_type
+    node->fleeting = folder->job ? folder->job->life != JOB_SUBMITTED || member->type == &link_type || member->yields
                                  : member->type == &generated_type;
     *out = node;
     return 0;

@@ -16,6 +16,7 @@
 
 #define TASKS_FOLDER ".tasks"
 #define WORK_FOLDER ".work"
+#define OUT_FOLDER ".out"
 
 static GBytes *detail(const Node *node, Detail which)
 {
@@ -48,7 +49,8 @@ static int prepare_with_detail(Request *request, Node *node)
 
 static bool has_status_file(const Node *folder)
 {
-    return folder->job->record && folder->job->plan && folder->job->plan->status_file;
+    g_autofree char *path = job_status_file(folder->job, folder->task);
+    return path != NULL;
 }
 
 static int prepare_info(Request *request, Node *node)
@@ -149,10 +151,7 @@ static char *render_shell(const Node *node)
 /* `rm -r` does not follow a link, so it neither cancels an array task by task nor enters the results. */
 static char *render_link(const Node *node)
 {
-    const char *name = node->name;
-    return g_strdup(g_str_equal(name, "stderr")  ? "stdout"
-                    : g_str_equal(name, "tasks") ? TASKS_FOLDER
-                                                 : WORK_FOLDER);
+    return g_str_equal(node->name, "stderr") ? g_strdup("stdout") : g_strconcat(".", node->name, NULL);
 }
 
 static bool has_id(const Node *folder)
@@ -210,6 +209,12 @@ static bool has_workdir(const Node *folder)
     return in_slurm(folder) && job_workdir(folder->job);
 }
 
+static bool has_out(const Node *folder)
+{
+    return in_slurm(folder) && folder->job->plan &&
+           (folder->task != NO_TASK || !job_files_find(folder->job, OUT_FOLDER));
+}
+
 static bool has_check(const Node *folder)
 {
     return in_slurm(folder) && folder->job->plan && folder->job->plan->check;
@@ -241,7 +246,9 @@ static const Member job_members[] = {
     {"tasks",      &link_type,          S_IFLNK,      has_tasks,       .render = render_link},
     {TASKS_FOLDER, &tasks_type,         S_IFDIR,      has_tasks,       .unlisted = true},
     {"work",       &link_type,          S_IFLNK,      has_workdir,     .render = render_link},
-    {WORK_FOLDER,  &remote_folder_type, S_IFDIR,      has_workdir,     .unlisted = true},
+    {WORK_FOLDER,  &remote_folder_type, S_IFDIR,      has_workdir,     .variant = VIEW_WORK, .unlisted = true},
+    {"out",        &link_type,          S_IFLNK,      has_out,         .render = render_link, .yields = true},
+    {OUT_FOLDER,   &remote_folder_type, S_IFDIR,      has_out,         .variant = VIEW_OUT, .unlisted = true, .yields = true},
     {NULL},
 };
 /* clang-format on */
@@ -256,22 +263,26 @@ static bool job_is_stale(Node *node)
 static int job_lookup(Request *request, Node *folder, const char *name, Node **out)
 {
     const Member *any = members_find_any(folder, name);
-    if (!any)
-        return user_files_lookup(request, folder, name, out);
+    int error = !any || any->yields ? user_files_lookup(request, folder, name, out) : -ENOENT;
+    if (!any || error != -ENOENT)
+        return error;
     if (request->cached_only)
         return members_lookup(request, folder, name, out);
 
-    if (job_is_draft(folder->job))
+    if (job_is_draft(folder->job) && !any->yields)
         recent_note(folder, RECENT_LOOKED_UP, request->thread, name);
     if (recent_find(folder, RECENT_REMOVED, request->thread, name))
         return -ENOENT;
     /* Which of these names exist, and what they are, can depend on a save that is under way. */
-    int error = any->exists ? save_await(request, folder->tree, folder->job, AWAIT_NAMES) : 0;
+    error = any->exists ? save_await(request, folder->tree, folder->job, AWAIT_NAMES) : 0;
     if (!error && !members_find(folder, name))
         error = unless_timed_out(request, poller_need_job(folder->tree->cache, folder->job, request->since));
     if (error)
         return error;
     bool shown = members_find(folder, name) && !copy_hides(request, folder, name);
+    /* cp does not put a folder in the place of a link, and goes on with its other files. */
+    if (shown && any->yields && S_ISLNK(any->mode))
+        recent_note(folder, RECENT_MET_LINK, request->thread, name);
     return (shown ? members_lookup : copy_lookup)(request, folder, name, out);
 }
 

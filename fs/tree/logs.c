@@ -9,6 +9,7 @@
 #include "fs/node/member.h"
 #include "fs/save/await.h"
 #include "fs/save/copy_detect.h"
+#include "fs/save/recent.h"
 #include "remote/base/clock.h"
 
 #include <string.h>
@@ -211,9 +212,16 @@ const NodeType log_type = {
     .handle = {.read = log_read_range, .release = log_release},
 };
 
-static const char *remote_path(const Node *node)
+static bool is_out(const Node *node)
 {
-    return node->remote_path ? node->remote_path : job_workdir(node->job);
+    return !node->remote_path && node->member->variant == VIEW_OUT;
+}
+
+static char *remote_path(const Node *node)
+{
+    if (is_out(node))
+        return job_out_path(node->job, node->task);
+    return g_strdup(node->remote_path ? node->remote_path : job_workdir(node->job));
 }
 
 /* From the folder's listing, unless the file is open. */
@@ -232,9 +240,12 @@ static const NodeType remote_file_type = {
 
 static int remote_lookup(Request *request, Node *folder, const char *name, Node **out)
 {
-    g_autofree char *path = g_build_filename(remote_path(folder), name, NULL);
+    g_autofree char *parent = remote_path(folder), *path = g_build_filename(parent, name, NULL);
     const RemoteEntry *entry = NULL;
+    RecentCall *met = recent_last(folder->tree, RECENT_MET_LINK, request->thread);
 
+    if (met)
+        met->thread = 0;
     int error = browser_stat(folder->tree->cache->browser, path, request->since, &entry);
     if (error)
         return while_connected(request, folder, error);
@@ -249,9 +260,14 @@ static int remote_lookup(Request *request, Node *folder, const char *name, Node 
 
 static int remote_list(Request *request, Node *folder, DirList *list)
 {
+    g_autofree char *path = remote_path(folder);
     GPtrArray *entries = NULL;
 
-    int error = browser_list(folder->tree->cache->browser, remote_path(folder), request->since, &entries);
+    int error = browser_list(folder->tree->cache->browser, path, request->since, &entries);
+    /* The job makes the folder as it starts. */
+    if (error == -ENOENT && is_out(folder) &&
+        !(job_has_started(folder->job, folder->task) && job_has_ended(folder->job, folder->task)))
+        return 0;
     for (guint i = 0; !error && i < entries->len; i++) {
         const RemoteEntry *entry = entries->pdata[i];
         dir_list_add(list, entry->name, entry->mode, false);

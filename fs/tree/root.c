@@ -31,7 +31,7 @@ static char *render_readme(const Node *node)
         "rm -r jobs/train                       # cancels; deletes nothing on the cluster\n"
         "\n"
         "More keys: workdir, script, partition, account, gpus, mem, env, modules, array, after, sync.\n"
-        "In a job:  info, diagnosis (why it waits or failed), usage, stderr, work/, tasks/, shell,\n"
+        "In a job:  info, diagnosis (why it waits or failed), usage, stderr, out/, work/, tasks/, shell,\n"
         "           ctl (echo cancel, hold, release, requeue or resubmit into it).\n"
         "Here:      queue, overview.html, events, connection, history/, by-state/, cluster/, shell.\n"
         "In vim, E512 means that the spec was rejected: read error, mend, and save with :w!\n"

@@ -240,3 +240,48 @@ spec.write_text(spec.read_text().replace("project", "edited"))'
   assert_contains "$output" 'File too large'
   assert_no_output submitted
 }
+
+@test "a project's own out/ stands in the place of the generated one, also in a copy and over an ended job" {
+  mount_cluster
+  mkdir -p "$HOME"/{project/out,plain}
+  echo mine >"$HOME/project/out/file"
+  spec own >"$HOME/project/spec.yaml"
+  spec plain >"$HOME/plain/spec.yaml"
+  has_own() {
+    job_id "$1"
+    assert_equal "$(within cat "jobs/$1"/{out,.out}/file)" $'mine\nmine'
+    assert_equal "$(within find "jobs/$1" -name out -printf %y)" d
+  }
+  for copier in 'cp -r' 'rsync -a'; do
+    job=${copier% *}
+    # shellcheck disable=SC2086
+    {
+      within $copier "$HOME/project/" "jobs/$job"
+      has_own "$job"
+      within $copier "jobs/$job/" "jobs/$job-clone"
+      assert_equal "$(within cat "jobs/$job-clone"/{status,out/file})" $'DRAFT\nmine'
+
+      within $copier "$HOME/plain/" "jobs/$job-plain"
+      job_id "$job-plain"
+      within $copier "jobs/$job-plain/" "jobs/$job-plain-clone"
+      assert_absent "jobs/$job-plain-clone/out"
+    }
+    end_job "$job-plain"
+  done
+  within rsync -aI "$HOME/project/" jobs/rsync-plain
+  has_own rsync-plain
+  refute within cp -r "$HOME/project/." jobs/cp-plain
+  assert_no_job cp-plain REJECTED
+  assert_contains "$(within cat jobs/cp-plain/error)" '`out` was not copied'
+  within cp -r "$HOME/project/." jobs/cp-plain
+  has_own cp-plain
+  remount_cluster
+  has_own cp
+
+  echo 'a spec that is taken from the results is no such copy'
+  submit next <<<'command: echo "{command: id, hold: true}" >"$SLURMFS_OUT/next.yaml"'
+  assert_equal "$(within cat jobs/next/wait)" COMPLETED
+  within cp jobs/next/out/next.yaml jobs/next/spec.yaml
+  job_id next
+  assert_status next PENDING
+}

@@ -129,3 +129,40 @@ END
   await browsed
   assert_absent "$HOME/cut"
 }
+
+@test "out shows the results of a synced job and of each task, live, and each task has its own status file" {
+  mkdir "$HOME/project"
+  echo code >"$HOME/project/train.py"
+  mount_cluster "$FAST_POLL"
+  submit one <<'END'
+command: |
+  echo first >"$SLURMFS_OUT/log"; echo '{"step": 1}' >"$SLURMFS_OUT/status"
+  until [ -e ~/go ]; do sleep 0.2; done
+  echo second >>"$SLURMFS_OUT/log"
+sync: ~/project
+status_file: ${SLURMFS_OUT}/status
+hold: true
+END
+  submit many <<'END'
+command: echo "{\"task\":$SLURM_ARRAY_TASK_ID}" >"$SLURMFS_OUT/status"
+array: 3-4
+status_file: $SLURMFS_OUT/status
+END
+  job_id one
+  assert_no_output within ls jobs/one/out/
+  within tee jobs/one/ctl <<<release
+  await_output first within cat jobs/one/out/log
+  await_output 1 within jq .step jobs/one/progress
+  refute -any within sh -c 'echo x >jobs/one/out/log'
+  remote touch go
+  await_output $'first\nsecond' within cat jobs/one/out/log
+
+  assert_equal "$(within cat jobs/many/wait)" COMPLETED
+  for task in 3 4; do
+    assert_equal "$(within jq .task jobs/many/{out/$task/status,tasks/$task/{out/status,progress}} | paste -s)" \
+      "$task	$task	$task"
+  done
+  assert_absent jobs/many/progress
+  within rm -r jobs/many
+  assert_equal "$(within ls history/*/many-*/out/)" $'3\n4'
+}
