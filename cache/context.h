@@ -23,6 +23,8 @@ typedef struct {
     void (*moved)(Job *job, JobPlace from, void *data);
     bool (*is_saving)(const Job *job, void *data); /* a save in its directory has yet to reach the outbox */
     void (*event)(Job *job, void *data);           /* a line was added; `job` may be NULL */
+    /* 0 once it has added FetchOrder's `descriptions` of the job. See cache/ready.h. */
+    int (*describe)(Job *job, gint64 since, GStrvBuilder *files, void *data);
     void *data;
 } CacheHooks;
 

@@ -418,6 +418,11 @@ GPtrArray *job_files_list(const Job *job, const char *folder)
     }
 }
 
+const StagedFile *job_files_find_submitted(const Job *job, const char *path)
+{
+    return find(job, LAYER_SUBMITTED, path);
+}
+
 bool job_files_is_frozen(const Job *job, const char *path)
 {
     return find(job, LAYER_SUBMITTED, path);

@@ -34,6 +34,8 @@ guint64 staged_file_size(const StagedFile *file);
 const StagedFile *job_files_find(const Job *job, const char *path);
 /* All that it shows below `folder` ("" for everything), by path. The array is the caller's; it borrows. */
 GPtrArray *job_files_list(const Job *job, const char *folder);
+/* The same for what was submitted, whatever has been edited since. */
+const StagedFile *job_files_find_submitted(const Job *job, const char *path);
 /* Whether `path` was submitted. */
 bool job_files_is_frozen(const Job *job, const char *path);
 /* Whether nothing was edited that would make a different submission. */

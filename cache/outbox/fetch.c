@@ -18,6 +18,7 @@ typedef struct {
     char *what, *who;
     Outcome *outcome;
     OutboxEntry *entry;
+    bool meanwhile; /* the job still runs, so its fetch stays owed */
 } Operation;
 
 static Operation *operation_new(Cache *cache, Job *job, char *what, const Requester *requester)
@@ -39,7 +40,8 @@ static void operation_free(Operation *operation)
     g_free(operation);
 }
 
-static void fetch(Cache *cache, Job *job, const char *to, const Requester *requester, OutboxEntry *entry);
+static void fetch(Cache *cache, Job *job, const char *to, const Requester *requester, OutboxEntry *entry,
+ GStrv descriptions);
 
 static void operation_end(int error, const char *message, void *data)
 {
@@ -53,18 +55,24 @@ static void operation_end(int error, const char *message, void *data)
         text_set(&job->transfer, outcome);
         jobs_touch(operation->cache->jobs, job);
     }
-    if (operation->entry && job) {
+    if (operation->entry && job && !operation->meanwhile) {
         entry_end(operation->entry, error == -EHOSTUNREACH, OWED_FETCH);
         if (!error && !(job->owed & OWED_FETCH) && clock_epoch() - job->record->ended < JUST_ENDED_SECONDS)
-            fetch(operation->cache, job, NULL, NULL, NULL);
+            fetch(operation->cache, job, NULL, NULL, NULL, NULL);
     }
     if (operation->outcome)
         outcome_close(operation->cache, operation->outcome, error);
     operation_free(operation);
 }
 
-static void looked_again(const TransferReply *reply, void *operation)
+/* Nobody has asked for this fetch, so it is mentioned only if it brought something or failed. */
+static void looked_again(const TransferReply *reply, void *data)
 {
+    Operation *operation = data;
+    if (operation->entry) {
+        operation->entry->next_fetch_at = clock_now() + operation->job->plan->fetch_every * G_TIME_SPAN_SECOND;
+        entry_end(operation->entry, false, 0);
+    }
     if (reply->brought || reply->error == -EIO)
         operation_end(reply->error, reply->message, operation);
     else
@@ -105,7 +113,8 @@ static char *destination(const Job *job)
 }
 
 /* `to` is NULL for the spec's own folder. */
-static void fetch(Cache *cache, Job *job, const char *to, const Requester *requester, OutboxEntry *entry)
+static void fetch(Cache *cache, Job *job, const char *to, const Requester *requester, OutboxEntry *entry,
+ GStrv descriptions)
 {
     bool second_look = !requester && !entry;
     static const char *const nothing[] = {NULL};
@@ -127,14 +136,24 @@ static void fetch(Cache *cache, Job *job, const char *to, const Requester *reque
         .paths = job->plan ? (const char *const *)job->plan->fetch_paths : nothing,
         .out = out,
         .logs = (const char *const *)logs->pdata,
+        .exclude = job->plan ? (const char *const *)job->plan->fetch_exclude : NULL,
+        .descriptions = (const char *const *)descriptions,
         .second_look = second_look,
         .delay_ms = second_look ? SECOND_LOOK_MS : 0,
     };
     TransferCallbacks watch = {.progress = fetch_progressed, .done = transferred, .data = operation};
-    if (second_look)
+    operation->meanwhile = entry && !job_has_ended(job, NO_TASK);
+    if (second_look || operation->meanwhile)
         watch = (TransferCallbacks){.done = looked_again, .data = operation};
     operation->entry = entry;
     projects_fetch(cache->outbox->projects, &order, watch);
+}
+
+/* NULL while they are not ready. */
+static GStrv describe(Cache *cache, Job *job, gint64 since)
+{
+    g_autoptr(GStrvBuilder) files = g_strv_builder_new();
+    return cache->hooks.describe(job, since, files, cache->hooks.data) ? NULL : g_strv_builder_end(files);
 }
 
 int outbox_fetch(Cache *cache, Job *job, const char *to, Requester requester)
@@ -147,7 +166,9 @@ int outbox_fetch(Cache *cache, Job *job, const char *to, Requester requester)
                                : "the job has not run");
         return -EPERM;
     }
-    fetch(cache, job, to, &requester, NULL);
+    g_auto(GStrv) descriptions = describe(cache, job, requester.since);
+    if (descriptions)
+        fetch(cache, job, to, &requester, NULL, descriptions);
     return NOT_YET;
 }
 
@@ -172,13 +193,35 @@ int outbox_registry_login(Cache *cache, const char *host, const char *user, cons
     return NOT_YET;
 }
 
+static void fetch_for(OutboxEntry *entry)
+{
+    entry->describing_since = entry->describing_since ? entry->describing_since : clock_now();
+    g_auto(GStrv) descriptions = describe(entry->cache, entry->job, entry->describing_since);
+    if (!descriptions)
+        return;
+    entry->describing_since = 0;
+    fetch(entry->cache, entry->job, NULL, NULL, entry_begin(entry, ENTRY_TRANSFERRING), descriptions);
+}
+
 void fetch_as_planned(OutboxEntry *entry)
 {
     Job *job = entry->job;
-    entry_begin(entry, ENTRY_TRANSFERRING);
     /* An array's own row may be that of a task that never ran. */
     if (job->plan->fetch_to && (job_has_started(job, NO_TASK) || (job->tasks && job->record->started)))
-        fetch(entry->cache, job, NULL, NULL, entry);
+        fetch_for(entry);
     else
-        entry_end(entry, false, OWED_FETCH);
+        entry_end(entry_begin(entry, ENTRY_TRANSFERRING), false, OWED_FETCH);
+}
+
+void fetch_meanwhile(OutboxEntry *entry)
+{
+    Job *job = entry->job;
+    if (!job->record->started)
+        return;
+    if (!entry->next_fetch_at) {
+        gint64 left = job->record->started + job->plan->fetch_every - clock_epoch();
+        entry->next_fetch_at = clock_now() + CLAMP(left, 0, job->plan->fetch_every) * G_TIME_SPAN_SECOND;
+    }
+    if (cache_has_reached(entry->cache, entry->next_fetch_at))
+        fetch_for(entry);
 }

@@ -12,3 +12,5 @@ int outbox_registry_login(Cache *cache, const char *host, const char *user, cons
 
 /* For the outbox: the fetch that the spec of an ended job asked for. */
 void fetch_as_planned(OutboxEntry *entry);
+/* The same for `every`, while it runs. */
+void fetch_meanwhile(OutboxEntry *entry);

@@ -34,7 +34,7 @@ static Step next_step(const Job *job)
         if (job->owed & duties[i].what && (job->record || !duties[i].needs_id) &&
             (!duties[i].needs_end || job_has_ended(job, NO_TASK)))
             return duties[i].step;
-    return NULL;
+    return job->owed & OWED_FETCH && job->record && job->plan->fetch_every ? fetch_meanwhile : NULL;
 }
 
 void outbox_notice(Cache *cache, Job *job)

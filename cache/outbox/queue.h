@@ -26,6 +26,9 @@ typedef struct {
     /* What after.c remembers from one look to the next. */
     gint64 resolving_since;
     bool behind_sync; /* it waits for the id of a job that is being synced */
+
+    /* The same for fetch.c. */
+    gint64 describing_since, next_fetch_at;
 } OutboxEntry;
 
 typedef struct Outbox {

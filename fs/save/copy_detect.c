@@ -48,7 +48,7 @@ int copy_judge_name(Request *request, Node *folder, const char *name, const char
         return NOT_YET;
     const RecentCall *read = find_source(request, folder, name);
     const Job *source = read ? jobs_by_key(folder->tree->cache->jobs, read->job_key) : NULL;
-    *generated = source && source->notes && !job_files_find(source, name);
+    *generated = source && source->kept_details && !job_files_find(source, name);
     return 0;
 }
 

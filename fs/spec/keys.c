@@ -24,6 +24,8 @@ static const SpecKey sync_keys[] = {
 static const SpecKey fetch_keys[] = {
     {"paths", &type_inner_paths, "Paths or globs in the working directory.", AT(fetch.paths)},
     {"to", &type_line, "The folder on this machine; {job} stands for NAME-ID.", AT(fetch.to)},
+    {"exclude", &type_lines, "Patterns to leave on the cluster, as in .gitignore.", AT(fetch.exclude)},
+    {"every", &type_interval, "Also fetch this often while the job runs, such as 10m.", AT(fetch.every)},
     {NULL},
 };
 

@@ -23,7 +23,7 @@ typedef struct {
         const DocNode *given, *from, *exclude, *link, *in_place, *max_size;
     } sync;
     struct {
-        const DocNode *given, *paths, *to;
+        const DocNode *given, *paths, *to, *exclude, *every;
     } fetch;
     struct {
         const DocNode *given, *image, *mounts, *workdir, *writable, *mount_home, *runtime, *cache, *refresh;

@@ -91,6 +91,9 @@ static void plan_fetch(Build *build)
         return;
     g_strfreev(plan->fetch_paths);
     plan->fetch_paths = build_texts(spec->fetch.paths);
+    g_strfreev(plan->fetch_exclude);
+    plan->fetch_exclude = build_texts(spec->fetch.exclude);
+    plan->fetch_every = spec->fetch.every ? (int)units_seconds(spec->fetch.every->text, 60) : 0;
     g_autofree char *to = build_path(spec->fetch.to ? spec->fetch.to->text : RUNS_FOLDER "/{job}",
                                      build->input->local_home, plan->sync ? plan->sync->from : "/");
     plan->fetch_to = g_canonicalize_filename(to, "/");

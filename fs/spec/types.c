@@ -179,6 +179,14 @@ static char *convert_before(const DocNode *line)
 const ValueType type_before = {TEXT_OR_NUMBER, .expected = "from 1s to 18h, such as 5m",
                                .convert = convert_before};
 
+static char *convert_interval(const DocNode *node)
+{
+    gint64 seconds = units_seconds(node->text, 60);
+    return accepted(seconds >= 5 && seconds <= 30 * 24 * 3600L);
+}
+const ValueType type_interval = {TEXT_OR_NUMBER, .expected = "from 5s to 30d, such as 10m",
+                                 .convert = convert_interval};
+
 /* N, N-M or N-M:STEP. */
 static bool is_range(char *text)
 {

@@ -2,6 +2,7 @@
 
 #include "fs/node/member.h"
 #include "fs/save/save.h"
+#include "fs/tree/describe.h"
 #include "fs/tree/hook.h"
 #include "remote/base/clock.h"
 
@@ -164,5 +165,5 @@ static bool is_saving(const Job *job, void *tree)
 
 CacheHooks notify_hooks(Tree *tree)
 {
-    return (CacheHooks){on_news, on_changed, on_status, on_moved, is_saving, notify_soon, tree};
+    return (CacheHooks){on_news, on_changed, on_status, on_moved, is_saving, notify_soon, job_describe, tree};
 }

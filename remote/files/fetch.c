@@ -20,6 +20,7 @@ typedef struct {
     Transfer base;
     char *to;
     GStrv args;    /* of fetch-list.sh */
+    GStrv exclude, descriptions;
     char *refusal; /* or NULL */
     bool started, second_look;
     guint delay;
@@ -32,6 +33,8 @@ static void fetch_clear(void *data)
     g_clear_handle_id(&fetch->delay, g_source_remove);
     placement_free(fetch->placement);
     g_strfreev(fetch->args);
+    g_strfreev(fetch->exclude);
+    g_strfreev(fetch->descriptions);
     g_free(fetch->refusal);
     g_free(fetch->to);
 }
@@ -98,7 +101,7 @@ static char *locate(Transfer *transfer)
     g_autofree char *order = g_strjoinv("\n", fetch->args);
     g_autofree char *sum = g_compute_checksum_for_string(G_CHECKSUM_SHA256, order, -1);
     sum[TAG_LENGTH] = '\0';
-    fetch->placement = placement_new(to, sum, fetch->second_look);
+    fetch->placement = placement_new(to, sum, fetch->second_look, fetch->exclude, fetch->descriptions);
     return NULL;
 }
 
@@ -152,6 +155,8 @@ void projects_fetch(Projects *projects, const FetchOrder *order, TransferCallbac
     projects->advance[TRANSFER_FETCH] = fetches_advance;
     fetch->to = g_strdup(order->to);
     fetch->second_look = order->second_look;
+    fetch->exclude = g_strdupv((char **)order->exclude);
+    fetch->descriptions = g_strdupv((char **)order->descriptions);
     fetch->delay = order->delay_ms ? g_timeout_add_once(order->delay_ms, delay_ended, fetch) : 0;
 
     g_autoptr(GStrvBuilder) args = g_strv_builder_new();

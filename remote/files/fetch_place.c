@@ -2,6 +2,7 @@
 #include "remote/files/fetch_place.h"
 
 #include "remote/base/text.h"
+#include "remote/files/ignore.h"
 #include "remote/files/local.h"
 
 #include <errno.h>
@@ -10,6 +11,9 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+/* In FETCHED_LIST, this comes before a second item for each file that describes the run. */
+#define DESCRIPTION OWN_PREFIX "description/"
 
 enum {
     FIELDS = 4,
@@ -30,9 +34,12 @@ struct Placement {
     char *to, *private, *folder, *list;
     GPtrArray *incoming; /* those needed */
     GHashTable *uses;    /* source -> how many entries have yet to take it */
-    GHashTable *earlier; /* for a second look, the items of FETCHED_LIST; else NULL */
+    GHashTable *earlier; /* the items of FETCHED_LIST */
+    GPtrArray *exclude;
+    GStrv descriptions;
+    bool second_look;
     PlacementNeeds needs;
-    guint placed, current, kept, refused, renamed;
+    guint placed, current, kept, refused, renamed, excluded;
     guint64 placed_size;
     GString *unmatched;
     char *failure; /* the first */
@@ -47,7 +54,7 @@ static void incoming_free(Incoming *entry)
 }
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Incoming, incoming_free)
 
-Placement *placement_new(const char *to, const char *tag, bool second_look)
+Placement *placement_new(const char *to, const char *tag, bool second_look, GStrv exclude, GStrv descriptions)
 {
     Placement *placement = g_new0(Placement, 1);
     placement->to = g_strdup(to);
@@ -57,7 +64,12 @@ Placement *placement_new(const char *to, const char *tag, bool second_look)
     placement->incoming = g_ptr_array_new_with_free_func((GDestroyNotify)incoming_free);
     placement->uses = g_hash_table_new(g_str_hash, g_str_equal);
     placement->unmatched = g_string_new(NULL);
-    placement->earlier = second_look ? g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL) : NULL;
+    placement->earlier = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    placement->second_look = second_look;
+    placement->descriptions = descriptions;
+    placement->exclude = ignore_new();
+    for (GStrv pattern = exclude; pattern && *pattern; pattern++)
+        ignore_add(placement->exclude, "", *pattern);
     return placement;
 }
 
@@ -66,7 +78,8 @@ void placement_free(Placement *placement)
     if (!placement)
         return;
     g_hash_table_unref(placement->uses);
-    g_clear_pointer(&placement->earlier, g_hash_table_unref);
+    g_hash_table_unref(placement->earlier);
+    g_ptr_array_unref(placement->exclude);
     g_ptr_array_unref(placement->incoming);
     g_string_free(placement->unmatched, TRUE);
     g_free(placement->to);
@@ -160,8 +173,23 @@ static bool was_taken_away(const Placement *placement, const Incoming *entry)
 {
     g_autofree char *item =
         local_fetched_item(entry->path, entry->type == 'd' ? NULL : &(struct stat){.st_mtim = entry->mtime});
-    return placement->earlier &&
+    return placement->second_look &&
            (!g_hash_table_size(placement->earlier) || g_hash_table_contains(placement->earlier, item));
+}
+
+static bool is_excluded(const Placement *placement, const char *path, bool is_folder)
+{
+    g_autofree char *parent = placement->exclude->len ? g_path_get_dirname(path) : NULL;
+    return parent && (ignore_matches(placement->exclude, path, is_folder) ||
+                      (!g_str_equal(parent, ".") && is_excluded(placement, parent, true)));
+}
+
+/* Whether a fetch wrote this file to describe a run, and it has not been edited since. */
+static bool is_description(const Placement *placement, const char *path, const struct stat *here)
+{
+    g_autofree char *marked = g_strconcat(DESCRIPTION, path, NULL);
+    g_autofree char *item = local_fetched_item(marked, here);
+    return g_hash_table_contains(placement->earlier, item);
 }
 
 static bool is_needed(Placement *placement, const Incoming *entry)
@@ -172,6 +200,10 @@ static bool is_needed(Placement *placement, const Incoming *entry)
     }
     struct stat here;
     int error = stat_below(placement->to, entry->path, &here);
+    if (!error && is_description(placement, entry->path, &here)) {
+        g_autofree char *path = g_build_filename(placement->to, entry->path, NULL);
+        error = unlink(path) < 0 ? -errno : -ENOENT;
+    }
     if (error == -ENOENT)
         return !was_taken_away(placement, entry);
     if (error || S_ISDIR(here.st_mode) != (entry->type == 'd')) {
@@ -225,7 +257,9 @@ static void take_listing(Placement *placement, GBytes *listing)
         if (strchr("?!", *fields[0]))
             take_remark(placement, *fields[0], fields[2]);
         g_autoptr(Incoming) entry = incoming_parse(fields);
-        if (entry && claim_path(placement, claims, entry) && is_needed(placement, entry))
+        if (entry && is_excluded(placement, entry->path, entry->type == 'd'))
+            placement->excluded += entry->type != 'd';
+        else if (entry && claim_path(placement, claims, entry) && is_needed(placement, entry))
             g_ptr_array_add(placement->incoming, g_steal_pointer(&entry));
     }
 }
@@ -246,15 +280,61 @@ static int make_private(const char *path)
     return S_ISDIR(status.st_mode) ? 0 : -ENOTDIR;
 }
 
+static int write_description(Placement *placement, const char *name, const char *text)
+{
+    g_autofree char *path = g_build_filename(placement->to, name, NULL);
+    g_autofree char *ready = g_build_filename(placement->private, "description", NULL);
+    g_autofree char *marked = g_strconcat(DESCRIPTION, name, NULL);
+    struct stat status;
+
+    if (lstat(path, &status) == 0 && !is_description(placement, name, &status))
+        return 0;
+    unlink(ready);
+    if (!g_file_set_contents_full(ready, text, -1, G_FILE_SET_CONTENTS_NONE, 0666, NULL) ||
+        lstat(ready, &status) < 0)
+        return errno ? -errno : -EIO;
+    int error = record_fetched(placement, name, &status);
+    if (!error && !(error = record_fetched(placement, marked, &status)) && rename(ready, path) < 0)
+        error = -errno;
+    return error;
+}
+
+/*
+ * Only a folder that holds nothing but what fetches wrote is hidden from git, and only once: whoever removes
+ * the .gitignore wants the results in git.
+ */
+static bool is_to_be_hidden(const Placement *placement)
+{
+    g_autoptr(GDir) folder = g_dir_open(placement->to, 0, NULL);
+    bool only_fetched = folder && !g_hash_table_contains(placement->earlier, DESCRIPTION);
+
+    for (const char *name; only_fetched && (name = g_dir_read_name(folder));) {
+        struct stat status;
+        g_autofree char *item =
+            stat_below(placement->to, name, &status) == 0 ? local_fetched_item(name, &status) : NULL;
+        only_fetched =
+            g_str_has_prefix(name, OWN_PREFIX) || (item && g_hash_table_contains(placement->earlier, item));
+    }
+    return only_fetched;
+}
+
+static int hide_from_git(Placement *placement)
+{
+    if (!placement->descriptions || !is_to_be_hidden(placement))
+        return 0;
+    int error = write_description(placement, ".gitignore", "*\n");
+    return error ? error : record_fetched(placement, OWN_PREFIX "description", NULL);
+}
+
 char *placement_plan(Placement *placement, GBytes *listing)
 {
-    int folder = placement->earlier ? open(placement->to, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+    int folder = open(placement->to, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (folder >= 0) {
         local_read_fetched(folder, "", placement->earlier);
         close(folder);
     }
     take_listing(placement, listing);
-    if (!placement->incoming->len)
+    if (!placement->incoming->len && !placement->descriptions)
         return NULL;
 
     g_autoptr(GString) list = g_string_new(NULL);
@@ -272,7 +352,8 @@ char *placement_plan(Placement *placement, GBytes *listing)
     }
     int error = g_mkdir_with_parents(placement->to, 0777) < 0 ? -errno : 0;
     if (!error && !(error = make_private(placement->private)) && !(error = make_private(placement->folder)) &&
-        !(error = local_write(placement->list, O_TRUNC, list->str, list->len)))
+        !(error = local_write(placement->list, O_TRUNC, list->str, list->len)) &&
+ !(error = hide_from_git(placement)))
         return NULL;
     g_clear_pointer(&placement->failure, g_free);
     note_failure(placement, "", -error);
@@ -341,6 +422,11 @@ char *placement_finish(Placement *placement)
         if (error)
             note_failure(placement, entry->path, -error);
     }
+    for (GStrv name = placement->descriptions; name && *name; name += 2) {
+        int error = write_description(placement, name[0], name[1]);
+        if (error)
+            note_failure(placement, *name, -error);
+    }
     local_remove_tree(placement->private);
     return g_strdup(placement->failure);
 }
@@ -360,6 +446,8 @@ char *placement_summary(const Placement *placement)
         g_string_append_printf(text, "; %u already there", placement->current);
     if (placement->kept)
         g_string_append_printf(text, "; kept %u newer here", placement->kept);
+    if (placement->excluded)
+        g_string_append_printf(text, "; %u excluded", placement->excluded);
     if (placement->renamed)
         g_string_append_printf(text, "; %u renamed to NAME~N, since the name was taken", placement->renamed);
     if (placement->refused)

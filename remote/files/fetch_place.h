@@ -11,9 +11,9 @@ typedef struct Placement Placement;
 
 /*
  * `to` has no symlinks. A later fetch with the same `tag` goes on where an interrupted one stopped.
- * `second_look` is as in FetchOrder.
+ * The rest is as in FetchOrder; `descriptions` is borrowed.
  */
-Placement *placement_new(const char *to, const char *tag, bool second_look);
+Placement *placement_new(const char *to, const char *tag, bool second_look, GStrv exclude, GStrv descriptions);
 void placement_free(Placement *placement);
 
 /* Decides what of fetch-list.sh's `listing` is needed, and prepares for it. */

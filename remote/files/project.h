@@ -19,6 +19,12 @@ typedef struct {
     const char *const *paths; /* relative to `workdir`, globs allowed; they keep that path under `to` */
     const char *out;          /* absolute or NULL: a folder that becomes `to`/out, if it holds anything */
     const char *const *logs;  /* absolute files that go straight into `to`; missing ones are no error */
+    const char *const *exclude; /* or NULL: patterns as in .gitignore, for the paths under `to` */
+    /*
+     * Or NULL: names and contents in turn, of files that describe the run. They go into `to`, but never over a
+     * result or a file of the user's.
+     */
+    const char *const *descriptions;
     bool second_look;         /* it brings nothing that an earlier fetch brought and the user has removed */
     unsigned delay_ms;
 } FetchOrder;

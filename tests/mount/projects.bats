@@ -33,7 +33,7 @@ files() { # FOLDER
   assert_equal "$(within cat jobs/first/wait)" COMPLETED
   id=$(job_id first)
   run=$P/slurm-runs/first-$id
-  assert_equal "$(files "$run")" "out/model results/version slurm-$id.err slurm-$id.out"
+  assert_equal "$(files "$run")" ".gitignore info.json out/model results/version slurm-$id.err slurm-$id.out spec.yaml"
   assert_equal "$(cat "$run"/{results/version,out/model,*.out} | xargs)" 'monday monday ran monday'
   assert_equal "$(job_field first commit)" "$(git -C "$P" rev-parse HEAD)"
   assert_equal "$(job_field first dirty) $(job_field second dirty)" 'false true'
@@ -157,4 +157,39 @@ END
   assert_equal "$(within cat jobs/a/{wait,stdout} | xargs)" 'COMPLETED 755 750 users users'
   assert_equal "$(cat "$P"/slurm-runs/a-*/version)" monday
   remote test -e refused
+}
+
+@test "a fetch repeats while the job runs, leaves out what is excluded, describes the run, and stays out of git" {
+  git -C "$P" init -q && git -C "$P" add . && git -C "$P" -c user.name=t -c user.email=t@example.org commit -qm one
+  mkdir ~/mine
+  echo mine >~/mine/spec.yaml
+  mount_cluster "$FAST_POLL"
+  submit a <<'END'
+sync: ~/bert
+array: 0-1
+fetch: {paths: [info.json], exclude: ["*.ckpt", cache/], every: 5s}
+command: |
+  mkdir "$SLURMFS_OUT/cache"; touch "$SLURMFS_OUT"/{cache/part,big.ckpt}
+  echo early >"$SLURMFS_OUT/loss"
+  until [ -e ~/go ]; do sleep 0.2; done
+  echo later on >"$SLURMFS_OUT/loss"; echo "[LLM] done"
+  echo result >info.json; touch -d yesterday info.json
+END
+  run=$P/slurm-runs/a-$(job_id a)
+  await_output $'early\nearly' cat "$run"/out/{0,1}/loss
+  await_output RUNNING jq -r .state "$run/info.json"
+  assert_no_output git -C "$P" status --porcelain
+
+  remote touch go
+  assert_equal "$(within cat jobs/a/wait)" COMPLETED
+  assert_equal "$(files "$run/out") $(cat "$run"/{out/0/loss,info.json} | xargs)" '0/loss 1/loss later on result'
+  within cmp jobs/a/spec.yaml "$run/spec.yaml"
+  assert_equal "$(grep -c 'COMPLETED.*done' "$run/tasks.tsv")" 2
+  within grep -q '4 excluded' jobs/a/events
+
+  rm "$run/.gitignore"
+  within tee jobs/a/ctl <<<$'fetch\nfetch ~/mine'
+  assert_absent {"$run",~/mine}/.gitignore
+  assert_equal "$(cat ~/mine/spec.yaml "$run/info.json" | xargs)" 'mine result'
+  rejected 'every*5s to 30d' <<<'{sync: ~/bert, command: x, fetch: {every: often}}'
 }

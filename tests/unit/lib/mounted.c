@@ -24,6 +24,11 @@ static void ignore_move(Job *job, JobPlace from, void *data)
 {
 }
 
+static int no_descriptions(Job *job, gint64 since, GStrvBuilder *files, void *data)
+{
+    return 0;
+}
+
 static bool never_saving(const Job *job, void *data)
 {
     return false;
@@ -67,7 +72,7 @@ void mounted_again(bool online)
     char *warning = NULL, *error = NULL;
 
     cache = cache_new(&options,
-                      (CacheHooks){ignore, ignore_job, ignore_status, ignore_move, never_saving, ignore_job},
+                      (CacheHooks){ignore, ignore_job, ignore_status, ignore_move, never_saving, ignore_job, no_descriptions},
                       &warning, &error);
     cr_assert(cache && !warning, "%s", error ? error : warning);
     link_set_up(online);
