@@ -1,5 +1,6 @@
 #include "cache/cache.h"
 
+#include "cache/details/storage.h"
 #include "cache/events.h"
 #include "cache/history.h"
 #include "cache/jobs/persist.h"
@@ -160,6 +161,7 @@ Cache *cache_new(const CacheOptions *options, CacheHooks hooks, char **warning, 
                                                        .data = cache});
     cache->browser = browser_new(cache->link, on_news, cache);
     cache->details = details_new(cache);
+    cache->storage = storage_new();
     cache->poller = poller_new(cache);
     cache->catch_up = catch_up_new();
     cache->marks_watch = marks_watch_new();
@@ -194,6 +196,7 @@ void cache_free(Cache *cache)
     marks_watch_free(cache->marks_watch);
     link_free(cache->link);
     details_free(cache->details);
+    g_clear_pointer(&cache->storage, storage_free);
     browser_free(cache->browser);
     logs_free(cache->logs);
     poller_free(cache->poller);

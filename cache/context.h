@@ -38,6 +38,7 @@ struct Cache {
     Logs *logs;
     Browser *browser;
     struct Details *details;
+    struct Storage *storage;
     GString *events;
     gint64 last_event_at;
     char *no_accounting; /* sacct's words, while it has no records or refuses them; else NULL */

@@ -382,6 +382,23 @@ void job_files_erase(Jobs *jobs, Job *job)
     journal_write(jobs->journal, NULL, "DELETE FROM files WHERE job = ?", "i", job->key);
 }
 
+static bool holds_any(const Job *job, const char *folder)
+{
+    g_autoptr(GPtrArray) files = job_files_list(job, folder);
+    return files->len;
+}
+
+void job_files_keep_only_spec(Jobs *jobs, Job *job)
+{
+    for (guint left = layer_files(job, LAYER_SUBMITTED)->len; left > 0; left--) {
+        const StagedFile *file = layer_files(job, LAYER_SUBMITTED)->pdata[left - 1];
+        /* A folder stays if the user has put something into it since. */
+        bool holds_edits = S_ISDIR(file->mode) && holds_any(job, file->path);
+        if (!g_str_equal(file->path, SPEC_NAME) && !holds_edits)
+            drop_at(jobs, job, LAYER_SUBMITTED, left - 1);
+    }
+}
+
 void job_files_copy(Jobs *jobs, Job *from, Job *to)
 {
     g_autoptr(GPtrArray) shown = job_files_list(from, "");

@@ -55,6 +55,9 @@ bool job_files_is_editor_leftover(const char *path);
 void job_files_freeze(Jobs *jobs, Job *job, GPtrArray *files);
 void job_files_thaw(Jobs *jobs, Job *job);
 
+/* Drops the submitted files but for the spec. */
+void job_files_keep_only_spec(Jobs *jobs, Job *job);
+
 /* For jobs.c. A new job starts with no files, or with those that `from` shows, as edited ones. */
 void job_files_start_empty(Job *job);
 void job_files_copy(Jobs *jobs, Job *from, Job *to);

@@ -1,6 +1,7 @@
 #include "cache/jobs/job.h"
 
 #include "remote/base/clock.h"
+#include "remote/files/local.h"
 
 #include <string.h>
 
@@ -40,11 +41,15 @@ const Field job_fields[] = {
     {FIELD(Job, replaces), FIELD_INT64},
     {FIELD(Job, owner), FIELD_INT64},
     {FIELD(Job, protected), FIELD_FLAG},
+    {FIELD(Job, protected_there), FIELD_FLAG},
     {FIELD(Job, created), FIELD_INT64},
     {FIELD(Job, error), FIELD_TEXT},
     {FIELD(Job, notice), FIELD_TEXT},
     {FIELD(Job, transfer), FIELD_TEXT},
     {FIELD(Job, commit), FIELD_TEXT},
+    {FIELD(Job, digest), FIELD_TEXT},
+    {FIELD(Job, fetched), FIELD_FLAG},
+    {FIELD(Job, purged), FIELD_INT64},
     {FIELD(Job, dirty_tree), FIELD_FLAG},
     {FIELD(Job, warnings), FIELD_ARRAY, .type = &text_type},
     {FIELD(Job, after_ids), FIELD_TEXT},
@@ -307,6 +312,17 @@ const char *job_workdir(const Job *job)
     if (job->plan && job->plan->workdir)
         return job->plan->workdir;
     return job->record ? job->record->workdir : NULL;
+}
+
+bool job_has_purged(const Job *job, const char *path)
+{
+    return job->purged && path && path_is_within(path, job->plan->staging_dir);
+}
+
+bool job_log_is_purged(const Job *job, int task, Stream stream)
+{
+    g_autofree char *path = job->purged ? job_log_path(job, task, stream) : NULL;
+    return job_has_purged(job, path);
 }
 
 static bool is_array(const Job *job)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cache/jobs/plan.h"
+#include "cache/question.h"
 #include "remote/slurm/record.h"
 
 typedef enum {
@@ -28,6 +29,9 @@ typedef enum {
     OWED_IMPORT_REPORT = 1 << 3, /* then, too, `events` is to say if the import of its image failed */
     OWED_FETCH = 1 << 4,         /* and its results are to be fetched */
     OWED_SEARCH = 1 << 5,        /* it is lost, and may yet turn up in Slurm's records */
+    OWED_SHARE = 1 << 6,      /* once it has ended, the unchanged files of its copy are to be shared again */
+    OWED_PURGE = 1 << 7,      /* its staging folder is to be deleted */
+    OWED_PROTECTION = 1 << 8, /* the cluster is to be told whether it is protected */
 } Owed;
 
 /* An earlier attempt of a requeued job or task. */
@@ -63,13 +67,17 @@ struct Job {
     JobLife life;
     unsigned owed; /* a set of Owed */
     bool protected;
-    gint64 created; /* in seconds since 1970 */
-    Plan *plan;     /* once saved; NULL for a foreign job. A draft has one after a dry run. */
-    char *error;    /* why it is JOB_REJECTED, or is about to be */
-    char *notice;   /* a dry run's estimate, or why a submission still waits */
-    char *transfer; /* the progress of a sync or fetch, or how the last fetch ended */
-    char *commit;   /* of the synced project */
+    bool protected_there; /* as the cluster was told last */
+    gint64 created;       /* in seconds since 1970 */
+    Plan *plan;           /* once saved; NULL for a foreign job. A draft has one after a dry run. */
+    char *error;          /* why it is JOB_REJECTED, or is about to be */
+    char *notice;         /* a dry run's estimate, or why a submission still waits */
+    char *transfer;       /* the progress of a sync or fetch, or how the last fetch ended */
+    char *commit;         /* of the synced project */
+    char *digest;         /* the same: see project_digest() */
     bool dirty_tree;
+    bool fetched;        /* since its end, with nothing excluded */
+    gint64 purged;       /* when its staging folder was given up, in seconds since 1970; else 0 */
     GPtrArray *warnings; /* of char *, besides the plan's */
     char *after_ids;     /* each id that its `after` has ever stood for, as ":12:15:"; or NULL */
 
@@ -88,6 +96,7 @@ struct Job {
     struct Submission *submission;
     struct Tracking *tracking;
     struct JobFiles *files;
+    Question *copy_shown; /* cache/outbox/copy.c */
     GData *attached;
 };
 
@@ -140,6 +149,9 @@ typedef enum {
 /* The log's absolute path; NULL while that is unknown, and for an array as a whole. */
 char *job_log_path(const Job *job, int task, Stream stream);
 bool job_logs_merged(const Job *job, int task);
+/* Whether `path`, which may be NULL, went with the job's staging folder. */
+bool job_has_purged(const Job *job, const char *path);
+bool job_log_is_purged(const Job *job, int task, Stream stream);
 /* On the cluster; NULL if unknown. */
 const char *job_workdir(const Job *job);
 /* $SLURMFS_OUT; for an array as a whole, the folder that holds those of its tasks. NULL for a foreign job. */

@@ -42,10 +42,15 @@ static const Field file_fields[] = {
 };
 
 static const Field sync_fields[] = {
-    {FIELD(SyncOrder, from), FIELD_TEXT},      {FIELD(SyncOrder, remote_path), FIELD_TEXT},
-    {FIELD(SyncOrder, copy), FIELD_TEXT},      {FIELD(SyncOrder, exclude), FIELD_LIST},
-    {FIELD(SyncOrder, link), FIELD_LIST},      {FIELD(SyncOrder, in_place), FIELD_FLAG},
-    {FIELD(SyncOrder, max_size), FIELD_INT64}, {NULL},
+    {FIELD(SyncOrder, from), FIELD_TEXT},
+    {FIELD(SyncOrder, remote_path), FIELD_TEXT},
+    {FIELD(SyncOrder, copy), FIELD_TEXT},
+    {FIELD(SyncOrder, exclude), FIELD_LIST},
+    {FIELD(SyncOrder, link), FIELD_LIST},
+    {FIELD(SyncOrder, in_place), FIELD_FLAG},
+    {FIELD(SyncOrder, max_size), FIELD_INT64},
+    {FIELD(SyncOrder, stage_dir), FIELD_TEXT},
+    {NULL},
 };
 
 static const Field axis_fields[] = {
@@ -93,6 +98,8 @@ static const Field plan_fields[] = {
     {FIELD(Plan, fetch), FIELD_FLAG},
     {FIELD(Plan, fetch_every), FIELD_INT},
     {FIELD(Plan, image), FIELD_TEXT},
+    {FIELD(Plan, inputs), FIELD_TEXT},
+    {FIELD(Plan, cluster_script), FIELD_TEXT},
     {FIELD(Plan, after), FIELD_ARRAY, .type = &after_type},
     {FIELD(Plan, files), FIELD_ARRAY, .type = &file_type},
     {FIELD(Plan, sweep), FIELD_ARRAY, .type = &axis_type},

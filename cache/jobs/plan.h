@@ -57,9 +57,13 @@ typedef struct {
     GStrv fetch_paths; /* relative to `workdir` */
     char *fetch_to;    /* on this machine, or NULL; "{job}" in it stands for NAME-ID */
     GStrv fetch_exclude;
-    bool fetch;        /* fetch when the job ends */
-    int fetch_every;   /* and after so many seconds while it runs; or 0 */
-    char *image;       /* the file that a CPU job imports first */
+    bool fetch;      /* fetch when the job ends */
+    int fetch_every; /* and after so many seconds while it runs; or 0 */
+    char *image;     /* the file that a CPU job imports first */
+
+    /* For telling whether a later save would run the same. */
+    char *inputs;         /* a sum of the defaults and of the script or template; NULL if there are none */
+    char *cluster_script; /* the path of a `cluster:` script, whose cksum is in STAGE_SCRIPT_SUM; or NULL */
 } Plan;
 
 /* $SLURMFS_OUT is this folder of the staging directory; a task has the subfolder of its number. */

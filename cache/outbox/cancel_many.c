@@ -69,11 +69,14 @@ static void answered(const SlurmReply *reply, void *data)
     for (guint i = 0; i < jobs->len; i++) {
         Job *job = jobs->pdata[i];
         g_autofree char *id = job_id(job, NO_TASK);
-        bool is_cron = g_strv_contains((const char *const *)spared, id);
+        bool is_spared = g_strv_contains((const char *const *)spared, id);
         /* Only the next squeue tells which jobs were still waiting, or which of them a failure left alive. */
-        bool is_known = !reply->error && !is_cron && !cancel->only_pending;
-        if (is_cron || is_known)
-            events_add(cache, job, who, is_cron ? "cancel spared %s, which scrontab runs" : "cancel %s", id);
+        bool is_known = !reply->error && !is_spared && !cancel->only_pending;
+        if (is_spared || is_known)
+            events_add(cache, job, who,
+                       is_spared ? "cancel spared %s, which scrontab runs or another machine has protected"
+                                 : "cancel %s",
+                       id);
         else if (!reply->error && may_be_waiting(job))
             events_add(cache, job, who, "cancel %s, as far as it has not started", id);
         tracking_acted(job, NO_TASK, is_known ? ACTION_CANCEL : ACTION_UPDATE);

@@ -23,6 +23,7 @@ typedef struct {
     int task;
     Action action;
     bool removal;
+    bool respects_protection; /* also that from another machine */
     char *what, *who;
     Outcome *outcome;
 } Act;
@@ -115,6 +116,9 @@ static int start(Act act, const char *argument, Requester requester)
     act.who = g_strdup(requester.who);
     act.outcome = outcome_issue(requester);
     Action action = act.action == ACTION_CANCEL && act.job->foreign ? ACTION_CANCEL_UNLESS_CRON : act.action;
+    /* An `unprotect` may not have arrived yet. */
+    if (act.respects_protection && !(act.job->owed & OWED_PROTECTION))
+        argument = CANCEL_UNLESS_PROTECTED;
     slurm_act(cache->link, action, id, argument, acted, g_memdup2(&act, sizeof act));
     return NOT_YET;
 }
@@ -135,8 +139,13 @@ static int await_answer(Cache *cache, Job *job, gint64 since)
     return expected && !cache_has_reached(cache, since + id_patience) ? NOT_YET : 0;
 }
 
-int control_act(Cache *cache, Job *job, int task, Action action, const char *argument, Requester requester)
+static int act_on(Act act, const char *argument, Requester requester)
 {
+    Cache *cache = act.cache;
+    Job *job = act.job;
+    int task = act.task;
+    Action action = act.action;
+
     if (*requester.outcome)
         return outcome_result(cache, *requester.outcome);
     int error = await_answer(cache, job, requester.since);
@@ -155,14 +164,26 @@ int control_act(Cache *cache, Job *job, int task, Action action, const char *arg
     /* Nothing keeps an ended job's state fresh, and only squeue tells whether its id has passed on. */
     if (job_has_ended(job, NO_TASK) && (error = poller_need_all(cache, requester.since)))
         return error;
-    return start((Act){.cache = cache, .job = job, .task = task, .action = action}, argument, requester);
+    return start(act, argument, requester);
+}
+
+int control_act(Cache *cache, Job *job, int task, Action action, const char *argument, Requester requester)
+{
+    if (action == ACTION_REQUEUE && job->purged && !*requester.outcome) {
+        events_add(cache, job, requester.who,
+                   "requeue was refused: the job was purged; `resubmit` runs it anew");
+        return -EPERM;
+    }
+    return act_on((Act){.cache = cache, .job = job, .task = task, .action = action}, argument, requester);
 }
 
 int control_remove_task(Cache *cache, Job *job, int task, Requester requester)
 {
     if (!*requester.outcome && job->protected)
         return refuse_protected(cache, job, requester.who);
-    return control_act(cache, job, task, ACTION_CANCEL, NULL, requester);
+    return act_on(
+        (Act){.cache = cache, .job = job, .task = task, .action = ACTION_CANCEL, .respects_protection = true},
+        NULL, requester);
 }
 
 /* Removes the directory at once, and leaves it to the outbox to see that nothing of it runs. */
@@ -205,9 +226,13 @@ int control_remove(Cache *cache, Job *job, Requester requester)
 
     bool already_cancelled = job_state(job, NO_TASK) == STATE_CANCELLED && !job->tasks;
     if (!job_has_ended(job, NO_TASK) && !already_cancelled && control_holds_id(cache, job))
-        return start(
-            (Act){.cache = cache, .job = job, .task = NO_TASK, .action = ACTION_CANCEL, .removal = true},
-            NULL, requester);
+        return start((Act){.cache = cache,
+                           .job = job,
+                           .task = NO_TASK,
+                           .action = ACTION_CANCEL,
+                           .removal = true,
+                           .respects_protection = true},
+                     NULL, requester);
     leave_jobs(cache, job, requester.who);
     return 0;
 }
@@ -247,8 +272,37 @@ void control_cancel_withdrawn(OutboxEntry *entry)
 void control_protect(Cache *cache, Job *job, bool protect, const char *who)
 {
     job->protected = protect;
+    /* Another machine may have told the cluster otherwise. */
+    if (job->record)
+        queue_owe(cache, job, OWED_PROTECTION);
     events_add(cache, job, who, protect ? "protect" : "unprotect");
     jobs_touch(cache->jobs, job);
+}
+
+static void protection_told(const LinkReply *reply, void *data)
+{
+    OutboxEntry *entry = data;
+    if (!reply->error && reply->status)
+        events_add(entry->cache, entry->job, NULL, "your other machines will not know of this: %s",
+                   reply->err);
+    if (!reply->error)
+        entry->job->protected_there = entry->job->protected;
+    entry_end(entry, reply->error, OWED_PROTECTION);
+}
+
+void control_tell_protection(OutboxEntry *entry)
+{
+    g_autofree char *id = g_strdup_printf("%u", entry->job->record->id);
+    LinkRequest request = {
+        .lane = LANE_SLURM,
+        .priority = PRIORITY_ACTION,
+        .script = entry->job->protected ? "umask 077; mkdir -p " PROTECTED_FOLDER
+                                          " && touch " PROTECTED_FILE("$1")
+                                        : "rm -f " PROTECTED_FILE("$1"),
+        .args = (const char *[]){id, NULL},
+        .changes = true,
+    };
+    link_request(entry->cache->link, &request, protection_told, entry_begin(entry, ENTRY_REQUESTING));
 }
 
 void control_rename_draft(Cache *cache, Job *job, const char *dir)

@@ -21,3 +21,5 @@ int control_check_id(Cache *cache, Job *job, gint64 since);
 bool control_holds_id(Cache *cache, Job *job);
 /* Cancels a job that turned up in Slurm after it was removed or cancelled. */
 void control_cancel_withdrawn(OutboxEntry *entry);
+/* The duty OWED_PROTECTION. */
+void control_tell_protection(OutboxEntry *entry);

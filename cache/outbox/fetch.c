@@ -18,6 +18,7 @@ typedef struct {
     char *what, *who;
     Outcome *outcome;
     OutboxEntry *entry;
+    bool after_end; /* it is a fetch, and began when the job had ended */
     bool meanwhile; /* the job still runs, so its fetch stays owed */
 } Operation;
 
@@ -41,7 +42,7 @@ static void operation_free(Operation *operation)
 }
 
 static void fetch(Cache *cache, Job *job, const char *to, const Requester *requester, OutboxEntry *entry,
- GStrv descriptions);
+                  GStrv descriptions);
 
 static void operation_end(int error, const char *message, void *data)
 {
@@ -70,7 +71,8 @@ static void looked_again(const TransferReply *reply, void *data)
 {
     Operation *operation = data;
     if (operation->entry) {
-        operation->entry->next_fetch_at = clock_now() + operation->job->plan->fetch_every * G_TIME_SPAN_SECOND;
+        operation->entry->next_fetch_at =
+            clock_now() + operation->job->plan->fetch_every * G_TIME_SPAN_SECOND;
         entry_end(operation->entry, false, 0);
     }
     if (reply->brought || reply->error == -EIO)
@@ -79,8 +81,11 @@ static void looked_again(const TransferReply *reply, void *data)
         operation_free(operation);
 }
 
-static void transferred(const TransferReply *reply, void *operation)
+static void transferred(const TransferReply *reply, void *data)
 {
+    Operation *operation = data;
+    if (operation->after_end && reply->complete && job_has_ended(operation->job, NO_TASK))
+        operation->job->fetched = true;
     operation_end(reply->error, reply->message, operation);
 }
 
@@ -114,7 +119,7 @@ static char *destination(const Job *job)
 
 /* `to` is NULL for the spec's own folder. */
 static void fetch(Cache *cache, Job *job, const char *to, const Requester *requester, OutboxEntry *entry,
- GStrv descriptions)
+                  GStrv descriptions)
 {
     bool second_look = !requester && !entry;
     static const char *const nothing[] = {NULL};
@@ -142,6 +147,7 @@ static void fetch(Cache *cache, Job *job, const char *to, const Requester *reque
         .delay_ms = second_look ? SECOND_LOOK_MS : 0,
     };
     TransferCallbacks watch = {.progress = fetch_progressed, .done = transferred, .data = operation};
+    operation->after_end = job_has_ended(job, NO_TASK);
     operation->meanwhile = entry && !job_has_ended(job, NO_TASK);
     if (second_look || operation->meanwhile)
         watch = (TransferCallbacks){.done = looked_again, .data = operation};
@@ -164,6 +170,10 @@ int outbox_fetch(Cache *cache, Job *job, const char *to, Requester requester)
         events_add(cache, job, requester.who, "fetch was refused: %s",
                    job->record ? "the spec names no folder for it; write `fetch DIR`"
                                : "the job has not run");
+        return -EPERM;
+    }
+    if (job->purged) {
+        events_add(cache, job, requester.who, "fetch was refused: the job was purged");
         return -EPERM;
     }
     g_auto(GStrv) descriptions = describe(cache, job, requester.since);

@@ -4,6 +4,7 @@
 #include "cache/outbox/cleanup.h"
 #include "cache/outbox/send.h"
 #include "cache/poller/poller.h"
+#include "remote/base/invariant.h"
 
 /*
  * What a job that has been through sbatch can be owed, the most urgent first. A crash or a lost answer
@@ -16,10 +17,13 @@ static const struct {
     void (*step)(OutboxEntry *entry);
 } duties[] = {
     {OWED_CANCEL, true, false, control_cancel_withdrawn},
+    {OWED_PROTECTION, true, false, control_tell_protection},
     {OWED_RETARGET, true, false, after_retarget},
     {OWED_SECRETS, false, true, cleanup_remove_secrets},
     {OWED_IMPORT_REPORT, true, true, cleanup_report_import},
     {OWED_FETCH, true, true, fetch_as_planned},
+    {OWED_PURGE, true, true, purge_remove},
+    {OWED_SHARE, true, true, copy_share},
     {OWED_SEARCH, false, true, cleanup_end_search},
 };
 
@@ -40,9 +44,14 @@ static Step next_step(const Job *job)
 void outbox_notice(Cache *cache, Job *job)
 {
     /* This covers a job that runs again after its fetch, too. */
-    if (job->record && job->plan && job->plan->fetch && !state_is_final(job->record->state) &&
-        job_is_live(job))
-        queue_owe(cache, job, OWED_FETCH);
+    if (job->record && job->plan && !state_is_final(job->record->state) && job_is_live(job)) {
+        job->fetched = false;
+        job->purged = 0;
+        queue_drop_owed(job, OWED_PURGE);
+        queue_owe(cache, job, (job->plan->fetch ? OWED_FETCH : 0) | (copy_is_lazy(job) ? OWED_SHARE : 0));
+    }
+    if (job->record && job->protected != job->protected_there && !(job->owed & OWED_PROTECTION))
+        queue_owe(cache, job, OWED_PROTECTION);
     if (next_step(job))
         queue_add(cache, job);
 }
@@ -75,6 +84,7 @@ void outbox_pump(Cache *cache)
             g_hash_table_remove(outbox->by_job, entry->job);
         }
     }
+    purge_pump(cache);
 }
 
 /* A submission that is not under way itself waits for others, for their ids or for their room on the link. */
@@ -118,7 +128,8 @@ Outbox *outbox_new(Cache *cache)
 {
     Outbox *outbox = g_new0(Outbox, 1);
     outbox->by_job = g_hash_table_new_full(NULL, NULL, NULL, entry_free);
-    outbox->projects = projects_new(cache->link, cache->options.mountpoint, cache->options.link.timeout_ms);
+    outbox->projects = projects_new(cache->link, cache->options.mountpoint, cache->options.cache_dir,
+                                    cache->options.link.timeout_ms);
     return outbox;
 }
 
@@ -137,10 +148,12 @@ void outbox_stop(Cache *cache)
         if (((OutboxEntry *)link->data)->state == ENTRY_AWAITING_SQUEUE)
             entry_resume_search(link->data);
     g_clear_pointer(&cache->outbox->projects, projects_free);
+    purge_pump(cache);
 }
 
 void outbox_free(Outbox *outbox)
 {
+    INVARIANT(!outbox->purges.length);
     g_queue_clear(&outbox->entries);
     g_hash_table_unref(outbox->by_job);
     g_free(outbox);

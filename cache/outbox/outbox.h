@@ -4,7 +4,9 @@
 #include "cache/outbox/after.h"
 #include "cache/outbox/cancel_many.h"
 #include "cache/outbox/control.h"
+#include "cache/outbox/copy.h"
 #include "cache/outbox/fetch.h"
+#include "cache/outbox/purge.h"
 #include "cache/outbox/submission.h"
 
 /* How a submission is getting on, for a reader who may wait for it. */

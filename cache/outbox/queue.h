@@ -2,13 +2,14 @@
 #pragma once
 
 #include "cache/context.h"
+#include "remote/files/turns.h"
 #include "remote/slurm/submit.h"
 
 typedef enum {
     ENTRY_READY,
     ENTRY_REQUESTING,   /* on the link, where only so many are at a time */
     ENTRY_CLAIMING,     /* the same for a submission or withdrawal, and these are counted apart */
-    ENTRY_TRANSFERRING, /* a sync or a fetch */
+    ENTRY_TRANSFERRING, /* a sync, a fetch, or `disk_work` */
     ENTRY_AWAITING_SQUEUE,
 } EntryState;
 
@@ -36,7 +37,10 @@ typedef struct Outbox {
     GHashTable *by_job;
     Projects *projects;
     guint requests, claims;
-    bool quick; /* the last submission was answered soon */
+    Turns disk_work;   /* what walks a folder on the cluster */
+    GQueue purges;     /* purge.c's, that wait for their folders to go */
+    guint64 purge_seq; /* nothing is deleted before the journal has reached this */
+    bool quick;        /* the last submission was answered soon */
     bool started;
 } Outbox;
 

@@ -164,6 +164,8 @@ static GPtrArray *gather_files(Cache *cache, const Job *job, char **error)
     }
     add_file(files, STAGE_PRIVATE, S_IFDIR | 0700, NULL);
     add_login_sums(files, link_info(cache->link)->login_sums, plan->secrets);
+    if (plan->sync && job->commit)
+        add_file(files, STAGE_COMMIT, S_IFREG | 0600, job->commit);
     if (plan->script)
         add_file(files, STAGE_SCRIPT, S_IFREG | 0700, plan->script);
     if (secrets->len) {
@@ -268,6 +270,7 @@ static void synced(const TransferReply *reply, void *data)
     } else if (counts) {
         job->dirty_tree = reply->dirty;
         text_set(&job->commit, reply->commit);
+        text_set(&job->digest, reply->digest);
         text_set(&job->transfer, NULL);
         events_add(entry->cache, job, NULL, "synced: %s", reply->message);
         submission_enter(entry->cache, job, SUBMISSION_QUEUED);

@@ -2,11 +2,16 @@
 #include "fs/command/inspect.h"
 #include "fs/command/say.h"
 #include "fs/command/verbs.h"
+#include "remote/files/room.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
+
+enum {
+    NEARLY_FULL_PERCENT = 90
+};
 
 typedef enum {
     OK,
@@ -76,6 +81,25 @@ static bool check_staging(const Site *site, const Server *server)
         return report(FAIL, "staging", "cannot write in %s (%.300s); set stage_dir in ~/.cluster.yaml",
                       server->stage_dir, site->staging.text);
     return report(OK, "staging", "%s is writable", server->stage_dir);
+}
+
+static bool check_room(const Site *site, const Server *server)
+{
+    g_auto(GStrv) lines = g_strsplit(site->room.text, "\n", -1);
+    Room room, fullest = {0};
+
+    for (GStrv line = lines; *line; line++)
+        if (room_parse(*line, &room) && room_percent_used(&room) >= room_percent_used(&fullest))
+            fullest = room;
+    if (!*fullest.source)
+        return true;
+    int used = room_percent_used(&fullest);
+    return report(used < NEARLY_FULL_PERCENT ? OK : NOTE, "room", "%s of %s is %d %% full%s",
+                  g_str_equal(fullest.source, "df") ? "the filesystem" : "your quota", server->stage_dir,
+                  used,
+                  used < NEARLY_FULL_PERCENT
+                      ? ""
+                      : "; see cluster/storage in the mount and `purge`, or set another stage_dir");
 }
 
 static bool check_partition(const Site *site, const Server *server)
@@ -155,8 +179,8 @@ static bool check_containers(const Site *site, const Server *server)
 static bool check_cluster(const MountOptions *options)
 {
     static bool (*const checks[])(const Site *site, const Server *server) = {
-        check_controller, check_accounting, check_staging,    check_partition,
-        check_account,    check_rsync,      check_containers,
+        check_controller, check_accounting, check_staging, check_room,
+        check_partition,  check_account,    check_rsync,   check_containers,
     };
     g_autoptr(Inspection) inspection = inspect_cluster(options);
     bool passed = true;

@@ -131,6 +131,12 @@ static bool add_server(const Arguments *arguments, const char *path, const char 
     g_autoptr(json_t) settings = settings_for(options, inspection->site);
     if (!settings || !add_to_file(path, name, settings))
         return false;
+    /* Most sites delete old files there, so that is for the user to choose. */
+    g_autofree char *scratch = text_printable(inspection->site->scratch.text);
+    if (inspection->site->scratch.ok)
+        say("jobs' folders go to %s. Your $SCRATCH probably has more room, but may lose old files; to use it, add under %s:\n"
+            "    stage_dir: %s/slurmfs",
+            options->server->stage_dir, name, scratch);
     g_autofree char *quoted = text_quote(name);
     say("added %s to %s; to mount it: mkdir -p ~/hpc && slurmfs %s ~/hpc", name, path, quoted);
     return true;

@@ -27,6 +27,11 @@ typedef struct {
     bool skips_taken_names; /* it leaves out a folder whose name a file has, without trying to make it */
     bool signalled;         /* a signal waits for it that may be meant to end its call */
 
+    /* Of one that saves: its call returns only once the project has been read. Else, when it went on, or 0.
+     */
+    bool awaits_capture;
+    gint64 went_on_at; /* g_get_real_time() */
+
     /* Known only during a close(). */
     bool failed;     /* it is exiting, and not with success */
     bool killed;     /* the cause of that is a signal, other than for a broken pipe */

@@ -3,6 +3,7 @@
 #include "cache/poller/poller.h"
 #include "fs/node/member.h"
 #include "fs/save/save.h"
+#include "fs/spec/spec.h"
 #include "remote/base/clock.h"
 
 /* How long a reader waits for the answer to a save, before it is shown the state on the way. */
@@ -26,7 +27,7 @@ static int await_outbox(Request *request, Tree *tree, Job *job, Await what)
     if (job->life == JOB_RECORDING && what == AWAIT_ANSWER)
         return unless_timed_out(request, NOT_YET);
     /* A slow sbatch or upload is no failure, so this wait ends only with the id or with an obstacle. */
-    if (what == AWAIT_ID) {
+    if (what == AWAIT_ID || (what == AWAIT_CAPTURE && state == OUTBOX_CAPTURING)) {
         request->wait.no_deadline = true;
         return NOT_YET;
     }
@@ -56,7 +57,27 @@ int save_await(Request *request, Tree *tree, Job *job, Await what)
     bool shows_on_the_way = what == AWAIT_NAMES || what == AWAIT_ANSWER;
     if (shows_on_the_way && !is_before(request, request->since + answer_patience))
         return 0;
-    return shows_on_the_way || what == AWAIT_CAPTURE ? unless_timed_out(request, NOT_YET) : NOT_YET;
+    request->wait.no_deadline |= what == AWAIT_CAPTURE && save_state(tree, job) == SAVE_COMPILING;
+    return shows_on_the_way || (what == AWAIT_CAPTURE && !request->wait.no_deadline)
+               ? unless_timed_out(request, NOT_YET)
+               : NOT_YET;
+}
+
+/*
+ * A copier may bring more files, so it cannot wait for the project to be read, and an edit that comes first
+ * fails the save. The kernel dates a change by its last tick, so the copier waits for one.
+ */
+int save_guard_project(Request *request, Tree *tree, GBytes *spec, Caller *writer, bool is_done)
+{
+    static const gint64 longest_tick = 11 * G_TIME_SPAN_MILLISECOND;
+
+    if (!spec_syncs(spec, tree->options->server))
+        return 0;
+    writer->awaits_capture = is_done && writer->kind != CALLER_COPIER;
+    if (!writer->awaits_capture && is_before(request, request->since + longest_tick))
+        return NOT_YET;
+    writer->went_on_at = g_get_real_time() - longest_tick;
+    return 0;
 }
 
 int job_prepare(Request *request, Node *node)

@@ -19,6 +19,12 @@ typedef enum {
 int save_await(Request *request, Tree *tree, Job *job, Await what);
 
 /*
+ * For the call that completes a spec with `sync`: the next command may edit the project. NOT_YET, or 0 with
+ * `writer` marked. If it then `awaits_capture`, the call must go on to save_await() that.
+ */
+int save_guard_project(Request *request, Tree *tree, GBytes *spec, Caller *writer, bool is_done);
+
+/*
  * Waits for a save and for fresh data of the node's job. ESTALE if the node is no longer what its path means.
  */
 int job_prepare(Request *request, Node *node);

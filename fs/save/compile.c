@@ -11,6 +11,11 @@ struct Compilation {
     SpecInput input;
     GStringChunk *strings;
     char *folder;
+    Link *link;
+    const char *mountpoint, *cache_dir;
+    struct {
+        const char *staging_dir, *inputs, *digest;
+    } earlier;        /* the run to compare with; all zero for none */
     Compiled made;    /* the worker's */
     Compiled failure; /* the loop's */
     Compiled *result;
@@ -39,6 +44,19 @@ static int read_file(const char *path, size_t max, GBytes **out, void *data)
     return error;
 }
 
+/* All but a script on the cluster. */
+static void compare_here(Compilation *compilation)
+{
+    Compiled *made = &compilation->made;
+    g_autofree char *error = NULL;
+    g_autofree char *digest = made->plan->sync ? project_digest(made->plan->sync, compilation->mountpoint,
+                                                                compilation->cache_dir, &error)
+                                               : NULL;
+
+    made->unchanged = !error && g_strcmp0(digest, compilation->earlier.digest) == 0 &&
+                      g_strcmp0(made->plan->inputs, compilation->earlier.inputs) == 0;
+}
+
 static void compile(void *data)
 {
     Compilation *compilation = data;
@@ -48,11 +66,43 @@ static void compile(void *data)
         made->sync = spec_sync_order(&compilation->input, compilation->folder, &made->error);
     else
         made->plan = spec_compile(&compilation->input, &made->error);
+    if (made->plan && compilation->earlier.staging_dir)
+        compare_here(compilation);
+}
+
+static void compilation_unref(void *compilation);
+
+static void script_compared(const LinkReply *reply, void *data)
+{
+    Compilation *compilation = data;
+    compilation->made.unchanged = !reply->status;
+    compilation->failure.error =
+        "the cluster did not say whether the script there has changed since the last run; save again";
+    compilation->result = reply->error ? &compilation->failure : &compilation->made;
+    if (compilation->done)
+        compilation->done(compilation->data);
+    compilation_unref(compilation);
+}
+
+static void compare_script(Compilation *compilation)
+{
+    LinkRequest request = {
+        .lane = LANE_FILES,
+        .script = "[ \"$(cksum <\"$1\")\" = \"$(cat \"$2/" STAGE_SCRIPT_SUM "\" || echo none)\" ]",
+        .args =
+            (const char *[]){compilation->made.plan->cluster_script, compilation->earlier.staging_dir, NULL},
+    };
+    link_request(compilation->link, &request, script_compared, g_rc_box_acquire(compilation));
 }
 
 static void compiled(void *data, bool timed_out)
 {
     Compilation *compilation = data;
+    if (!timed_out && compilation->done && compilation->made.unchanged &&
+        compilation->made.plan->cluster_script) {
+        compare_script(compilation);
+        return;
+    }
     compilation->failure.error =
         "the spec was not ready within `timeout`: a file that it names on this machine may be on a disk that "
         "does not answer, or this machine is overloaded; save again";
@@ -108,8 +158,8 @@ static Compilation *launch(Tree *tree, Compilation *compilation)
     return compilation;
 }
 
-Compilation *compilation_start(Tree *tree, const Job *job, const char *only_tasks, void (*done)(void *data),
-                               void *data)
+Compilation *compilation_start(Tree *tree, const Job *job, const char *only_tasks, bool compare,
+                               void (*done)(void *data), void *data)
 {
     Compilation *compilation = compilation_new(tree, done, data);
     g_autoptr(GDateTime) now = g_date_time_new_now_local();
@@ -121,6 +171,14 @@ Compilation *compilation_start(Tree *tree, const Job *job, const char *only_task
     compilation->input.directory = keep(compilation, job->dir);
     compilation->input.token = keep(compilation, token);
     compilation->input.only_tasks = keep(compilation, only_tasks);
+    if (compare && job->plan) {
+        compilation->link = tree->cache->link;
+        compilation->mountpoint = keep(compilation, tree->cache->options.mountpoint);
+        compilation->cache_dir = keep(compilation, tree->cache->options.cache_dir);
+        compilation->earlier.staging_dir = keep(compilation, job->plan->staging_dir);
+        compilation->earlier.inputs = keep(compilation, job->plan->inputs);
+        compilation->earlier.digest = keep(compilation, job->digest);
+    }
     return launch(tree, compilation);
 }
 

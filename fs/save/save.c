@@ -19,9 +19,10 @@
  *     AWAITING_FILES        the last file is closed                                  COMPILING (1)
  *     AWAITING_*            save_spec_changing()                                     IDLE
  *     COMPILING             the outbox takes the plan, or the rejection              IDLE
+ *     COMPILING             a completed job would run again unchanged                IDLE
  *     any                   the directory is removed                                 IDLE, and freed
  *
- * (1) Or IDLE, if the copy is incomplete, is a clone, or would run a completed job again unchanged.
+ * (1) Or IDLE, if the copy is incomplete or is a clone.
  *
  * Saves do not wait for each other. The outbox orders jobs by `after`, and asks which are still being saved.
  */
@@ -155,6 +156,12 @@ static void on_compiled(void *data)
     Plan *plan = compiled->plan;
 
     INVARIANT(save->state == SAVE_COMPILING);
+    if (compiled->unchanged) {
+        ignore(save, "nothing has changed; `echo resubmit > ctl` runs it again");
+        return;
+    }
+    if (plan && plan->sync && !save->ordered && !save->writer.awaits_capture)
+        plan->sync->saved_at = save->writer.went_on_at;
     if (plan)
         plan->dry_run = !save->ordered && (plan->dry_run || save->tree->options->confirm);
     g_autofree char *error =
@@ -212,10 +219,9 @@ static void conclude(Save *save, const char *only_tasks)
         ignore(save, "it is a copy of another job; edit and save spec.yaml, or `echo submit > ctl`");
     } else if (missing) {
         reject(save, missing);
-    } else if (!save->ordered && may_have_succeeded && job_files_is_unchanged(job)) {
-        ignore(save, "nothing has changed; `echo resubmit > ctl` runs it again");
     } else {
-        save->compilation = compilation_start(save->tree, job, only_tasks, on_compiled, save);
+        bool compare = !save->ordered && may_have_succeeded && !job->purged && job_files_is_unchanged(job);
+        save->compilation = compilation_start(save->tree, job, only_tasks, compare, on_compiled, save);
         enter(save, SAVE_COMPILING);
     }
 }
@@ -276,6 +282,8 @@ static Save *begin(Tree *tree, Job *job, const Caller *writer, bool ordered)
         return NULL;
     g_clear_handle_id(&save->exit_watch, g_source_remove);
     save->writer = *writer;
+    if (!writer->went_on_at)
+        save->writer.went_on_at = g_get_real_time();
     save->ordered = ordered;
     return save;
 }

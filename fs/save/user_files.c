@@ -234,6 +234,8 @@ int user_files_rename(Request *request, Node *folder, const char *name, Node *to
     Node *source = node_child(folder, name);
     Tree *tree = folder->tree;
 
+    if (request->progress.begun)
+        return save_await(request, tree, node_job(folder), AWAIT_CAPTURE);
     if (!to_folder->type->is_job && to_folder->type != &folder_type)
         return -EPERM;
     if (node_job_folder(to_folder) != node_job_folder(folder))
@@ -265,6 +267,9 @@ int user_files_rename(Request *request, Node *folder, const char *name, Node *to
     }
     if (is_spec(to) && (error = check_arriving_spec(request, source)))
         return error;
+    g_autoptr(GBytes) spec = is_spec(to) && !source->buffer ? writing_content(source) : NULL;
+    if (spec && (error = save_guard_project(request, tree, spec, &request->caller, true)))
+        return error;
     if (is_spec(from))
         save_spec_changing(tree, job);
     unhide(request, to_folder, to_name);
@@ -278,7 +283,11 @@ int user_files_rename(Request *request, Node *folder, const char *name, Node *to
         writing_became_spec(source, &request->caller);
     else if (is_spec(to) && staged_file_size(user_file(source)))
         save_written(tree, job, &request->caller, NULL);
-    return 0;
+    if (!request->caller.awaits_capture)
+        return 0;
+    request->progress.begun = true;
+    save_writer_done(tree, job);
+    return save_await(request, tree, job, AWAIT_CAPTURE);
 }
 
 static int user_readlink(Request *request, Node *node, char **target)

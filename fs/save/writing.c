@@ -194,7 +194,8 @@ static int file_write(Request *request, Handle *handle, guint64 offset, GBytes *
     if (size)
         memcpy(node->buffer->data + offset, bytes, size);
     writing->changed = true;
-    writing->closed = false;
+    writing->closed = writing->opener.awaits_capture = false;
+    writing->opener.went_on_at = 0;
     writing->last_writer = request->thread;
     if (!writing->write_failed)
         text_set(&writing->error, NULL);
@@ -258,13 +259,6 @@ static void save(Node *node, Writing *writing, const char *path)
         save_spec(node, writing);
 }
 
-static bool may_sync(const GByteArray *text)
-{
-    g_autofree char *lower = g_ascii_strdown((const char *)text->data, text->len);
-    return g_regex_match_simple("(^|[{,])\\s*[\"']?sync[\"']?\\s*:", lower, G_REGEX_MULTILINE | G_REGEX_RAW,
-                                0);
-}
-
 /* The opener has closed its last descriptor, or is hidden and may have. */
 static int close_spec(Request *request, Node *node, Writing *writing)
 {
@@ -276,10 +270,10 @@ static int close_spec(Request *request, Node *node, Writing *writing)
     g_free(writing->error);
     if ((writing->error = save_check(node->tree, node_job(node), text, &writing->opener)))
         return -EINVAL;
-    if (!writing->closed || writing->opener.kind == CALLER_COPIER || !may_sync(node->buffer))
-        return 0;
+    int error = save_guard_project(request, node->tree, text, &writing->opener, writing->closed);
+    if (error || !writing->opener.awaits_capture)
+        return error;
 
-    /* The next command may edit the project, so close() returns only once that has been read. */
     request->progress.begun = true;
     save(node, writing, SPEC_NAME);
     save_writer_done(node->tree, node_job(node));

@@ -54,6 +54,11 @@ char *build_path(const char *path, const char *home, const char *base)
     return g_string_free(clean, FALSE);
 }
 
+char *spec_stage_dir(const Server *server, const char *cluster_home)
+{
+    return build_path(server->stage_dir, cluster_home, cluster_home);
+}
+
 void build_prepare(Build *build, const char *library, const char *function, const DocNode *node, ...)
 {
     if (!g_ptr_array_find(build->libraries, prepare_checks_sh, NULL))
@@ -76,7 +81,10 @@ void build_prepare(Build *build, const char *library, const char *function, cons
 void build_require(Build *build, const char *test, const char *what, const char *path, const DocNode *node)
 {
     const SyncOrder *sync = build->plan->sync;
-    if (sync && ((sync->copy && path_is_within(path, sync->copy)) || path_is_within(path, sync->remote_path)))
+    bool in_copy = sync && sync->copy && path_is_within(path, sync->copy);
+    if (in_copy && !g_str_equal(path, sync->copy))
+        build_prepare(build, prepare_checks_sh, "show_copy", node, NULL);
+    if (in_copy || (sync && path_is_within(path, sync->remote_path)))
         g_string_append(build->prepare, "dry_run || ");
     build_prepare(build, prepare_checks_sh, "require", node, test, what, path, NULL);
 }

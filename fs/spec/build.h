@@ -7,11 +7,11 @@
 #include "remote/slurm/submit.h"
 
 /* In a staging directory. */
-#define STAGE_COPY "project"                     /* the job's copy of a synced project */
-#define STAGE_RUNTIME STAGE_PRIVATE "/run.sh"    /* what the batch script sources */
-#define STAGE_OWN_SCRIPT STAGE_PRIVATE "/script" /* the user's existing script */
-#define STAGE_TASK STAGE_PRIVATE "/task.sh"      /* the first process of each task under srun */
-#define STAGE_ERRORS STAGE_PRIVATE "/errors.sh"  /* what a task's shell sources */
+#define STAGE_COPY_SCRIPT STAGE_PRIVATE "/copy.sh" /* fills STAGE_COPY */
+#define STAGE_RUNTIME STAGE_PRIVATE "/run.sh"      /* what the batch script sources */
+#define STAGE_OWN_SCRIPT STAGE_PRIVATE "/script"   /* the user's existing script */
+#define STAGE_TASK STAGE_PRIVATE "/task.sh"        /* the first process of each task under srun */
+#define STAGE_ERRORS STAGE_PRIVATE "/errors.sh"    /* what a task's shell sources */
 
 typedef struct {
     const SpecInput *input;
@@ -28,6 +28,7 @@ typedef struct {
     const DocNode *source; /* the key that names it; NULL for a plain `command` */
     char *text;            /* NULL if it lies on the cluster, */
     char *cluster_path;    /* which is here */
+    char *text_sum;        /* of `text` as it was read, unless it lies beside the spec */
     GPtrArray *directives; /* of SbatchOption: its #SBATCH lines; of a heterogeneous job, the first part's */
 
     GString *prepare;                    /* calls of the functions in prepare-checks.sh and its kin */

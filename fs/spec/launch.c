@@ -31,6 +31,8 @@ static GStrv variable_names(const Spec *spec)
 {
     g_autoptr(GStrvBuilder) names = g_strv_builder_new();
     g_strv_builder_add_many(names, "SLURMFS_JOB_DIR", "SLURMFS_OUT", "PYTHONUNBUFFERED", NULL);
+    if (spec->sync.given)
+        g_strv_builder_add(names, "SLURMFS_COMMIT");
     if (spec->distributed.given)
         g_strv_builder_add_many(names, "NNODES", "WORLD_SIZE", "NUM_GPU_PER_NODE", "MASTER_ADDR",
                                 "MASTER_PORT", NULL);

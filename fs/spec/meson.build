@@ -32,5 +32,6 @@ sources += embed.process(
   'job-wrapper.sh',
   'prepare-checks.sh',
   'prepare-container.sh',
+  'prepare-editable.sh',
   'prepare-script.sh',
 )

@@ -148,8 +148,9 @@ static bool plan_status_file(Build *build, const DocNode *node)
             below = node->text + strlen(prefixes[i]);
     if (strchr(below ? below : node->text, '$'))
         build_warn(build, "variables are not expanded in %s, but for $SLURMFS_OUT/ at its start", node->text);
-    build->plan->status_file = below ? g_strdup(below + strspn(below, "/"))
-                                     : build_path(node->text, build->input->cluster_home, build->plan->workdir);
+    build->plan->status_file = below
+                                   ? g_strdup(below + strspn(below, "/"))
+                                   : build_path(node->text, build->input->cluster_home, build->plan->workdir);
     return *build->plan->status_file ||
            doc_fail(node, build->error, "`status_file` names a folder; write $SLURMFS_OUT/status.jsonl");
 }

@@ -44,3 +44,13 @@ warn_of_own_path() {
   printf 'warning %s\n' "the script asks Slurm for its own path (Command=), and gets that of a copy in the staging \
 folder; use \$PWD, or give it the folder in \`env\` or \`args\`"
 }
+
+# PLACE PATH: a later save of the same spec runs again only if this has changed.
+note_script_sum() {
+  [ ! -r "$2" ] || cksum <"$2" >.slurmfs/script.sum
+}
+
+# PLACE: a job's copy of its project stays empty until something needs it.
+show_copy() {
+  dry_run || /bin/sh .slurmfs/copy.sh show "$PWD" || exit
+}

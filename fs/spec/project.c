@@ -5,6 +5,8 @@
 #include <errno.h>
 #include <string.h>
 
+extern const char copy_sh[], prepare_editable_sh[];
+
 #define RUNS_FOLDER "slurm-runs" /* which no sync sends */
 #define DEFAULT_MAX_SIZE (G_GUINT64_CONSTANT(2) << 30)
 
@@ -43,6 +45,7 @@ SyncOrder *build_sync_order(Build *build, const DocNode *folder)
     g_autofree char *typed = build_path(folder->text, input->local_home, "/");
     order->from = g_canonicalize_filename(typed, "/");
     order->max_size = DEFAULT_MAX_SIZE;
+    order->stage_dir = spec_stage_dir(input->server, input->cluster_home);
     if (g_str_equal(order->from, "/"))
         return doc_fail_null(folder, build->error, "/ is not a project; name the project's folder");
     if (!read_project_file(build, folder, order->from))
@@ -115,6 +118,10 @@ static bool plan_sync(Build *build)
     if (order->in_place)
         return true;
     order->copy = g_build_filename(plan->staging_dir, STAGE_COPY, NULL);
+    build_add_file(build, STAGE_COPY_SCRIPT, 0600, copy_sh);
+    for (GStrv link = order->link; *link; link++)
+        build_prepare(build, prepare_editable_sh, "follow_editable", spec->sync.link, order->remote_path,
+                      order->copy, *link, NULL);
     return !build_find_file(build, STAGE_COPY) ||
            doc_fail(spec->sync.given, build->error,
                     "`" STAGE_COPY "` beside the spec is in the way of the synced copy; rename it");

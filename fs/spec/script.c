@@ -12,6 +12,9 @@ extern const char job_login_sh[], job_wrapper_sh[], job_requeue_sh[], job_secret
     job_container_sh[], job_existing_sh[], job_signals_sh[], job_task_sh[], job_errors_sh[], login_sums_sh[],
     prepare_script_sh[];
 
+#define IN_STAGE(path) "\"$SLURMFS_JOB_DIR/" path "\""
+#define STAGE_PYTHONPATH STAGE_PRIVATE "/pythonpath" /* from prepare-editable.sh */
+
 static void append_line(GString *out, const char *start, const char *word, const char *end)
 {
     g_string_append(out, start);
@@ -159,8 +162,16 @@ static void append_body(Build *build, GString *out)
     g_string_append(out, build->checkpoint ? build->checkpoint : "");
     g_string_append(out, needs_wrapper(spec) ? "# Passes on signals and records the end.\n" : "");
     g_string_append(out, needs_profile(spec) ? "# Loads the login profile.\n" : "");
-    g_string_append(out, ". \"$SLURMFS_JOB_DIR/" STAGE_RUNTIME "\" || exit\nmkdir -p \"$SLURMFS_OUT\"\n\n"
-                         "set -eo pipefail\n");
+    g_string_append(out, ". \"$SLURMFS_JOB_DIR/" STAGE_RUNTIME "\" || exit\nmkdir -p \"$SLURMFS_OUT\"\n");
+    const SyncOrder *sync = build->plan->sync;
+    if (sync && sync->copy)
+        g_string_append(
+            out, "# Makes the job's own copy of the project.\n/bin/sh \"$SLURMFS_JOB_DIR/" STAGE_COPY_SCRIPT
+                 "\" own \"$SLURMFS_JOB_DIR\" || exit\n");
+    if (sync)
+        g_string_append(out, "[ ! -s " IN_STAGE(STAGE_COMMIT) " ] || export SLURMFS_COMMIT=$(<" IN_STAGE(
+                                 STAGE_COMMIT) ")\n");
+    g_string_append(out, "\nset -eo pipefail\n");
     /* Slurm runs a job in /tmp if its node cannot see the working directory. */
     if (build_option(build, "chdir"))
         append_line(out, "cd ", build->plan->workdir, "");
@@ -177,6 +188,10 @@ static void append_body(Build *build, GString *out)
     append_sweep(build->plan, out);
     g_string_append(out, doc_count(spec->secrets) > 0 ? "slurmfs_load_secrets\n" : "");
     append_modules(spec->modules, out);
+    if (sync && sync->copy && *sync->link)
+        g_string_append(out, "if [ -s " IN_STAGE(STAGE_PYTHONPATH) " ]; then\n  PYTHONPATH=$(<" IN_STAGE(
+                                 STAGE_PYTHONPATH) ")$PYTHONPATH\n"
+                                                   "  export PYTHONPATH=${PYTHONPATH%:}\nfi\n");
     g_string_append(out, names_errors(build) ? "slurmfs_name_errors\n" : "");
     for (guint i = 0; i < doc_count(spec->setup); i++) {
         const DocNode *lines = doc_item(spec->setup, i);
@@ -225,6 +240,7 @@ static void compose_on_cluster(Build *build, const char *rest)
             sbatch_option_append_line(option, defaults);
         }
     }
+    build_prepare(build, prepare_checks_sh, "note_script_sum", build->source, build->cluster_path, NULL);
     g_autofree char *rivals = directives_rivals(spec->options);
     build_add_file(build, STAGE_PRIVATE "/rest.sh", 0600, rest);
     build_prepare(build, prepare_script_sh, "compose_script", build->source, build->cluster_path,

@@ -33,6 +33,8 @@ static int read_local(Build *build, const char *path)
     if (result < 0)
         doc_fail(build->source, build->error, "cannot read %s: %s; name a readable script under 1 MiB", path,
                  g_strerror(-result));
+    if (result >= 0)
+        build->text_sum = g_compute_checksum_for_bytes(G_CHECKSUM_SHA256, content);
     return result >= 0 && take_text(build, path, content) ? 0 : -EINVAL;
 }
 

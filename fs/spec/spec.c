@@ -13,6 +13,7 @@ static void build_clear(Build *build)
     g_free(build->stage_dir);
     doc_unref(build->project_file);
     g_free(build->text);
+    g_free(build->text_sum);
     g_free(build->cluster_path);
     g_free(build->launch);
     g_free(build->checkpoint);
@@ -50,7 +51,7 @@ static bool build_stage(Build *build)
 {
     const SpecInput *input = build->input;
     const DocNode *root = doc_root(build->spec->document);
-    build->stage_dir = build_path(input->server->stage_dir, input->cluster_home, input->cluster_home);
+    build->stage_dir = spec_stage_dir(input->server, input->cluster_home);
     if (strpbrk(build->stage_dir, "\\\n\r"))
         return doc_fail(root, build->error,
                         "Slurm cannot log to %s, which holds a backslash or line break; set "
@@ -95,8 +96,29 @@ static bool build_settings(Build *build)
     return true;
 }
 
+static void add_node(GChecksum *sum, const DocNode *node)
+{
+    const char *text = node->text ? node->text : "";
+    g_checksum_update(sum, (const guchar *)text, (gssize)strlen(text) + 1);
+    for (guint i = 0; node->items && i < node->items->len; i++)
+        add_node(sum, node->items->pdata[i]);
+    g_checksum_update(sum, (const guchar *)"\n", 1);
+}
+
+static char *sum_inputs(const Build *build)
+{
+    const DocNode *defaults = build->input->server->spec ? build->input->server->spec->defaults : NULL;
+    g_autoptr(GChecksum) sum = g_checksum_new(G_CHECKSUM_SHA256);
+    if (defaults)
+        add_node(sum, defaults);
+    g_checksum_update(sum, (const guchar *)(build->text_sum ? build->text_sum : ""), -1);
+    return defaults || build->text_sum ? g_strdup(g_checksum_get_string(sum)) : NULL;
+}
+
 static bool build_finish(Build *build)
 {
+    build->plan->inputs = sum_inputs(build);
+    build->plan->cluster_script = g_strdup(build->cluster_path);
     g_strfreev(build->plan->warnings);
     build->plan->warnings = g_strv_builder_end(build->warnings);
     for (guint i = build->libraries->len; i-- > 0;)
@@ -140,6 +162,13 @@ GPtrArray *spec_check(GBytes *text, const Server *server, char **error)
     GPtrArray *after = g_ptr_array_new_with_free_func((GDestroyNotify)after_free);
     list_after(spec, after);
     return after;
+}
+
+bool spec_syncs(GBytes *text, const Server *server)
+{
+    g_autofree char *error = NULL;
+    g_autoptr(Spec) spec = spec_read(text, server, &error);
+    return spec && spec->sync.given;
 }
 
 SyncOrder *spec_sync_order(const SpecInput *input, const char *folder, char **error)

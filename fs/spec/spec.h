@@ -32,8 +32,14 @@ Plan *spec_compile(const SpecInput *input, char **error);
  */
 GPtrArray *spec_check(GBytes *text, const Server *server, char **error);
 
+/* Whether it is valid and has `sync`, its own or the server's. */
+bool spec_syncs(GBytes *text, const Server *server);
+
 /* Whether the server's `defaults` are valid spec keys; if not, every spec is rejected with this `error`. */
 bool spec_check_defaults(const Server *server, char **error);
+
+/* The absolute `stage_dir`. */
+char *spec_stage_dir(const Server *server, const char *cluster_home);
 
 /* The order for `sync DIR` on the mount's ctl. It uses only `server`, the homes and `read_file`. */
 SyncOrder *spec_sync_order(const SpecInput *input, const char *folder, char **error);

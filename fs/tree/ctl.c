@@ -1,5 +1,6 @@
 #include "fs/tree/ctl.h"
 
+#include "cache/cache.h"
 #include "cache/events.h"
 #include "cache/jobs/files.h"
 #include "cache/poller/poller.h"
@@ -9,6 +10,7 @@
 #include "fs/save/copy_detect.h"
 #include "fs/save/save.h"
 #include "fs/spec/spec.h"
+#include "fs/spec/units.h"
 
 #include <string.h>
 
@@ -147,6 +149,37 @@ static int fetch(const Order *order)
     return outbox_fetch(order->cache, order->job, to, order->requester);
 }
 
+/* Returns whether the word is one of `purge`. */
+static bool take_purge_word(PurgeOrder *purge, const char *word)
+{
+    if (!purge->job && g_str_has_prefix(word, "older=")) {
+        const char *age = word + strlen("older=");
+        /* A bare number would be minutes, as in Slurm, where somebody surely means days. */
+        purge->older = *age && g_ascii_isalpha(age[strlen(age) - 1]) ? units_seconds(age, 60) : -1;
+        return purge->older >= 0;
+    }
+    purge->force |= g_str_equal(word, "force");
+    purge->dry |= g_str_equal(word, "dry");
+    return !*word || g_str_equal(word, "force") || g_str_equal(word, "dry");
+}
+
+static int purge_folders(const Order *order)
+{
+    g_auto(GStrv) words = g_strsplit_set(order->argument, " \t", -1);
+    g_autofree char *stage_dir = spec_stage_dir(order->node->tree->options->server, cache_home(order->cache));
+    PurgeOrder wanted = {.job = order->job, .older = -1, .stage_dir = stage_dir};
+    bool valid = true;
+
+    for (GStrv word = words; *word; word++)
+        valid &= take_purge_word(&wanted, *word);
+    if (!valid || (!order->job && wanted.older < 0))
+        return refuse(order, -EINVAL,
+                      order->job ? "write `purge`, with `force` or `dry` if you like"
+                                 : "write `purge older=14d`, with `force` or `dry` if you like");
+    order->request->wait.no_deadline = *order->requester.outcome != NULL;
+    return purge(order->cache, &wanted, order->requester);
+}
+
 static int refresh(const Order *order)
 {
     Progress *progress = &order->request->progress;
@@ -218,6 +251,7 @@ static const Verb job_verbs[] = {
     {"submit", NULL, submit, false},
     {"resubmit", "[failed]", submit, true},
     {"fetch", "[DIR]", fetch, .harmless = true},
+    {"purge", "[force] [dry]", purge_folders},
     {"protect", NULL, protect, true},
     {"unprotect", NULL, protect, false},
     {NULL},
@@ -228,6 +262,7 @@ static const Verb mount_verbs[] = {
     {"reconnect", NULL, reconnect, .harmless = true},
     {"clean", NULL, clean},
     {"cancel", "all|pending|GLOB...", cancel},
+    {"purge", "older=AGE [force] [dry]", purge_folders},
     {"sync", "DIR", sync_folder},
     {"registry-login", "HOST USER VARIABLE", registry_login},
     {NULL},

@@ -69,9 +69,8 @@ static int generated_stat(Request *request, Node *node, Attributes *out)
 static int yield(Request *request, Node *node)
 {
     g_autoptr(Node) own = NULL;
-    int error = member_is_stale(node)
-                    ? 0
-                    : user_files_make(request, node->parent, node->name, FILE_MODE, NULL, &own);
+    int error =
+        member_is_stale(node) ? 0 : user_files_make(request, node->parent, node->name, FILE_MODE, NULL, &own);
     return error ? error : -ESTALE;
 }
 
@@ -135,8 +134,9 @@ int members_lookup(Request *request, Node *folder, const char *name, Node **out)
     node->member = member;
     node->mode = member->mode;
     /* Until Slurm has the job its names come and go with a close(), which waits for no invalidation. */
-    node->fleeting = folder->job ? folder->job->life != JOB_SUBMITTED || member->type == &link_type || member->yields
-                                 : member->type == &generated_type;
+    node->fleeting = folder->job
+                         ? folder->job->life != JOB_SUBMITTED || member->type == &link_type || member->yields
+                         : member->type == &generated_type;
     *out = node;
     return 0;
 }

@@ -102,6 +102,12 @@ static char *render_error(const Node *node)
     return line(error);
 }
 
+static char *render_purged_log(const Node *node)
+{
+    g_autofree char *time = text_time(node->job->purged);
+    return g_strdup_printf("slurmfs: this log is gone, since the job was purged at %s\n", time);
+}
+
 static char *render_info(const Node *node)
 {
     JobView view = job_view(node);
@@ -189,29 +195,40 @@ static bool is_array(const Node *folder)
     return has_tasks(folder) && folder->job->record->shape == SHAPE_ARRAY;
 }
 
-static bool has_stdout(const Node *folder)
-{
-    return !is_array(folder);
-}
-
 static bool has_merged_logs(const Node *folder)
 {
-    return has_stdout(folder) && job_logs_merged(folder->job, folder->task);
+    return !is_array(folder) && job_logs_merged(folder->job, folder->task);
+}
+
+static bool has_purged_stdout(const Node *folder)
+{
+    return job_log_is_purged(folder->job, folder->task, STREAM_OUT);
+}
+
+static bool has_purged_stderr(const Node *folder)
+{
+    return job_log_is_purged(folder->job, folder->task, STREAM_ERR) && !has_merged_logs(folder);
+}
+
+static bool has_stdout(const Node *folder)
+{
+    return !is_array(folder) && !has_purged_stdout(folder);
 }
 
 static bool has_own_stderr(const Node *folder)
 {
-    return has_stdout(folder) && !has_merged_logs(folder);
+    return !is_array(folder) && !has_merged_logs(folder) && !has_purged_stderr(folder);
 }
 
 static bool has_workdir(const Node *folder)
 {
-    return in_slurm(folder) && job_workdir(folder->job);
+    return in_slurm(folder) && job_workdir(folder->job) &&
+           !job_has_purged(folder->job, job_workdir(folder->job));
 }
 
 static bool has_out(const Node *folder)
 {
-    return in_slurm(folder) && folder->job->plan &&
+    return in_slurm(folder) && folder->job->plan && !folder->job->purged &&
            (folder->task != NO_TASK || !job_files_find(folder->job, OUT_FOLDER));
 }
 
@@ -239,6 +256,8 @@ static const Member job_members[] = {
     {"shell",      &generated_type,     PROGRAM_MODE, in_slurm,        job_prepare,         render_shell},
     {"stdout",     &log_type,           FILE_MODE,    has_stdout,      .variant = STREAM_OUT},
     {"stderr",     &log_type,           FILE_MODE,    has_own_stderr,  .variant = STREAM_ERR},
+    {"stdout",     &generated_type,     FILE_MODE,    has_purged_stdout, .render = render_purged_log},
+    {"stderr",     &generated_type,     FILE_MODE,    has_purged_stderr, .render = render_purged_log},
     {"stderr",     &link_type,          S_IFLNK,      has_merged_logs, .render = render_link},
     {"events",     &events_type,        FILE_MODE},
     {"ctl",        &ctl_type,           FILE_MODE},

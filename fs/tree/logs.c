@@ -238,6 +238,17 @@ static const NodeType remote_file_type = {
     .handle = {.read = log_read_range, .release = log_release},
 };
 
+/* Offline, what is known of the folder serves as ever. */
+static int await_code(Request *request, Node *folder)
+{
+    Cache *cache = folder->tree->cache;
+    if (folder->remote_path || is_out(folder) || !cache_is_connected(cache))
+        return 0;
+    int error = copy_need_filled(cache, folder->job, request->since);
+    request->wait.no_deadline |= error == NOT_YET;
+    return error;
+}
+
 static int remote_lookup(Request *request, Node *folder, const char *name, Node **out)
 {
     g_autofree char *parent = remote_path(folder), *path = g_build_filename(parent, name, NULL);
@@ -246,8 +257,8 @@ static int remote_lookup(Request *request, Node *folder, const char *name, Node 
 
     if (met)
         met->thread = 0;
-    int error = browser_stat(folder->tree->cache->browser, path, request->since, &entry);
-    if (error)
+    int error = await_code(request, folder);
+    if (error || (error = browser_stat(folder->tree->cache->browser, path, request->since, &entry)))
         return while_connected(request, folder, error);
     *out = node_get(folder, name, S_ISDIR(entry->mode) ? &remote_folder_type : &remote_file_type, folder->job,
                     folder->task);
@@ -263,7 +274,10 @@ static int remote_list(Request *request, Node *folder, DirList *list)
     g_autofree char *path = remote_path(folder);
     GPtrArray *entries = NULL;
 
-    int error = browser_list(folder->tree->cache->browser, path, request->since, &entries);
+    int error = await_code(request, folder);
+    if (error)
+        return error;
+    error = browser_list(folder->tree->cache->browser, path, request->since, &entries);
     /* The job makes the folder as it starts. */
     if (error == -ENOENT && is_out(folder) &&
         !(job_has_started(folder->job, folder->task) && job_has_ended(folder->job, folder->task)))

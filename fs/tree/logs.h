@@ -4,6 +4,9 @@
 #include "fs/node/node.h"
 
 /* The `variant` of a member of remote_folder_type. */
-enum { VIEW_WORK, VIEW_OUT };
+enum {
+    VIEW_WORK,
+    VIEW_OUT
+};
 
 extern const NodeType log_type, remote_folder_type;

@@ -1,8 +1,10 @@
 #include "fs/tree/root.h"
 
 #include "cache/cache.h"
+#include "cache/details/storage.h"
 #include "cache/jobs/files.h"
 #include "cache/poller/poller.h"
+#include "fs/spec/spec.h"
 #include "fs/tree/ctl.h"
 #include "fs/tree/generated.h"
 #include "fs/tree/indexes.h"
@@ -184,6 +186,20 @@ static char *render_topic_json(const Node *node)
     return content ? format_json(content) : g_strdup(unfetched);
 }
 
+/* Counting many files can take minutes, and is no sign of a silent cluster. */
+static int prepare_storage(Request *request, Node *node)
+{
+    Cache *cache = node->tree->cache;
+    g_autofree char *stage_dir = spec_stage_dir(node->tree->options->server, cache_home(cache));
+    return while_connected(request, node, storage_need(cache, stage_dir, request->since));
+}
+
+static char *render_storage(const Node *node)
+{
+    const json_t *content = storage_peek(node->tree->cache);
+    return content ? (node->member->variant ? format_json : view_storage)(content) : g_strdup(unfetched);
+}
+
 /* clang-format off */
 #define TOPIC(name, topic) \
     {name,         &generated_type, FILE_MODE, NULL, prepare_topic, render_topic,      .variant = (topic)}, \
@@ -195,6 +211,8 @@ static const Member cluster_members[] = {
     TOPIC("nodes", TOPIC_NODES),
     TOPIC("partitions", TOPIC_PARTITIONS),
     TOPIC("queue", TOPIC_QUEUE),
+    {"storage",      &generated_type, FILE_MODE, NULL, prepare_storage, render_storage},
+    {"storage.json", &generated_type, FILE_MODE, NULL, prepare_storage, render_storage, .variant = 1},
     {NULL},
 };
 

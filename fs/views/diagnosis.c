@@ -291,6 +291,9 @@ char *view_diagnosis(const JobView *view, GBytes *log_end)
         const char *message = json_string_value(json_object_get(progress, "message"));
         write_fact(out, "Its status file reports FAILURE", message && *message ? message : "no message");
     }
+    if (job->purged)
+        format_append_paragraph(
+            out, "It was purged: its staging folder is gone, with the logs and results in it.");
     if (facts_is_summary(job, view->task))
         explain_tasks(out, job, log_end);
     else

@@ -158,6 +158,8 @@ static void put_places(json_t *info, const Job *job, int task, const Plan *plan)
     put(info, "project", text_json(plan->project));
     put(info, "commit", text_json(job->commit));
     put(info, "dirty", job->commit ? json_boolean(job->dirty_tree) : json_null());
+    g_autofree char *purged = job->purged ? text_time(job->purged) : NULL;
+    put(info, "purged", text_json(purged));
 }
 
 static json_t *gather(const JobView *view)

@@ -6,6 +6,7 @@ sources += files(
   'overview.c',
   'queue.c',
   'rules.c',
+  'storage.c',
   'table.c',
   'tasks.c',
   'topic.c',

@@ -40,3 +40,6 @@ char *view_overview(const ClusterView *cluster, GPtrArray *jobs, const json_t *g
 
 /* cluster/TOPIC, as a table. */
 char *view_topic(const ClusterView *cluster, Topic topic, const json_t *content);
+
+/* From storage_peek(). */
+char *view_storage(const json_t *storage);

@@ -1,1 +1,1 @@
-sources += files('clock.c', 'fields.c', 'gunzip.c', 'readahead.c', 'text.c', 'work.c')
+sources += files('clock.c', 'fields.c', 'gzip.c', 'readahead.c', 'tar.c', 'text.c', 'work.c')

@@ -19,7 +19,7 @@ enum {
 typedef struct {
     Transfer base;
     char *to;
-    GStrv args;    /* of fetch-list.sh */
+    GStrv args; /* of fetch-list.sh */
     GStrv exclude, descriptions;
     char *refusal; /* or NULL */
     bool started, second_look;
@@ -43,7 +43,9 @@ static void placed(Transfer *transfer)
 {
     const Placement *placement = ((Fetch *)transfer)->placement;
     g_autofree char *summary = placement_summary(placement);
-    transfer_end(transfer, &(TransferReply){.message = summary, .brought = placement_brought(placement)});
+    transfer_end(transfer, &(TransferReply){.message = summary,
+                                            .complete = placement_is_complete(placement),
+                                            .brought = placement_brought(placement)});
 }
 
 static char *place(Transfer *transfer)

@@ -353,7 +353,7 @@ char *placement_plan(Placement *placement, GBytes *listing)
     int error = g_mkdir_with_parents(placement->to, 0777) < 0 ? -errno : 0;
     if (!error && !(error = make_private(placement->private)) && !(error = make_private(placement->folder)) &&
         !(error = local_write(placement->list, O_TRUNC, list->str, list->len)) &&
- !(error = hide_from_git(placement)))
+        !(error = hide_from_git(placement)))
         return NULL;
     g_clear_pointer(&placement->failure, g_free);
     note_failure(placement, "", -error);
@@ -456,4 +456,9 @@ char *placement_summary(const Placement *placement)
     if (placement->unmatched->len)
         g_string_append_printf(text, "; nothing matches %s", placement->unmatched->str);
     return g_string_free(text, FALSE);
+}
+
+bool placement_is_complete(const Placement *placement)
+{
+    return !placement->excluded && !placement->kept;
 }

@@ -13,7 +13,8 @@ typedef struct Placement Placement;
  * `to` has no symlinks. A later fetch with the same `tag` goes on where an interrupted one stopped.
  * The rest is as in FetchOrder; `descriptions` is borrowed.
  */
-Placement *placement_new(const char *to, const char *tag, bool second_look, GStrv exclude, GStrv descriptions);
+Placement *placement_new(const char *to, const char *tag, bool second_look, GStrv exclude,
+                         GStrv descriptions);
 void placement_free(Placement *placement);
 
 /* Decides what of fetch-list.sh's `listing` is needed, and prepares for it. */
@@ -33,3 +34,5 @@ char *placement_finish(Placement *placement);
 
 bool placement_brought(const Placement *placement);
 char *placement_summary(const Placement *placement);
+/* Whether nothing that the cluster has was left out, for `exclude` or for a newer file here. */
+bool placement_is_complete(const Placement *placement);

@@ -1,27 +1,47 @@
 #!/bin/sh
-# Runs on this machine, in a project. Prints its commit, then "changed" or "clean", then what git does not track.
+# git-state.sh PATTERNS: runs on this machine, in a project. Outside a checkout it prints nothing. Else it prints lines:
+# the commit, the way from git's top to here, each entry of `git status`, and "end". A \1 stands for a name's newline.
 # A repository's configuration can name programs to run (filters, fsmonitor, hooks, remotes), so whatever looks at the
-# files does so from an empty repository that borrows only the objects and the index.
+# files does so from an empty repository that borrows only the objects, the index and the patterns to ignore.
 set -eu
 unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE GIT_COMMON_DIR GIT_OBJECT_DIRECTORY
-export GIT_OPTIONAL_LOCKS=0 GIT_ALLOW_PROTOCOL=none GIT_NO_LAZY_FETCH=1
-commit=$(git rev-parse --verify --quiet HEAD)
-top=$(git rev-parse --show-toplevel)
-objects=$(realpath -- "$(git rev-parse --git-path objects)")
+export GIT_OPTIONAL_LOCKS=0 GIT_ALLOW_PROTOCOL=none GIT_NO_LAZY_FETCH=1 LC_ALL=C
+above=$PWD
+until [ -f "$above/.git" ] || [ -f "$above/.git/HEAD" ]; do
+  [ -n "$above" ] || exit 0
+  above=${above%/*}
+done
+if ! top=$(git rev-parse --show-toplevel 2>&1); then
+  # Somebody else's checkout above the project, or one on another disk, is not the project's.
+  case $top in *'not a git repository ('* | *'dubious ownership'* | *'unsafe repo'*) [ "$above" = "$PWD" ] || exit 0 ;; esac
+  echo "$top" >&2
+  exit 1
+fi
+commit=$(git rev-parse --verify --quiet HEAD) || commit=''
+prefix=$(git rev-parse --show-prefix)
+shared=$(realpath -- "$(git rev-parse --git-common-dir)")
 index=$(realpath -- "$(git rev-parse --git-path index)")
 modes=$(git config --bool core.filemode) || modes=true
+excludes=$(git config --path core.excludesfile) || excludes=''
 
 empty=$(mktemp -d)
 trap 'rm -rf "$empty"' EXIT
 trap exit TERM
-mkdir "$empty/refs"
-echo "$commit" >"$empty/HEAD"
+mkdir "$empty/refs" "$empty/info"
+echo "${commit:-ref: refs/heads/none}" >"$empty/HEAD"
+{ [ ! -f "$shared/info/exclude" ] || cat -- "$shared/info/exclude"; } >"$empty/info/exclude"
+printf '\n%s' "$1" >>"$empty/info/exclude"
 if [ ${#commit} = 64 ]; then
   printf '[core]\nrepositoryformatversion=1\n[extensions]\nobjectformat=sha256\n' >"$empty/config"
 fi
-export GIT_DIR="$empty" GIT_WORK_TREE="$top" GIT_OBJECT_DIRECTORY="$objects" GIT_INDEX_FILE="$index"
+for part in "${index%/*}"/sharedindex.*; do
+  [ ! -f "$part" ] || cp -- "$part" "$empty/"
+done
+export GIT_DIR="$empty" GIT_WORK_TREE="$top" GIT_OBJECT_DIRECTORY="$shared/objects" GIT_INDEX_FILE="$index"
 
-echo "$commit"
-changes=$(git -c core.fsmonitor= -c core.filemode="$modes" status --porcelain -uno --ignore-submodules=dirty -- .)
-if [ -n "$changes" ]; then echo changed; else echo clean; fi
-git -c core.fsmonitor= ls-files -z --others --exclude-standard --directory --no-empty-directory | tr '\0' '\n'
+{
+  printf '%s\0' "$commit" "$prefix"
+  git -c core.fsmonitor= -c core.filemode="$modes" ${excludes:+-c "core.excludesfile=$excludes"} status --porcelain -z \
+    --no-renames --untracked-files=all --ignored=matching --ignore-submodules=dirty -- .
+  printf 'end\0'
+} | tr '\n\0' '\1\n'

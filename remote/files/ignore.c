@@ -75,13 +75,15 @@ static bool parts_match(char **globs, char **names)
     return !*globs;
 }
 
-bool ignore_matches(const GPtrArray *rules, const char *path, bool is_folder)
+IgnoreAnswer ignore_ask(const GPtrArray *rules, const char *path, bool is_folder)
 {
+    if (!rules->len)
+        return IGNORE_UNSAID;
     g_auto(GStrv) names = g_strsplit(path, "/", 0);
     for (guint i = rules->len; i--;) {
         const Rule *rule = rules->pdata[i];
         if ((is_folder || !rule->folders_only) && parts_match(rule->parts, names + rule->depth))
-            return !rule->negated;
+            return rule->negated ? IGNORE_NO : IGNORE_YES;
     }
-    return false;
+    return IGNORE_UNSAID;
 }

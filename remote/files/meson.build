@@ -1,4 +1,6 @@
 sources += files(
+  'bundles.c',
+  'checkout.c',
   'excerpt.c',
   'fetch.c',
   'fetch_place.c',
@@ -9,6 +11,7 @@ sources += files(
   'probe.c',
   'project.c',
   'registry.c',
+  'room.c',
   'rsync.c',
   'snapshot.c',
   'sync.c',
@@ -16,13 +19,17 @@ sources += files(
   'walk.c',
 )
 sources += embed.process(
+  'copy.sh',
   'excerpt.sh',
   'fetch-list.sh',
   'git-state.sh',
   'listing.sh',
   'probe.sh',
+  'purge.sh',
   'registry.sh',
+  'room.sh',
   'rsync-shell.sh',
+  'storage.sh',
   'sync-claim.sh',
-  'sync-copy.sh',
+  'sync-store.sh',
 )

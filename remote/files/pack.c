@@ -1,6 +1,6 @@
 #include "remote/files/pack.h"
 
-#include "remote/base/gunzip.h"
+#include "remote/base/gzip.h"
 
 #include <zstd.h>
 

@@ -19,6 +19,7 @@ static void transfer_clear(void *data)
     g_bytes_unref(transfer->answer);
     g_free(transfer->failure);
     g_free(transfer->mountpoint);
+    g_free(transfer->cache_dir);
 }
 
 static void transfer_unref(void *data)
@@ -50,7 +51,8 @@ void *transfer_new(Projects *projects, TransferKind kind, size_t size, GDestroyN
                            .kind = kind,
                            .watch = watch,
                            .clear = clear,
-                           .mountpoint = g_strdup(projects->mountpoint)};
+                           .mountpoint = g_strdup(projects->mountpoint),
+                           .cache_dir = g_strdup(projects->cache_dir)};
     g_queue_push_tail(&projects->transfers[kind], transfer);
     projects_advance_soon(projects);
     return transfer;
@@ -168,13 +170,13 @@ void transfer_rsync(Transfer *transfer, RsyncOrder order, Step next)
     transfer->rsync = rsync_start(transfer->projects->link, &order);
 }
 
-Projects *projects_new(Link *link, const char *mountpoint, unsigned timeout_ms)
+Projects *projects_new(Link *link, const char *mountpoint, const char *cache_dir, unsigned timeout_ms)
 {
     Projects *projects = g_new(Projects, 1);
     *projects = (Projects){.link = link,
                            .mountpoint = mountpoint ? g_canonicalize_filename(mountpoint, NULL) : NULL,
-                           .timeout_ms = timeout_ms,
-                           .sent = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free)};
+                           .cache_dir = g_strdup(cache_dir),
+                           .timeout_ms = timeout_ms};
     return projects;
 }
 
@@ -187,7 +189,7 @@ void projects_free(Projects *projects)
             transfer_fail(g_queue_peek_head(&projects->transfers[kind]), -EHOSTUNREACH,
                           "the mount is closing");
     g_clear_handle_id(&projects->advancing, g_source_remove);
-    g_hash_table_unref(projects->sent);
+    g_free(projects->cache_dir);
     g_free(projects->mountpoint);
     g_free(projects);
 }

@@ -9,8 +9,6 @@
 #include <string.h>
 #include <unistd.h>
 
-extern const char git_state_sh[];
-
 enum {
     MAX_HELD_FILE = 4 << 20,
     MAX_HELD = 32 << 20,
@@ -29,7 +27,6 @@ static void item_free(void *data)
 {
     SnapshotItem *item = data;
     g_bytes_unref(item->content);
-    g_free(item->sum);
     g_free(item->path);
     g_free(item);
 }
@@ -60,9 +57,9 @@ static guint64 item_size(const SnapshotItem *item)
     return S_ISREG(item->status.st_mode) ? item->status.st_size : 0;
 }
 
-static bool item_is_large(const SnapshotItem *item)
+static bool stays_on_disk(const SnapshotItem *item)
 {
-    return S_ISREG(item->status.st_mode) && !item->content;
+    return !S_ISDIR(item->status.st_mode) && !item->content;
 }
 
 static int largest_first(const void *a, const void *b)
@@ -106,25 +103,41 @@ static char *complain_of_size(const Snapshot *snapshot, guint64 max)
     return g_string_free(text, FALSE);
 }
 
-static char *item_hold(SnapshotItem *item, const char *root, const Snapshot *earlier)
+void snapshot_stamp(const struct stat *status, char stamp[STAMP_SIZE])
+{
+    g_snprintf(stamp, STAMP_SIZE, "%jx.%jx.%jx.%lx.%jx.%lx", (uintmax_t)status->st_ino,
+               (uintmax_t)status->st_size, (uintmax_t)status->st_mtime,
+               (unsigned long)status->st_mtim.tv_nsec, (uintmax_t)status->st_ctime,
+               (unsigned long)status->st_ctim.tv_nsec);
+}
+
+static void set_sum(SnapshotItem *item, const void *bytes, size_t size)
+{
+    g_autoptr(GChecksum) sum = g_checksum_new(G_CHECKSUM_SHA256);
+    guint32 mode = item->status.st_mode;
+    g_checksum_update(sum, (const guchar *)&mode, sizeof mode);
+    g_checksum_update(sum, bytes, (gssize)size);
+    g_strlcpy(item->sum, g_checksum_get_string(sum), sizeof item->sum);
+}
+
+static char *item_read(SnapshotItem *item, const char *root, const Snapshot *earlier, bool hold)
 {
     g_autofree char *path = g_build_filename(root, item->path, NULL);
+    g_autoptr(GBytes) content = NULL;
     if (S_ISLNK(item->status.st_mode)) {
         char *target = g_file_read_link(path, NULL);
-        item->content = target ? text_to_bytes(target) : NULL;
+        content = target ? text_to_bytes(target) : NULL;
     } else {
-        item->content = local_read(AT_FDCWD, path, 2 * MAX_HELD_FILE);
+        content = local_read(AT_FDCWD, path, 2 * MAX_HELD_FILE);
     }
-    if (!item->content)
+    if (!content)
         return text_message("cannot read %s: %s", path, g_strerror(errno));
+    set_sum(item, g_bytes_get_data(content, NULL), g_bytes_get_size(content));
     const SnapshotItem *old = earlier ? g_hash_table_lookup(earlier->by_path, item->path) : NULL;
-    if (old && old->content && g_bytes_equal(old->content, item->content)) {
-        g_bytes_unref(item->content);
+    if (old && old->content && g_str_equal(old->sum, item->sum))
         item->content = g_bytes_ref(old->content);
-        item->sum = g_strdup(old->sum);
-    } else {
-        item->sum = g_compute_checksum_for_bytes(G_CHECKSUM_SHA256, item->content);
-    }
+    else if (hold)
+        item->content = g_steal_pointer(&content);
     return NULL;
 }
 
@@ -134,69 +147,76 @@ static int smallest_first(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
-static char *hold_small_files(Snapshot *snapshot, const Snapshot *earlier)
-{
-    g_autoptr(GPtrArray) items = g_ptr_array_new();
-    g_ptr_array_extend(items, snapshot->items, NULL, NULL);
-    g_ptr_array_sort(items, smallest_first);
-    guint64 held = 0;
-    char *error = NULL;
-    for (guint i = 0; i < items->len && !error; i++) {
-        SnapshotItem *item = items->pdata[i];
-        held += item_size(item);
-        if (item_size(item) > MAX_HELD_FILE || held > MAX_HELD)
-            snapshot->large_files++;
-        else if (!S_ISDIR(item->status.st_mode))
-            error = item_hold(item, snapshot->root, earlier);
-    }
-    return error;
-}
-
-static char *large_file_stamp(const struct stat *status)
-{
-    return g_strdup_printf("%ju %jd %jd.%ld %jd.%ld", (uintmax_t)status->st_ino, (intmax_t)status->st_size,
-                           (intmax_t)status->st_mtime, status->st_mtim.tv_nsec, (intmax_t)status->st_ctime,
-                           status->st_ctim.tv_nsec);
-}
-
 static char *compute_digest(const Snapshot *snapshot)
 {
     g_autoptr(GChecksum) digest = g_checksum_new(G_CHECKSUM_SHA256);
-    g_checksum_update(digest, (const guchar *)snapshot->root, strlen(snapshot->root) + 1);
     for (guint i = 0; i < snapshot->items->len; i++) {
         const SnapshotItem *item = snapshot->items->pdata[i];
-        g_autofree char *stamp = item_is_large(item) ? large_file_stamp(&item->status) : g_strdup(item->sum);
-        g_autofree char *line =
-            g_strdup_printf("%o %s %s", item->status.st_mode, stamp ? stamp : "", item->path);
-        g_checksum_update(digest, (const guchar *)line, strlen(line) + 1);
+        g_checksum_update(digest, (const guchar *)item->sum, (gssize)strlen(item->sum) + 1);
+        g_checksum_update(digest, (const guchar *)item->path, (gssize)strlen(item->path) + 1);
     }
     return g_strdup(g_checksum_get_string(digest));
 }
 
-/* An untracked file makes the tree dirty only if it is sent. */
-static void ask_git(Snapshot *snapshot)
+/* A change time that is still to come is that of a file server whose clock is ahead, and tells nothing. */
+static char *check_unchanged(const char *path, gint64 saved_at)
 {
-    const char *argv[] = {"timeout", "20", "/bin/sh", "-c", git_state_sh, NULL};
-    g_autofree char *out = NULL;
-    if (!g_spawn_sync(snapshot->root, (char **)argv, NULL, G_SPAWN_SEARCH_PATH | G_SPAWN_STDERR_TO_DEV_NULL,
-                      NULL, NULL, &out, NULL, NULL, NULL))
-        return;
-    g_auto(GStrv) lines = g_strsplit(out, "\n", 0);
-    if (!lines[0] || !lines[1] || !*lines[0] || lines[0][strspn(lines[0], "0123456789abcdef")])
-        return;
-    snapshot->commit = g_strdup(lines[0]);
-    snapshot->dirty = !g_str_equal(lines[1], "clean");
-    for (char **line = lines + 2; *line && **line; line++) {
-        g_autofree char *path = path_below(*line);
-        snapshot->dirty |= path && (!*path || g_hash_table_contains(snapshot->by_path, path));
-    }
+    struct stat status;
+    gint64 changed_at = lstat(path, &status) < 0
+                            ? saved_at + 1
+                            : status.st_ctime * G_USEC_PER_SEC + status.st_ctim.tv_nsec / 1000;
+    if (changed_at <= saved_at || changed_at > g_get_real_time())
+        return NULL;
+    return text_message(
+        "%s changed after the save, before it was read; save again, and read the job's `id` before "
+        "the next edit, or `exclude` it",
+        path);
 }
 
-char *snapshot_take(const SyncOrder *order, const char *mountpoint, const Snapshot *earlier, Snapshot **out)
+/* A file that has been removed shows only in its folder's time. Files come first, for the better message. */
+static char *find_later_change(const Snapshot *snapshot, gint64 saved_at)
+{
+    char *change = NULL;
+    for (guint i = snapshot->items->len; i-- > 0 && !change;) {
+        g_autofree char *path =
+            g_build_filename(snapshot->root, ((SnapshotItem *)snapshot->items->pdata[i])->path, NULL);
+        change = check_unchanged(path, saved_at);
+    }
+    return change ? change : check_unchanged(snapshot->root, saved_at);
+}
+
+char *snapshot_read(Snapshot *snapshot, const SyncOrder *order, const Snapshot *earlier)
+{
+    g_autoptr(GPtrArray) unread = g_ptr_array_new();
+    for (guint i = 0; i < snapshot->items->len; i++) {
+        SnapshotItem *item = snapshot->items->pdata[i];
+        if (!S_ISDIR(item->status.st_mode) && !*item->sum)
+            g_ptr_array_add(unread, item);
+    }
+    g_ptr_array_sort(unread, smallest_first);
+
+    guint64 held = 0;
+    char *error = NULL, stamp[STAMP_SIZE];
+    for (guint i = 0; i < unread->len && !error; i++) {
+        SnapshotItem *item = unread->pdata[i];
+        held += item_size(item);
+        if (item_size(item) <= MAX_HELD_FILE) {
+            error = item_read(item, snapshot->root, earlier, held <= MAX_HELD);
+        } else {
+            snapshot_stamp(&item->status, stamp);
+            set_sum(item, stamp, strlen(stamp));
+        }
+    }
+    snapshot->digest = compute_digest(snapshot);
+    return error || !order->saved_at ? error : find_later_change(snapshot, order->saved_at);
+}
+
+char *snapshot_list(const SyncOrder *order, const char *mountpoint, Snapshot **out)
 {
     g_autoptr(Snapshot) snapshot = g_atomic_rc_box_new0(Snapshot);
     snapshot->items = g_ptr_array_new_with_free_func(item_free);
     snapshot->by_path = g_hash_table_new(g_str_hash, g_str_equal);
+    snapshot->began_at = g_get_real_time();
     char *error = local_resolve(order->from, mountpoint, &snapshot->root);
     if (error || (error = snapshot_walk(snapshot, order)))
         return error;
@@ -209,10 +229,6 @@ char *snapshot_take(const SyncOrder *order, const char *mountpoint, const Snapsh
     guint64 max = order->max_size ? order->max_size : DEFAULT_MAX_SIZE;
     if (snapshot->size > max)
         return complain_of_size(snapshot, max);
-    if ((error = hold_small_files(snapshot, earlier)))
-        return error;
-    snapshot->digest = compute_digest(snapshot);
-    ask_git(snapshot);
     *out = g_steal_pointer(&snapshot);
     return NULL;
 }
@@ -237,33 +253,33 @@ static int write_item(const SnapshotItem *item, const char *path)
     return error;
 }
 
-char *snapshot_write(const Snapshot *snapshot, GHashTable *skip, const char *folder, GString *list)
+char *snapshot_write(const Snapshot *snapshot, const GPtrArray *items, const char *folder, GString *list)
 {
-    for (guint i = 0; i < snapshot->items->len; i++) {
-        const SnapshotItem *item = snapshot->items->pdata[i];
-        if (g_hash_table_contains(skip, item))
-            continue;
+    for (guint i = 0; i < items->len; i++) {
+        const SnapshotItem *item = items->pdata[i];
         g_autofree char *path =
-            g_strconcat(item_is_large(item) ? snapshot->root : folder, "/./", item->path, NULL);
+            g_strconcat(stays_on_disk(item) ? snapshot->root : folder, "/./", item->path, NULL);
         g_string_append_len(list, path, strlen(path) + 1);
-        int error = item_is_large(item) ? 0 : write_item(item, path);
+        int error = stays_on_disk(item) ? 0 : write_item(item, path);
         if (error)
             return text_message("cannot write the temporary file %s: %s", path, g_strerror(-error));
     }
     return NULL;
 }
 
-char *snapshot_check(const Snapshot *snapshot)
+char *snapshot_check(const Snapshot *snapshot, const GPtrArray *items)
 {
-    for (guint i = 0; i < snapshot->items->len; i++) {
-        const SnapshotItem *item = snapshot->items->pdata[i];
-        if (!item_is_large(item))
+    for (guint i = 0; i < items->len; i++) {
+        const SnapshotItem *item = items->pdata[i];
+        if (!stays_on_disk(item))
             continue;
         g_autofree char *path = g_build_filename(snapshot->root, item->path, NULL);
-        struct stat status;
-        g_autofree char *now = lstat(path, &status) == 0 ? large_file_stamp(&status) : NULL;
-        g_autofree char *then = large_file_stamp(&item->status);
-        if (g_strcmp0(now, then) != 0)
+        struct stat status = {0};
+        char now[STAMP_SIZE], then[STAMP_SIZE];
+        lstat(path, &status);
+        snapshot_stamp(&status, now);
+        snapshot_stamp(&item->status, then);
+        if (!g_str_equal(now, then))
             return text_message("%s changed while it was being sent; save again, or `exclude` it", path);
     }
     return NULL;

@@ -1,41 +1,81 @@
-#!/bin/sh
-# REMOTE_PATH OWNER_FILE SOURCE IN_PLACE LINK..., and as input the items to come: d, f or l, then the path and a NUL.
-# IN_PLACE is y or n. Makes sure that a sync may go ahead, and prints what tells its OWNER_FILE from any other file.
-# In place, "MTIME ./PATH" follows for each file that is there. Each is ended by NUL.
+# shellcheck shell=sh
+# Makes sure that a sync may go ahead. Arguments: VERB STAGE_DIR REMOTE_PATH SOURCE JOIN, then for sync-store.sh,
+# which follows this, five more, then LINK...
+#
+# REMOTE_PATH has a file with a line for each folder that is synced to it. If SOURCE is not among them, and JOIN is not
+# y, the answer is "owners" and those lines, and nothing happens.
+#
+# With the VERB "mirror" or "in-place", rsync is about to write to REMOTE_PATH. The input is the items to come: d, f or
+# l, then the path and a NUL. The answer is what tells that file from any other, and in place "MTIME ./PATH" for each
+# file that is there. Each is ended by NUL.
 fail() {
   printf '%s\n' "$*" >&2
   exit 1
 }
 export LC_ALL=C
-root=$1 owner=$1/$2 source=$3 in_place=$4
-shift 4
+verb=$1 stage_dir=$2 root=$3 source=$4 join=$5
+# shellcheck disable=SC2034
+stage=$6 bundle=$7 previous=$8 digest=$9
+shift 9
+# shellcheck disable=SC2034
+inode=$1 owners=$root/.slurmfs-source mirrored=$root/.slurmfs-mirror
+shift
 
-command -v rsync >/dev/null || fail "the cluster has no rsync on its PATH; load its module in your profile there"
-mkdir -p -- "$root" && cd -- "$root" || exit
-[ -s "$owner" ] || printf '%s\n' "$source" >"$owner" || exit
-[ "$(cat -- "$owner")" = "$source" ] ||
-  fail "$root on the cluster belongs to $(head -c 4096 -- "$owner"), not to $source." \
-    "Set another remote_path in this project's .cluster.yaml, or remove $owner there to hand it over"
+# FILE LINE: the shell's own words for a full disk are "I/O error".
+append() {
+  printf '%s\n' "$2" | tee -a -- "$1" >/dev/null
+}
+
+# Closes stage_dir to others, however it was made, unless it also serves for something else. go= keeps a setgid bit.
+make_private() {
+  [ -d "$stage_dir" ] || (umask 077 && mkdir -p -- "$stage_dir") || exit
+  case $root in "$stage_dir"/projects/*) (umask 077 && mkdir -p -- "$stage_dir/projects") || exit ;; esac
+  [ -n "$(find -H "$stage_dir" -maxdepth 0 -perm /077)" ] || return 0
+  [ ! -d "$stage_dir/projects" ] || chmod go= -- "$stage_dir/projects" 2>/dev/null
+  for entry in "$stage_dir"/*; do
+    case ${entry##*/} in projects | code | images | environments | protected | '*') ;; *) [ -d "$entry/.slurmfs" ] || return 0 ;; esac
+  done
+  [ "$stage_dir" = "$HOME" ] || chmod go= -- "$stage_dir" 2>/dev/null
+}
+
+# IN_PLACE, which is y or n, and the items as input. A transfer would delete what stands in the way of another kind.
+check_kinds() {
+  # shellcheck disable=SC2016
+  clash=$(xargs -0 -r sh -c '
+    [ "$0" = n ] || printf "%s\0" "$@" | sed -z -n "s|^[fl]|./|p" | xargs -0 -r stat --printf "%.9Y %n\0" >&3 2>/dev/null
+    for item; do
+      path=./${item#?}
+      if [ -L "$path" ]; then there=l; elif [ -d "$path" ]; then there=d; elif [ -e "$path" ]; then there=f; else continue; fi
+      case $0$there$item in
+        ?dd* | ?ff* | ?ll* | nfl* | nlf*) continue ;;
+      esac
+      printf "%s\n" "${item#?}"
+    done' "$1" | head -n 1)
+  [ -z "$clash" ] ||
+    fail "$root/$clash on the cluster is another kind of file than here, and sync deletes nothing." \
+      "Move it away there, or name it under exclude or link"
+}
+
+[ "$verb" = store ] || command -v rsync >/dev/null ||
+  fail "the cluster has no rsync on its PATH; load its module in your profile there"
+make_private
+[ -d "$root" ] || mkdir -p -- "$root" || exit
+cd -- "$root" || exit
+if ! grep -qsxF -- "$source" "$owners"; then
+  if [ -s "$owners" ] && [ "$join" != y ]; then
+    echo owners
+    exec head -c 65536 -- "$owners"
+  fi
+  append "$owners" "$source" || exit
+fi
 for link; do
   [ -e "./$link" ] || fail "link: there is no $root/$link on the cluster; put it there, or take it out of link"
 done
-
-stat --printf '%i %Z\0' -- "$owner" || exit
 exec 3>&1
-
-# rsync would delete what stands in the way of another kind of file.
-# shellcheck disable=SC2016
-clash=$(xargs -0 -r sh -c '
-  [ "$0" = n ] || printf "%s\0" "$@" | sed -z -n "s|^[fl]|./|p" | xargs -0 -r stat --printf "%.9Y %n\0" >&3 2>/dev/null
-  for item; do
-    path=./${item#?}
-    [ -e "$path" ] || [ -L "$path" ] || continue
-    if [ -L "$path" ]; then there=l; elif [ -d "$path" ]; then there=d; else there=f; fi
-    case $0$there$item in
-      ?dd* | ?ff* | ?ll* | nfl* | nlf*) continue ;;
-    esac
-    printf "%s\n" "${item#?}"
-  done' "$in_place" | head -n 1)
-[ -z "$clash" ] ||
-  fail "$root/$clash on the cluster is another kind of file than here, and sync deletes nothing." \
-    "Move it away there, or name it under exclude or link"
+case $verb in mirror | in-place)
+  rm -f -- "$mirrored"
+  stat --printf '%i %Z\0' -- "$owners" || exit
+  if [ "$verb" = mirror ]; then check_kinds n; else check_kinds y; fi
+  exit 0
+  ;;
+esac

@@ -1,28 +1,30 @@
 /*
- * A sync: take a snapshot, claim remote_path, rsync the snapshot there, make the job's copy from it. The
- * syncs of one remote_path go in order, and one whose snapshot has just been sent goes straight to its copy.
+ * A sync: take a snapshot, and wait for the earlier syncs of its remote_path. Then, for a job's copy, store
+ * what is new as a bundle (bundles.h), in one request if it is small and else with rsync. Without a copy,
+ * rsync the snapshot to remote_path.
  */
 #include "remote/files/transfer.h"
 
+#include "remote/base/gzip.h"
+#include "remote/base/tar.h"
 #include "remote/base/text.h"
 #include "remote/base/work.h"
+#include "remote/files/bundles.h"
 #include "remote/files/local.h"
-#include "remote/files/snapshot.h"
 
 #include <errno.h>
 #include <stdint.h>
 #include <string.h>
 
-extern const char sync_claim_sh[], sync_copy_sh[];
+extern const char sync_claim_sh[], sync_store_sh[];
 
-/* In remote_path: the local folder that it belongs to. */
+/* In remote_path: the local folders that are synced to it. */
 static const char owner_file[] = OWN_PREFIX "source";
-#define JUST_SENT (10 * G_TIME_SPAN_SECOND)
 
 enum {
-    MAX_COPIES = 4,
-    CLAIM_TIMEOUT_MS = 5 * 60 * 1000,
-    COPY_TIMEOUT_MS = 30 * 60 * 1000,
+    INLINE_BYTES = 512 * 1024,
+    INLINE_ITEMS = 1000,
+    SCRIPT_TIMEOUT_MS = 30 * 60 * 1000,
 };
 
 typedef enum {
@@ -30,28 +32,32 @@ typedef enum {
     SYNC_READING,
     SYNC_WAITING,
     SYNC_SENDING,
-    SYNC_COPYING,
 } SyncPhase;
 
 typedef struct {
     Transfer base;
     SyncOrder order;
-    char *recipe; /* equal for orders that differ only in their copy */
+    char *recipe; /* equal for orders that one snapshot can serve */
     bool local;
     SyncPhase phase;
     gint64 asked_at, read_at;
     Snapshot *earlier, *taken; /* the reading thread's */
     Snapshot *snapshot;
-    char *key; /* of recipe and snapshot */
-    char *scratch, *list;
-    bool same_folder; /* the project is remote_path itself */
-    bool sent;        /* by this very sync */
-} Sync;
+    ino_t inode;  /* of the project's folder */
+    bool joining; /* remote_path is another machine's too */
 
-typedef struct {
-    gint64 at;
-    char key[65];
-} Sent;
+    Bundles *bundles;
+    const NewBundle *bundle;
+    bool afresh; /* the cluster has lost an earlier bundle */
+
+    /* The request under way, and the step after it. */
+    const char *verb;
+    GBytes *payload;
+    Step answered;
+
+    GPtrArray *items; /* of SnapshotItem: what rsync carries */
+    char *scratch, *list;
+} Sync;
 
 static void remove_scratch(void *data)
 {
@@ -76,137 +82,150 @@ static void sync_clear(void *data)
     g_strfreev(sync->order.exclude);
     g_strfreev(sync->order.link);
     g_free(sync->recipe);
-    g_free(sync->key);
+    g_free(sync->order.stage_dir);
+    bundles_free(sync->bundles);
+    g_bytes_unref(sync->payload);
+    g_clear_pointer(&sync->items, g_ptr_array_unref);
     g_free(sync->list);
 }
 
-static void succeed(Sync *sync)
+static void succeed(Transfer *transfer)
 {
+    const Sync *sync = (Sync *)transfer;
     const Snapshot *snapshot = sync->snapshot;
     g_autofree char *size = size_in_words(snapshot->size);
     g_autofree char *message = text_message("%u file%s (%s) to %s", snapshot->files,
                                             snapshot->files == 1 ? "" : "s", size, sync->order.remote_path);
-    transfer_end(&sync->base, &(TransferReply){0, message, snapshot->commit, snapshot->dirty});
+    transfer_end(transfer, &(TransferReply){.message = message,
+                                            .commit = snapshot->commit,
+                                            .dirty = snapshot->dirty,
+                                            .digest = snapshot->digest});
 }
 
-/* The input of both scripts. With `sums`, the files that it then covers are marked. */
-static GBytes *list_items(const Snapshot *snapshot, GChecksum *sums)
+static bool has_said(const Sync *sync, const char *word)
 {
-    GString *list = g_string_new(NULL);
-    for (guint i = 0; i < snapshot->items->len; i++) {
-        const SnapshotItem *item = snapshot->items->pdata[i];
-        char kind = S_ISDIR(item->status.st_mode) ? 'd' : S_ISLNK(item->status.st_mode) ? 'l' : 'f';
-        if (sums && kind == 'f' && item->sum) {
-            kind = 's';
-            g_checksum_update(sums, (const guchar *)item->sum, -1);
-            g_checksum_update(sums, (const guchar *)"\n", 1);
-        }
-        g_string_append_c(list, kind);
-        g_string_append_len(list, item->path, strlen(item->path) + 1);
+    g_autofree char *said = text_from_bytes(sync->base.answer);
+    return g_str_has_prefix(said, word);
+}
+
+/* An owner that is not on this machine is on another one of the user's, or has been moved. */
+static char *judge_owners(Transfer *transfer)
+{
+    Sync *sync = (Sync *)transfer;
+    g_autofree char *said = text_from_bytes(transfer->answer);
+    g_auto(GStrv) lines = g_strsplit(said, "\n", -1);
+
+    for (char **owner = lines + 1; *owner; owner++) {
+        g_autofree char *real = NULL;
+        g_autofree char *in_mount =
+            **owner == '/' ? local_resolve(*owner, transfer->mountpoint, &real) : NULL;
+        if (real && !g_str_equal(real, sync->snapshot->root) && g_file_test(real, G_FILE_TEST_IS_DIR))
+            return text_message(
+                "%s on the cluster belongs to %s, not to %s. Set another remote_path in this project's "
+                ".cluster.yaml, or remove %s there to hand it over",
+                sync->order.remote_path, *owner, sync->snapshot->root, owner_file);
     }
-    return g_string_free_to_bytes(list);
+    sync->joining = true;
+    return NULL;
 }
 
-static void ask_with_links(Sync *sync, LinkRequest request, Step next)
+static void ask(Transfer *transfer);
+
+static void take_answer(Transfer *transfer)
 {
+    Sync *sync = (Sync *)transfer;
+    if (has_said(sync, "owners\n"))
+        transfer_work(transfer, judge_owners, ask);
+    else
+        sync->answered(transfer);
+}
+
+static void ask(Transfer *transfer)
+{
+    Sync *sync = (Sync *)transfer;
+    const SyncOrder *order = &sync->order;
+    g_autofree char *stage = g_path_get_dirname(order->copy ? order->copy : "");
+    g_autofree char *inode = g_strdup_printf("%ju", (uintmax_t)sync->inode);
     g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
-    g_strv_builder_addv(builder, (const char **)request.args);
-    for (char **link = sync->order.link; *link; link++) {
+
+    g_strv_builder_add_many(builder, sync->verb, order->stage_dir, order->remote_path, sync->snapshot->root,
+                            sync->joining ? "y" : "n", stage, sync->bundle ? sync->bundle->name : "",
+                            sync->bundle ? sync->bundle->previous : "", sync->snapshot->digest, inode, NULL);
+    for (char **link = order->link; *link; link++) {
         g_autofree char *path = path_below(*link);
         g_strv_builder_add(builder, path);
     }
     g_auto(GStrv) args = g_strv_builder_end(builder);
-    request.args = (const char *const *)args;
-    request.changes = true;
-    transfer_ask(&sync->base, request, next);
+    g_autofree char *script = g_strconcat(sync_claim_sh, sync_store_sh, NULL);
+    transfer_ask(transfer,
+                 (LinkRequest){.script = script,
+                               .args = (const char *const *)args,
+                               .payload = sync->payload,
+                               .timeout_ms = SCRIPT_TIMEOUT_MS,
+                               .changes = true},
+                 take_answer);
 }
 
-static void claim(Sync *sync);
+/* Takes `payload`. */
+static void set_request(Sync *sync, const char *verb, GBytes *payload, Step answered)
+{
+    g_bytes_unref(sync->payload);
+    sync->payload = payload;
+    sync->verb = verb;
+    sync->answered = answered;
+}
 
-static void copied(Transfer *transfer)
+/* Readies `items` for rsync. */
+static char *lay_out(Sync *sync)
+{
+    g_autoptr(GError) error = NULL;
+    g_autofree char *scratch = g_dir_make_tmp("slurmfs-sync-XXXXXX", &error);
+    if (!scratch)
+        return text_printable(error->message);
+    sync->scratch = path_resolve(scratch);
+    g_free(sync->list);
+    sync->list = g_build_filename(sync->scratch, OWN_PREFIX "list", NULL);
+    g_autoptr(GString) list = g_string_new(NULL);
+    char *failure = snapshot_write(sync->snapshot, sync->items, sync->scratch, list);
+    if (!failure &&
+        !g_file_set_contents_full(sync->list, list->str, list->len, G_FILE_SET_CONTENTS_NONE, 0600, &error))
+        failure = text_printable(error->message);
+    return failure;
+}
+
+/* Sums, since an edit can keep both size and time. No --perms, which would reopen folders closed there. */
+static void carry(Sync *sync, const char *to, const char *option, Step next)
+{
+    const char *options[] = {
+        "--checksum", "--links", "--executability", "--omit-dir-times", "--no-implied-dirs", option, NULL};
+    sync->base.size = sync->bundle ? sync->bundle->size : sync->snapshot->size;
+    transfer_rsync(
+        &sync->base,
+        (RsyncOrder){.sending = true, .local = "/", .remote = to, .list = sync->list, .options = options},
+        next);
+}
+
+static char *clear_up(Transfer *transfer)
+{
+    g_autofree char *scratch = g_steal_pointer(&((Sync *)transfer)->scratch);
+    local_remove_tree(scratch);
+    return g_strdup(transfer->failure);
+}
+
+/* A sync without a copy. */
+
+static void mirror_carried(Transfer *transfer)
+{
+    transfer_work(transfer, clear_up, succeed);
+}
+
+static void mirror_carry(Transfer *transfer)
 {
     Sync *sync = (Sync *)transfer;
-    if (!g_bytes_get_size(transfer->answer)) {
-        succeed(sync);
-    } else if (!sync->sent) {
-        claim(sync);
-    } else {
-        g_autofree char *said = g_strstrip(text_from_bytes(transfer->answer));
-        said[strcspn(said, "\n")] = '\0';
-        g_autofree char *message = text_message("cannot make the job's copy: %s", said);
-        transfer_fail(transfer, -EIO, message);
-    }
-}
-
-static void copy(Sync *sync)
-{
-    sync->phase = SYNC_COPYING;
-    projects_advance_soon(sync->base.projects);
-    if (!sync->order.copy) {
-        succeed(sync);
-        return;
-    }
-    g_autoptr(GChecksum) sums = g_checksum_new(G_CHECKSUM_SHA256);
-    g_autoptr(GBytes) items = list_items(sync->snapshot, sums);
-    const char *args[] = {sync->order.remote_path, sync->order.copy, g_checksum_get_string(sums), NULL};
-    ask_with_links(
-        sync,
-        (LinkRequest){.script = sync_copy_sh, .args = args, .payload = items, .timeout_ms = COPY_TIMEOUT_MS},
-        copied);
-}
-
-static void checked(Transfer *transfer)
-{
-    Sync *sync = (Sync *)transfer;
-    Sent *sent = g_new(Sent, 1);
-    sent->at = clock_now();
-    g_strlcpy(sent->key, sync->key, sizeof sent->key);
-    g_hash_table_insert(transfer->projects->sent, g_strdup(sync->order.remote_path), sent);
-    sync->sent = true;
-    copy(sync);
-}
-
-static char *check(Transfer *transfer)
-{
-    Sync *sync = (Sync *)transfer;
-    g_autofree char *scratch = g_steal_pointer(&sync->scratch);
-    if (scratch)
-        local_remove_tree(scratch);
-    if (transfer->failure)
-        return g_strdup(transfer->failure);
-    return sync->order.copy ? snapshot_check(sync->snapshot) : NULL;
-}
-
-static void carried(Transfer *transfer)
-{
-    transfer_work(transfer, check, checked);
-}
-
-static void carry(Transfer *transfer)
-{
-    Sync *sync = (Sync *)transfer;
-    if (sync->same_folder || !sync->snapshot->items->len) {
-        carried(transfer);
-        return;
-    }
-    /*
-     * Sums, since an edit can keep both size and time. No --perms, which would reopen folders closed there.
-     */
-    const char *options[] = {"--checksum",
-                             "--links",
-                             "--executability",
-                             "--omit-dir-times",
-                             "--no-implied-dirs",
-                             sync->order.in_place ? "--update" : NULL,
-                             NULL};
-    transfer->size = sync->snapshot->size;
-    transfer_rsync(transfer,
-                   (RsyncOrder){.sending = true,
-                                .local = "/",
-                                .remote = sync->order.remote_path,
-                                .list = sync->list,
-                                .options = options},
-                   carried);
+    if (sync->scratch)
+        carry(sync, sync->order.remote_path, sync->order.in_place ? "--update" : NULL, mirror_carried);
+    else
+        succeed(transfer);
 }
 
 /* Where the cluster shares this filesystem, sending a snapshot onto its own source would undo later edits. */
@@ -236,81 +255,138 @@ static GHashTable *newer_there(const Sync *sync)
     return newer;
 }
 
-static char *lay_out(Transfer *transfer)
+static char *mirror_choose(Transfer *transfer)
 {
     Sync *sync = (Sync *)transfer;
-    if ((sync->same_folder = is_same_folder(sync)))
-        return NULL;
-    g_autoptr(GError) error = NULL;
-    g_autofree char *scratch = g_dir_make_tmp("slurmfs-sync-XXXXXX", &error);
-    if (!scratch)
-        return text_printable(error->message);
-    sync->scratch = path_resolve(scratch);
-    sync->list = g_build_filename(sync->scratch, OWN_PREFIX "list", NULL);
-    g_autoptr(GString) list = g_string_new(NULL);
     g_autoptr(GHashTable) newer = newer_there(sync);
-    char *failure = snapshot_write(sync->snapshot, newer, sync->scratch, list);
-    if (!failure &&
-        !g_file_set_contents_full(sync->list, list->str, list->len, G_FILE_SET_CONTENTS_NONE, 0600, &error))
-        failure = text_printable(error->message);
-    return failure;
+    sync->items = g_ptr_array_new();
+    for (guint i = 0; i < sync->snapshot->items->len; i++)
+        if (!g_hash_table_contains(newer, sync->snapshot->items->pdata[i]))
+            g_ptr_array_add(sync->items, sync->snapshot->items->pdata[i]);
+    return sync->items->len && !is_same_folder(sync) ? lay_out(sync) : NULL;
 }
 
-static void claimed(Transfer *transfer)
+static void mirror_claimed(Transfer *transfer)
 {
-    transfer_work(transfer, lay_out, carry);
+    transfer_work(transfer, mirror_choose, mirror_carry);
 }
 
-static void claim(Sync *sync)
+static char *mirror_plan(Transfer *transfer)
 {
-    sync->phase = SYNC_SENDING;
-    g_hash_table_remove(sync->base.projects->sent, sync->order.remote_path);
-    g_autoptr(GBytes) items = list_items(sync->snapshot, NULL);
-    const char *args[] = {sync->order.remote_path, owner_file, sync->snapshot->root,
-                          sync->order.in_place ? "y" : "n", NULL};
-    ask_with_links(
-        sync,
-        (LinkRequest){
-            .script = sync_claim_sh, .args = args, .payload = items, .timeout_ms = CLAIM_TIMEOUT_MS},
-        claimed);
+    Sync *sync = (Sync *)transfer;
+    GString *list = g_string_new(NULL);
+    for (guint i = 0; i < sync->snapshot->items->len; i++) {
+        const SnapshotItem *item = sync->snapshot->items->pdata[i];
+        g_string_append_c(list, S_ISDIR(item->status.st_mode)   ? 'd'
+                                : S_ISLNK(item->status.st_mode) ? 'l'
+                                                                : 'f');
+        g_string_append_len(list, item->path, strlen(item->path) + 1);
+    }
+    set_request(sync, sync->order.in_place ? "in-place" : "mirror", g_string_free_to_bytes(list),
+                mirror_claimed);
+    return NULL;
 }
 
-/*
- * A transfer that ended before this sync was asked for serves only if the copy can be checked against sums.
- */
-static bool was_just_sent(const Sync *sync)
+/* A sync for a job's copy. */
+
+static char *bundle_plan(Transfer *transfer);
+
+static char *bundle_note(Transfer *transfer)
 {
-    const Sent *sent = g_hash_table_lookup(sync->base.projects->sent, sync->order.remote_path);
-    if (!sent || !g_str_equal(sent->key, sync->key))
-        return false;
-    return sent->at >= sync->asked_at || (sync->order.copy && !sync->snapshot->large_files &&
-                                          !*sync->order.link && sync->asked_at - sent->at < JUST_SENT);
+    bundles_save(((Sync *)transfer)->bundles, ((Sync *)transfer)->snapshot);
+    return NULL;
 }
+
+static void bundle_stored(Transfer *transfer)
+{
+    Sync *sync = (Sync *)transfer;
+    if (!has_said(sync, "lacks")) {
+        transfer_work(transfer, bundle_note, succeed);
+        return;
+    }
+    sync->afresh = true;
+    transfer_work(transfer, bundle_plan, ask);
+}
+
+static void request_store(Sync *sync, bool with_files)
+{
+    GByteArray *tar = g_byte_array_new();
+    tar_append(tar, "code.tgz", S_IFREG | 0600, g_get_real_time() / G_USEC_PER_SEC, sync->bundle->lists);
+    for (guint i = 0; with_files && i < sync->bundle->items->len; i++) {
+        const SnapshotItem *item = sync->bundle->items->pdata[i];
+        g_autofree char *path = g_strconcat("files/", item->path, NULL);
+        guint32 mode = item->status.st_mode;
+        tar_append(tar, path, mode | (S_ISDIR(mode) ? S_IRWXU : S_IRUSR), item->status.st_mtime,
+                   item->content);
+    }
+    g_autoptr(GBytes) plain = tar_finish(tar);
+    set_request(sync, "store", gzip(plain), bundle_stored);
+}
+
+static char *bundle_check(Transfer *transfer)
+{
+    Sync *sync = (Sync *)transfer;
+    char *failure = clear_up(transfer);
+    request_store(sync, false);
+    return failure ? failure : snapshot_check(sync->snapshot, sync->items);
+}
+
+static void bundle_carried(Transfer *transfer)
+{
+    transfer_work(transfer, bundle_check, ask);
+}
+
+/* `earlier` leads to remote_path, so what is there already does not cross the link. */
+static void bundle_opened(Transfer *transfer)
+{
+    Sync *sync = (Sync *)transfer;
+    g_autofree char *files =
+        g_build_filename(sync->order.stage_dir, "code", sync->bundle->name, "files", NULL);
+    carry(sync, files, "--copy-dest=../earlier", bundle_carried);
+}
+
+static char *bundle_plan(Transfer *transfer)
+{
+    Sync *sync = (Sync *)transfer;
+    struct stat status;
+
+    sync->inode = stat(sync->snapshot->root, &status) == 0 ? status.st_ino : 0;
+    if (sync->afresh)
+        bundles_forget(sync->bundles);
+    else
+        sync->bundles = bundles_load(transfer->cache_dir, sync->snapshot->root, sync->order.stage_dir);
+    const NewBundle *bundle = sync->bundle = bundles_plan(sync->bundles, sync->snapshot);
+    if (bundle->all_held && bundle->size <= INLINE_BYTES && bundle->items->len <= INLINE_ITEMS) {
+        request_store(sync, true);
+        return NULL;
+    }
+    g_clear_pointer(&sync->items, g_ptr_array_unref);
+    sync->items = g_ptr_array_ref(bundle->items);
+    set_request(sync, "open", NULL, bundle_opened);
+    return lay_out(sync);
+}
+
+/* Snapshots, and whose turn it is. */
 
 static bool has_turn(const GList *place)
 {
     const Sync *sync = place->data;
-    guint copies = 0;
-    for (const GList *before = place->prev; before; before = before->prev) {
-        const Sync *other = before->data;
-        if (g_str_equal(other->order.remote_path, sync->order.remote_path) &&
-            (other->phase != SYNC_COPYING || !was_just_sent(sync) || ++copies == MAX_COPIES))
+    for (const GList *before = place->prev; before; before = before->prev)
+        if (g_str_equal(((Sync *)before->data)->order.remote_path, sync->order.remote_path))
             return false;
-    }
     return true;
 }
 
 static void adopt(Sync *sync, Snapshot *snapshot)
 {
     sync->snapshot = snapshot_ref(snapshot);
-    g_autofree char *both = g_strconcat(snapshot->digest, sync->recipe, NULL);
-    sync->key = g_compute_checksum_for_string(G_CHECKSUM_SHA256, both, -1);
     sync->phase = SYNC_WAITING;
     if (sync->base.watch.captured)
         sync->base.watch.captured(sync->base.watch.data);
 }
 
-/* The snapshot serves all who asked before the reading began. */
+/* The snapshot serves all who asked before the reading began, unless the tree may have changed since their
+ * save. */
 static void taken(Transfer *transfer)
 {
     Sync *sync = (Sync *)transfer;
@@ -318,7 +394,7 @@ static void taken(Transfer *transfer)
     adopt(sync, sync->taken);
     for (GList *place = transfer->projects->transfers[TRANSFER_SYNC].head; place; place = place->next) {
         Sync *other = place->data;
-        if (other->phase == SYNC_NEW && other->asked_at < sync->read_at &&
+        if (other->phase == SYNC_NEW && other->asked_at < sync->read_at && !other->order.saved_at &&
             g_str_equal(other->recipe, sync->recipe))
             adopt(other, sync->taken);
     }
@@ -334,10 +410,31 @@ static char *check_local_target(const Sync *sync)
     return text_message("remote_path %s lies inside the project; set another", target);
 }
 
+static char *take_snapshot(const SyncOrder *order, const char *mountpoint, const char *cache_dir,
+                           const Snapshot *earlier, Snapshot **out)
+{
+    char *failure = snapshot_list(order, mountpoint, out);
+    if (failure)
+        return failure;
+    if (order->copy) {
+        g_autoptr(Bundles) bundles = bundles_load(cache_dir, (*out)->root, order->stage_dir);
+        bundles_recognise(bundles, *out);
+    }
+    return snapshot_read(*out, order, earlier);
+}
+
+char *project_digest(const SyncOrder *order, const char *mountpoint, const char *cache_dir, char **error)
+{
+    g_autoptr(Snapshot) snapshot = NULL;
+    *error = take_snapshot(order, mountpoint, cache_dir, NULL, &snapshot);
+    return *error ? NULL : g_strdup(snapshot->digest);
+}
+
 static char *take(Transfer *transfer)
 {
     Sync *sync = (Sync *)transfer;
-    char *failure = snapshot_take(&sync->order, transfer->mountpoint, sync->earlier, &sync->taken);
+    char *failure =
+        take_snapshot(&sync->order, transfer->mountpoint, transfer->cache_dir, sync->earlier, &sync->taken);
     return failure || !sync->local ? failure : check_local_target(sync);
 }
 
@@ -366,10 +463,12 @@ static void syncs_advance(Projects *projects)
     for (GList *place = projects->transfers[TRANSFER_SYNC].head, *next; place; place = next) {
         next = place->next;
         Sync *sync = place->data;
-        if (sync->phase == SYNC_NEW)
+        if (sync->phase == SYNC_NEW) {
             start_reading(place);
-        else if (sync->phase == SYNC_WAITING && has_turn(place))
-            (was_just_sent(sync) ? copy : claim)(sync);
+        } else if (sync->phase == SYNC_WAITING && has_turn(place)) {
+            sync->phase = SYNC_SENDING;
+            transfer_work(&sync->base, sync->order.copy ? bundle_plan : mirror_plan, ask);
+        }
     }
 }
 
@@ -382,7 +481,8 @@ static void syncs_tell_waiting(Transfer *sending, const char *progress)
         const Sync *other = place->data;
         if (other->phase == SYNC_WAITING && other->base.watch.progress &&
             g_str_equal(other->order.remote_path, sync->order.remote_path))
-            other->base.watch.progress(g_str_equal(other->key, sync->key) ? progress : behind,
+            other->base.watch.progress(g_str_equal(other->snapshot->digest, sync->snapshot->digest) ? progress
+                                                                                                    : behind,
                                        other->base.watch.data);
     }
 }
@@ -390,7 +490,7 @@ static void syncs_tell_waiting(Transfer *sending, const char *progress)
 static char *recipe_of(const SyncOrder *order)
 {
     GString *recipe = g_string_new(NULL);
-    g_string_printf(recipe, "%d %" G_GUINT64_FORMAT " %u", order->in_place, order->max_size,
+    g_string_printf(recipe, "%d %" G_GUINT64_FORMAT " %u", order->copy != NULL, order->max_size,
                     g_strv_length(order->exclude));
     char **lists[] = {(char *[]){order->from, order->remote_path, NULL}, order->exclude, order->link};
     for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
@@ -406,11 +506,13 @@ void projects_sync(Projects *projects, const SyncOrder *order, TransferCallbacks
     ((Transfer *)sync)->progressed = syncs_tell_waiting;
     sync->order = (SyncOrder){.from = g_strdup(order->from),
                               .remote_path = g_canonicalize_filename(order->remote_path, "/"),
+                              .stage_dir = g_canonicalize_filename(order->stage_dir, "/"),
                               .copy = order->copy ? g_canonicalize_filename(order->copy, "/") : NULL,
                               .exclude = g_strdupv(order->exclude),
                               .link = g_strdupv(order->link),
                               .max_size = order->max_size,
-                              .in_place = order->in_place};
+                              .in_place = order->in_place,
+                              .saved_at = order->saved_at};
     sync->recipe = recipe_of(&sync->order);
     sync->local = g_strcmp0(link_info(projects->link)->kind, "local") == 0;
     sync->asked_at = clock_now();

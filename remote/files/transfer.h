@@ -19,10 +19,9 @@ typedef enum {
 
 struct Projects {
     Link *link;
-    char *mountpoint;
+    char *mountpoint, *cache_dir;
     unsigned timeout_ms;
     GQueue transfers[TRANSFER_KINDS]; /* oldest first */
-    GHashTable *sent;                 /* sync.c's: remote_path -> what went there last */
     /* Each starts the transfers of its kind whose turn it is. It is set with the first of them. */
     void (*advance[TRANSFER_KINDS])(Projects *projects);
     guint advancing;
@@ -34,7 +33,7 @@ struct Transfer {
     TransferKind kind;
     TransferCallbacks watch;
     GDestroyNotify clear;
-    char *mountpoint;
+    char *mountpoint, *cache_dir;
     guint64 size;                                             /* for progress */
     void (*progressed)(Transfer *transfer, const char *text); /* or NULL */
 

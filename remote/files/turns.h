@@ -1,4 +1,4 @@
-/* Slow requests each cost the login node a dozen processes or more, so those of one kind take turns. */
+/* Slow requests each cost the login node several processes, so those of one kind take turns. */
 #pragma once
 
 #include "remote/link/link.h"

@@ -2,6 +2,7 @@
 #include "remote/files/snapshot.h"
 
 #include "remote/base/text.h"
+#include "remote/files/checkout.h"
 #include "remote/files/ignore.h"
 #include "remote/files/local.h"
 
@@ -18,66 +19,45 @@ enum {
     MAX_IGNORE_FILE = 1 << 20,
 };
 
-static const char usual_excludes[] = ".git\n__pycache__\n*.pyc\n.venv\nnode_modules\nwandb\n/slurm-runs\n";
+/* Unless git tracks them. */
+static const char usual_excludes[] = "__pycache__\n*.pyc\n.venv\nnode_modules\nwandb\n";
 
 typedef struct {
     Snapshot *snapshot;
-    GPtrArray *excludes; /* slurmfs's and the spec's, which no .gitignore overrides */
-    GPtrArray *ignores;  /* relative to the top of the checkout */
-    char *prefix;        /* the way from there to the project: "" or "a/b/" */
+    GPtrArray *excludes; /* the spec's, which outrank all other rules */
+    GPtrArray *usual;    /* outside a checkout: usual_excludes, */
+    GPtrArray *ignores;  /* and the .gitignore files */
+    Checkout *checkout;  /* the innermost one that the walk is in, or NULL */
     GHashTable *linked;  /* paths */
     GHashTable *fetched; /* of local_fetched_item() */
 } Walk;
 
-static void add_ignore_file(Walk *walk, int fd, const char *file, const char *folder)
+static void add_ignore_file(Walk *walk, int fd, const char *folder)
 {
-    g_autoptr(GBytes) bytes = local_read(fd, file, MAX_IGNORE_FILE);
+    g_autoptr(GBytes) bytes = local_read(fd, ".gitignore", MAX_IGNORE_FILE);
     g_autofree char *text = text_from_bytes(bytes);
     g_autofree char *plain = path_below(folder);
     ignore_add(walk->ignores, plain, text);
 }
 
-static char *checkout_top(const char *root)
+static bool is_left_out(const Walk *walk, const char *path, const struct stat *status)
 {
-    g_autofree char *top = g_strdup(root);
-    for (char *slash = top + strlen(top); slash && slash > top; slash = strrchr(top, '/')) {
-        *slash = '\0';
-        g_autofree char *git = g_build_filename(top, ".git", NULL);
-        if (access(git, F_OK) == 0)
-            return g_steal_pointer(&top);
-    }
-    return g_strdup(root);
+    mode_t mode = status->st_mode;
+    if (!(S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode)) || g_hash_table_contains(walk->linked, path))
+        return true;
+    IgnoreAnswer own = ignore_ask(walk->excludes, path, S_ISDIR(mode));
+    if (own != IGNORE_UNSAID)
+        return own == IGNORE_YES;
+    if (walk->checkout)
+        return g_hash_table_contains(walk->checkout->ignored, path);
+    return ignore_matches(walk->usual, path, S_ISDIR(mode)) ||
+           ignore_matches(walk->ignores, path, S_ISDIR(mode));
 }
 
-/* A project inside a checkout obeys the folders above it, unless they ignore it as a whole. */
-static void add_outer_ignores(Walk *walk)
+static bool was_fetched(const Walk *walk, const char *path, const struct stat *status)
 {
-    const char *root = walk->snapshot->root;
-    g_autofree char *top = checkout_top(root);
-    g_autofree char *private = g_build_filename(top, ".git/info/exclude", NULL);
-    add_ignore_file(walk, AT_FDCWD, private, "");
-    g_auto(GStrv) parts = g_strsplit(root + strlen(top), "/", 0);
-    g_autoptr(GString) way = g_string_new(NULL);
-    for (char **part = parts + (*parts != NULL); *part; part++) {
-        g_autofree char *file = g_build_filename(top, way->str, ".gitignore", NULL);
-        add_ignore_file(walk, AT_FDCWD, file, way->str);
-        g_string_append(way, *part);
-        if (ignore_matches(walk->ignores, way->str, true)) {
-            g_ptr_array_set_size(walk->ignores, 0);
-            g_string_truncate(way, 0);
-            break;
-        }
-        g_string_append_c(way, '/');
-    }
-    walk->prefix = g_strdup(way->str);
-}
-
-static bool is_left_out(const Walk *walk, const char *path, mode_t mode)
-{
-    g_autofree char *from_top = g_strconcat(walk->prefix, path, NULL);
-    return !(S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode)) || g_hash_table_contains(walk->linked, path) ||
-           ignore_matches(walk->excludes, path, S_ISDIR(mode)) ||
-           ignore_matches(walk->ignores, from_top, S_ISDIR(mode));
+    g_autofree char *item = g_hash_table_size(walk->fetched) ? local_fetched_item(path, status) : NULL;
+    return item && g_hash_table_contains(walk->fetched, item);
 }
 
 static char *complain(const Walk *walk, const char *path, int error)
@@ -97,9 +77,8 @@ static char *walk_entry(Walk *walk, int fd, const char *name, const char *way, g
         return NULL;
     if (fstatat(fd, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return errno == ENOENT ? NULL : complain(walk, path, errno);
-    g_autofree char *item_name = local_fetched_item(path, &status);
-    bool was_fetched = g_hash_table_contains(walk->fetched, item_name);
-    if (is_left_out(walk, path, status.st_mode) || (was_fetched && !S_ISDIR(status.st_mode)))
+    bool is_fetched = was_fetched(walk, path, &status);
+    if (is_left_out(walk, path, &status) || (is_fetched && !S_ISDIR(status.st_mode)))
         return NULL;
     if (items->len >= MAX_ITEMS)
         return g_strdup_printf(
@@ -108,13 +87,14 @@ static char *walk_entry(Walk *walk, int fd, const char *name, const char *way, g
     SnapshotItem *item = g_new(SnapshotItem, 1);
     *item = (SnapshotItem){.path = g_strdup(path), .status = status};
     g_ptr_array_add(items, item);
+    walk->snapshot->dirty |= walk->checkout && g_hash_table_contains(walk->checkout->untracked, path);
     if (!S_ISDIR(status.st_mode))
         return NULL;
 
     guint before = items->len, fetched = g_hash_table_size(walk->fetched);
     g_autofree char *inner = g_strconcat(path, "/", NULL);
     char *error = walk_folder(walk, fd, name, inner, depth + 1);
-    bool holds_fetched = was_fetched || g_hash_table_size(walk->fetched) > fetched;
+    bool holds_fetched = is_fetched || g_hash_table_size(walk->fetched) > fetched;
     if (items->len == before && holds_fetched)
         g_ptr_array_remove_index(items, before - 1);
     return error;
@@ -123,6 +103,14 @@ static char *walk_entry(Walk *walk, int fd, const char *name, const char *way, g
 static int by_name(const struct dirent **a, const struct dirent **b)
 {
     return strcmp((*a)->d_name, (*b)->d_name);
+}
+
+static void enter_checkout(Walk *walk, Checkout *checkout, guint depth)
+{
+    walk->checkout = checkout;
+    walk->snapshot->dirty |= checkout->changed;
+    if (!depth)
+        walk->snapshot->commit = g_strdup(checkout->commit);
 }
 
 static char *walk_folder(Walk *walk, int parent, const char *name, const char *way, guint depth)
@@ -137,8 +125,14 @@ static char *walk_folder(Walk *walk, int parent, const char *name, const char *w
     char *error = count < 0 ? complain(walk, way, errno) : NULL;
 
     int rules = (int)walk->ignores->len;
-    g_autofree char *from_top = g_strconcat(walk->prefix, way, NULL);
-    add_ignore_file(walk, fd, ".gitignore", from_top);
+    Checkout *outer = walk->checkout;
+    g_autoptr(Checkout) own = NULL;
+    if (!error && (!depth || faccessat(fd, ".git", F_OK, 0) == 0))
+        error = checkout_ask(walk->snapshot->root, way, usual_excludes, &own);
+    if (own)
+        enter_checkout(walk, own, depth);
+    if (!walk->checkout)
+        add_ignore_file(walk, fd, way);
     local_read_fetched(fd, way, walk->fetched);
     for (int i = 0; i < count; i++) {
         if (!error)
@@ -147,6 +141,7 @@ static char *walk_folder(Walk *walk, int parent, const char *name, const char *w
     }
     free(entries);
     g_ptr_array_set_size(walk->ignores, rules);
+    walk->checkout = outer;
     close(fd);
     return error;
 }
@@ -157,7 +152,9 @@ char *snapshot_walk(Snapshot *snapshot, const SyncOrder *order)
     g_autoptr(GPtrArray) ignores = ignore_new();
     g_autoptr(GHashTable) linked = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(GHashTable) fetched = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    ignore_add(excludes, "", usual_excludes);
+    g_autoptr(GPtrArray) usual = ignore_new();
+    ignore_add(usual, "", usual_excludes);
+    ignore_add(excludes, "", ".git\n/slurm-runs");
     for (char **pattern = order->exclude; *pattern; pattern++)
         ignore_add(excludes, "", *pattern);
     for (char **link = order->link; *link; link++) {
@@ -168,9 +165,8 @@ char *snapshot_walk(Snapshot *snapshot, const SyncOrder *order)
         g_hash_table_add(linked, g_steal_pointer(&path));
     }
 
-    Walk walk = {snapshot, excludes, ignores, NULL, linked, fetched};
-    add_outer_ignores(&walk);
+    Walk walk = {snapshot, excludes, usual, ignores, NULL, linked, fetched};
     char *error = walk_folder(&walk, AT_FDCWD, snapshot->root, "", 0);
-    g_free(walk.prefix);
+    snapshot->dirty &= snapshot->commit != NULL;
     return error;
 }

@@ -1,6 +1,6 @@
 #include "remote/link/pipeline.h"
 
-#include "remote/base/gunzip.h"
+#include "remote/base/gzip.h"
 #include "remote/base/work.h"
 #include "remote/link/upload.h"
 

@@ -28,6 +28,10 @@ static const ActionKind kinds[] = {
                        "that is no change to this job: write KEY=VALUE, such as TimeLimit=30"},
 };
 
+static const char refuse_protected[] = "if [ -e " PROTECTED_FILE(
+    "${1%%[_+]*}") " ]; then\n"
+                   "echo 'the job was protected from another machine; `echo unprotect > ctl` first' >&2; exit 1; fi\n";
+
 typedef struct {
     Action action;
     bool whole;          /* the target is a job, not some of its tasks */
@@ -161,10 +165,12 @@ void slurm_act(Link *link, Action action, const char *target, const char *argume
         g_idle_add_full(G_PRIORITY_DEFAULT, act_refuse, act, NULL);
         return;
     }
+    bool guarded = action <= ACTION_CANCEL_UNLESS_CRON && g_strcmp0(argument, CANCEL_UNLESS_PROTECTED) == 0;
+    g_autofree char *script = g_strconcat(guarded ? refuse_protected : "", kind->script, NULL);
     LinkRequest request = {
         .lane = LANE_SLURM,
         .priority = PRIORITY_ACTION,
-        .script = kind->script,
+        .script = script,
         .args = (const char *const[]){spelled, kind->pattern ? argument : NULL, NULL},
         .changes = true,
     };

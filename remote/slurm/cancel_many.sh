@@ -1,6 +1,7 @@
 # shellcheck shell=sh
 # cancel_many.sh IDS STATE: one scancel for the ids, or for those of them that are in STATE if that is not empty.
 # An id that ends in ? may be a job of scrontab, which is spared and printed, since scancel would disable its entry.
+# So is a job that another machine has protected.
 set -f
 ids='' has_crontab=''
 case $1 in
@@ -8,7 +9,9 @@ case $1 in
     has_crontab=yes ;;
 esac
 for id in $1; do
-  if [ -n "$has_crontab" ] && [ "$id" != "${id%\?}" ] && scontrol show job "${id%\?}" 2>&1 | grep -q '^ *CronJob=Yes '; then
+  if [ -e "$HOME/.slurmfs/protected/${SLURM_CLUSTERS-}.${id%\?}" ]; then
+    echo "${id%\?}"
+  elif [ -n "$has_crontab" ] && [ "$id" != "${id%\?}" ] && scontrol show job "${id%\?}" 2>&1 | grep -q '^ *CronJob=Yes '; then
     echo "${id%\?}"
   else
     ids="$ids ${id%\?}"

@@ -5,18 +5,18 @@
 
 #include <string.h>
 
-extern const char site_sh[];
+extern const char site_sh[], room_sh[];
 
 enum {
-    MOST_TIMEOUTS = 17, /* that site.sh can take, one after another */
+    MOST_TIMEOUTS = 22, /* that site.sh can take, one after another */
     MOST_OUTPUT = 2 << 20,
 };
 
 /* In the order of site.sh. */
 static const size_t findings[] = {
-    offsetof(Site, controller), offsetof(Site, sinfo),     offsetof(Site, accounting),
-    offsetof(Site, staging),    offsetof(Site, rsync),     offsetof(Site, pyxis),
-    offsetof(Site, enroot),     offsetof(Site, apptainer), offsetof(Site, accounts),
+    offsetof(Site, controller), offsetof(Site, sinfo), offsetof(Site, accounting), offsetof(Site, staging),
+    offsetof(Site, rsync),      offsetof(Site, pyxis), offsetof(Site, enroot),     offsetof(Site, apptainer),
+    offsetof(Site, accounts),   offsetof(Site, room),  offsetof(Site, scratch),
 };
 
 typedef struct {
@@ -131,8 +131,9 @@ void site_inspect(Link *link, const char *stage_dir, unsigned timeout_ms,
     Call *call = g_new(Call, 1);
 
     *call = (Call){done, data};
+    g_autofree char *script = g_strconcat(room_sh, site_sh, NULL);
     LinkRequest request = {.lane = LANE_SLURM,
-                           .script = site_sh,
+                           .script = script,
                            .args = args,
                            .timeout_ms = MOST_TIMEOUTS * seconds * 1000,
                            .max_output = MOST_OUTPUT};

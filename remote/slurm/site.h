@@ -19,6 +19,8 @@ typedef struct {
 typedef struct {
     Finding controller, sinfo, accounting, staging, rsync, pyxis, enroot, apptainer;
     Finding accounts;      /* the user's, one a line */
+    Finding room;          /* of stage_dir: lines for room_parse() */
+    Finding scratch;       /* the login's $SCRATCH, if that is a folder to write in */
     GPtrArray *partitions; /* of SitePartition; empty unless `sinfo` is ok */
 } Site;
 

@@ -1,4 +1,5 @@
 # site.sh STAGE_DIR SECONDS: "STATUS MILLISECONDS" and a text for each probe, in the order of site.c, each ended by NUL.
+# It follows room.sh.
 # shellcheck shell=sh disable=SC2317
 seconds=$2
 
@@ -14,10 +15,22 @@ bounded() {
   timeout "$seconds" "$@"
 }
 
-# A folder that is still to be made needs its nearest existing parent.
-writable() {
+# Sets `folder`. One that is still to be made depends on its nearest existing parent.
+find_folder() {
   case $1 in \~ | \~/*) folder=$HOME${1#?} ;; /*) folder=$1 ;; *) folder=$HOME/$1 ;; esac
   while [ ! -e "$folder" ] && [ ! -L "$folder" ]; do folder=$(dirname "$folder"); done
+}
+
+room_of() {
+  find_folder "$1" && room "$folder"
+}
+
+scratch() {
+  [ -d "${SCRATCH-}" ] && [ -w "$SCRATCH" ] && printf %s "$SCRATCH"
+}
+
+writable() {
+  find_folder "$1"
   file=$(bounded mktemp "$folder/.slurmfs-check.XXXXXX") || return
   bounded sh -c 'echo full quotas refuse this | dd of="$0" conv=fsync status=none' "$file"
   status=$?
@@ -47,3 +60,5 @@ probe command -v enroot
 probe has_apptainer
 probe bounded sacctmgr --noheader --parsable2 show associations user="$(id -un)" \
   ${SLURM_CLUSTERS:+"cluster=$SLURM_CLUSTERS"} format=account
+probe room_of "$1"
+probe scratch

@@ -36,13 +36,22 @@ void slurm_account_ids(Link *link, GArray *ids, SlurmDone done, void *data);
  */
 void slurm_account_window(Link *link, gint64 from, gint64 to, SlurmDone done, void *data);
 
+/*
+ * A file for each protected job tells the user's other machines. These are words of sh. cancel_many.sh and
+ * purge.sh know the path too.
+ */
+#define PROTECTED_FOLDER "\"$HOME/.slurmfs/protected\""
+#define PROTECTED_FILE(id) PROTECTED_FOLDER "/\"${SLURM_CLUSTERS-}." id "\""
+/* As the argument of the first two actions, it refuses a job that has such a file. */
+#define CANCEL_UNLESS_PROTECTED "unless-protected"
+
 typedef enum {
     ACTION_CANCEL,
     ACTION_CANCEL_UNLESS_CRON, /* refuses a job of scrontab, whose crontab entry scancel would disable */
     /*
-     * The target is ids between spaces, with ? after each that scrontab may run. Those that it does are
-     * spared, and are the lines of the reply's message. It takes "" or the one state that the jobs must be
-     * in.
+     * The target is ids between spaces, with ? after each that scrontab may run. Those that it does, and
+     * protected ones, are spared, and are the lines of the reply's message. It takes "" or the one state that
+     * the jobs must be in.
      */
     ACTION_CANCEL_MANY,
     ACTION_HOLD,

@@ -12,6 +12,8 @@
 #define STAGE_SCRIPT STAGE_PRIVATE "/job.sh"
 #define STAGE_SECRETS STAGE_PRIVATE "/secrets"
 #define STAGE_LOGIN STAGE_PRIVATE "/login" /* LinkInfo's `login_sums` */
+#define STAGE_COMMIT STAGE_PRIVATE "/commit"
+#define STAGE_SCRIPT_SUM STAGE_PRIVATE "/script.sum"
 #define STAGE_MARKS STAGE_PRIVATE "/marks"
 
 typedef struct {

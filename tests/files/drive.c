@@ -1,10 +1,10 @@
 /*
  * files-drive LINK HOST SSH_CONFIG TIMEOUT_MS VERB ARGUMENT...: transfers and log reads without a mount.
  *
- *     sync FROM REMOTE_PATH [copy=PATH|then=COMMAND|exclude=PATTERN|link=PATH|max=BYTES|in_place]...
- *         Each `copy` asks for a sync with the options before it. `then` runs once the trees have been taken.
- *     fetch TO WORKDIR [path=PATTERN|log=PATH|out=PATH]...
- *     cat CACHE PATH, tail CACHE PATH..., follow CACHE PATH BYTES
+ *     sync FROM REMOTE_PATH [copy=NAME|then=COMMAND|exclude=PATTERN|link=PATH|max=BYTES|in_place]...
+ *         Each `copy` asks for a sync to ~/stage/NAME with the options before it. `then` runs once the trees
+ * have been taken. fetch TO WORKDIR [path=PATTERN|log=PATH|out=PATH]... cat CACHE PATH, tail CACHE PATH...,
+ * follow CACHE PATH BYTES
  *
  * With FIGURES set, it reports time and traffic on stderr.
  */
@@ -76,15 +76,23 @@ static GStrv values_of(char **arguments, const char *key)
 
 static void run_sync(char **arguments)
 {
+    while (link_info(cluster)->state == LINK_CONNECTING)
+        turn();
     g_auto(GStrv) excludes = values_of(arguments, "exclude=");
     g_auto(GStrv) links = values_of(arguments, "link=");
-    SyncOrder order = {.from = arguments[0], .remote_path = arguments[1], .exclude = excludes, .link = links};
+    g_autofree char *stage_dir = g_build_filename(link_info(cluster)->home, "stage", NULL);
+    SyncOrder order = {.from = arguments[0],
+                       .remote_path = arguments[1],
+                       .stage_dir = stage_dir,
+                       .exclude = excludes,
+                       .link = links};
     for (char **argument = arguments + 2, *value; *argument; argument++) {
         order.in_place |= g_str_equal(*argument, "in_place");
         if ((value = value_of(*argument, "max="))) {
             order.max_size = g_ascii_strtoull(value, NULL, 10);
         } else if ((value = value_of(*argument, "copy="))) {
-            order.copy = value;
+            g_free(order.copy);
+            order.copy = g_build_filename(stage_dir, value, STAGE_COPY, NULL);
             running++;
             uncaptured++;
             projects_sync(projects, &order, watch);
@@ -99,6 +107,7 @@ static void run_sync(char **arguments)
         running++;
         projects_sync(projects, &order, watch);
     }
+    g_free(order.copy);
 }
 
 static void run_fetch(char **arguments)
@@ -109,9 +118,13 @@ static void run_fetch(char **arguments)
     g_auto(GStrv) delay = values_of(arguments, "again=");
     running++;
     projects_fetch(projects,
-                   &(FetchOrder){arguments[0], arguments[1], (const char *const *)paths, out[0],
-                                 (const char *const *)files, delay[0] != NULL,
-                                 delay[0] ? (unsigned)g_ascii_strtoull(delay[0], NULL, 10) : 0},
+                   &(FetchOrder){.to = arguments[0],
+                                 .workdir = arguments[1],
+                                 .paths = (const char *const *)paths,
+                                 .out = out[0],
+                                 .logs = (const char *const *)files,
+                                 .second_look = delay[0] != NULL,
+                                 .delay_ms = delay[0] ? (unsigned)g_ascii_strtoull(delay[0], NULL, 10) : 0},
                    watch);
 }
 
@@ -196,7 +209,7 @@ int main(int argc, char **argv)
     while (options.kind < LINK_LOCAL && !g_str_equal(kinds[options.kind], argv[1]))
         options.kind++;
     cluster = link_new(&options, nothing, NULL);
-    projects = projects_new(cluster, g_getenv("MNT"), options.timeout_ms);
+    projects = projects_new(cluster, g_getenv("MNT"), g_get_user_cache_dir(), options.timeout_ms);
     while (link_info(cluster)->state == LINK_CONNECTING)
         turn();
 

@@ -58,6 +58,7 @@ files() { # FOLDER
 }
 
 @test "jobs saved together share one transfer, whose progress shows while the mount stays responsive" {
+  head -c 1M /dev/urandom >"$P/weights"
   wrap rsync <<<'echo >>~/transfers; until [ -e ~/go ]; do sleep 0.2; done; exec "$REAL" "$@"'
   mount_cluster timeout=60
   for name in a b c; do
@@ -127,7 +128,7 @@ END
   rejected 'the mount' <<<"{sync: $MNT/jobs, command: x}"
   rejected 'data/wiki does not exist' <<<'{sync: ~/bert, requires: [train.sh, data/wiki], command: x}'
   rejected "belongs to $P" <<<'{sync: ~/copy/bert, command: x}'
-  echo tuesday >"$P/version"
+  head -c 1M /dev/urandom >"$P/version"
   wrap rsync <<<'echo "Disk quota exceeded" >&2; exit 11'
   rejected 'nothing was submitted*quota' <<<'{sync: ~/bert, command: x}'
   assert_no_output slurm_jobs

@@ -36,7 +36,7 @@ static char *sent_from(const char *subfolder)
     g_autofree char *root = g_build_filename(folder, subfolder, NULL);
     g_autoptr(Snapshot) snapshot = NULL;
     SyncOrder order = {.from = root, .exclude = (char *[]){NULL}, .link = (char *[]){NULL}};
-    cr_assert_null(snapshot_take(&order, NULL, NULL, &snapshot));
+    cr_assert_null(snapshot_list(&order, NULL, &snapshot));
     g_autoptr(GString) list = g_string_new(NULL);
     for (guint i = 0; i < snapshot->items->len; i++) {
         const SnapshotItem *item = snapshot->items->pdata[i];

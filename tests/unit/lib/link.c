@@ -281,7 +281,7 @@ void probe_start(Link *link, const ProbeRequest *request, void (*done)(const Pro
     call_start((Call){CALL_MARKS, paths, .done.probe = done, .data = data});
 }
 
-Projects *projects_new(Link *link, const char *mountpoint, unsigned timeout_ms)
+Projects *projects_new(Link *link, const char *mountpoint, const char *cache_dir, unsigned timeout_ms)
 {
     return (Projects *)link;
 }
@@ -323,4 +323,9 @@ void store_get(Store *store, const char *name, void (*done)(GBytes *blob, void *
 
 void store_put(Store *store, const char *name, GBytes *blob)
 {
+}
+
+char *project_digest(const SyncOrder *order, const char *mountpoint, const char *cache_dir, char **error)
+{
+    return g_strdup("the model's projects never change");
 }

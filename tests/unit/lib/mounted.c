@@ -72,7 +72,8 @@ void mounted_again(bool online)
     char *warning = NULL, *error = NULL;
 
     cache = cache_new(&options,
-                      (CacheHooks){ignore, ignore_job, ignore_status, ignore_move, never_saving, ignore_job, no_descriptions},
+                      (CacheHooks){ignore, ignore_job, ignore_status, ignore_move, never_saving, ignore_job,
+                                   no_descriptions},
                       &warning, &error);
     cr_assert(cache && !warning, "%s", error ? error : warning);
     link_set_up(online);

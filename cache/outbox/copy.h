@@ -1,0 +1,13 @@
+/* What the mount does for a job's copy of its project: see remote/files/copy.sh, and cache/ready.h. */
+#pragma once
+
+#include "cache/outbox/queue.h"
+
+/* Whether the job has a copy that copy.sh fills. */
+bool copy_is_lazy(const Job *job);
+
+/* 0 once the copy has its files, also if the job has not started. */
+int copy_need_filled(Cache *cache, Job *job, gint64 since);
+
+/* The duty OWED_SHARE. */
+void copy_share(OutboxEntry *entry);
