@@ -2,6 +2,7 @@
 #include "fs/command/say.h"
 #include "fs/command/verbs.h"
 #include "fs/spec/spec.h"
+#include "remote/link/guest.h"
 
 #include <fcntl.h>
 #include <getopt.h>
@@ -191,6 +192,7 @@ int main(int argc, char **argv)
         complain("cannot open /dev/null");
         return EXIT_FAILURE;
     }
+    guest_run_if_asked(argc, argv);
     signal(SIGCHLD, SIG_DFL);
     signal(SIGPIPE, SIG_IGN);
 

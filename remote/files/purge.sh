@@ -32,8 +32,8 @@ results() (
       done
     fi
     find -H "$folder/." -xdev \( -name .slurmfs -o -name __pycache__ \) -prune -o -type f \
-      ! -name 'slurm-*.out' ! -name 'slurm-*.err' \( -links 1 -o -perm -u+w \) -cnewer "$began" -printf 'written %p\n' &&
-      { [ ! -d "$folder/out" ] || find "$folder/out" -xdev -type f ! -cnewer "$began" -printf 'written %p\n'; } ||
+      ! -name 'slurm-*.out' ! -name 'slurm-*.err' \( -links 1 -o -perm -u+w \) -newercc "$began" -printf 'written %p\n' &&
+      { [ ! -d "$folder/out" ] || find "$folder/out" -xdev -type f ! -newercc "$began" -printf 'written %p\n'; } ||
       echo 'written what cannot be read'
   } | awk '{ path = substr($0, 9); while (sub(/\/\.?\//, "/", path)); sub(/\/\.?$/, "", path) }
     $1 == "brought" { brought[path]; next }

@@ -1,13 +1,13 @@
 #!/bin/sh
 # What rsync runs in the place of ssh, on this machine: HOST COMMAND...
-# `connect` runs its argument on the cluster; `start` is the command line that prints `mark` there and execs the rest.
+# `connect` runs a line on the cluster; `start` is the command line that prints `mark` there and execs the rest.
 # What a login shell prints before that would break rsync's protocol, so it is dropped.
 shift
 exec 3>&1
 status=$(
   exec 4>&1
   {
-    connect "${start:?} $*" 3>&- 4>&-
+    connect -T "${start:?} $*" 3>&- 4>&-
     echo $? >&4
   } | {
     while read -r line && [ "$line" != "${mark:?}" ]; do :; done

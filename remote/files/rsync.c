@@ -160,7 +160,14 @@ static void rsync_exited(GPid pid, int status, void *data)
         rsync_spawn(rsync);
         return;
     }
-    bool lost = code == EXIT_TIMEOUT || strstr(rsync->errors->str, MARK "\n");
+    char *mark = strstr(rsync->errors->str, MARK "\n");
+    if (mark && !strstr(rsync->errors->str, MARK "-up\n")) {
+        *mark = '\0';
+        g_autofree char *cause = link_explain_failure(rsync->link, rsync->errors->str);
+        rsync_end(rsync, -EHOSTUNREACH, cause);
+        return;
+    }
+    bool lost = code == EXIT_TIMEOUT || mark;
     g_autofree char *message = explain(rsync->errors->str, lost ? "rsync lost the cluster" : "rsync failed");
     rsync_end(rsync, lost ? -EHOSTUNREACH : -EIO, message);
 }
@@ -216,16 +223,10 @@ static char *shell_program(Link *link, const char *remote)
         g_strdup_printf("%s\necho " MARK "-up >&2; cd %s || exit; echo; echo " MARK "; exec \"$@\"",
                         environment ? environment : "", folder);
     g_autofree char *start = for_any_shell(script);
-    g_auto(GStrv) ssh = link_ssh_command(link);
+    g_autofree char *connect = link_connect_words(link);
     GString *program = g_string_new("mark=" MARK " start=");
     text_append_quoted(program, start);
-    g_string_append(program, ssh ? "\nconnect() {" : "\nconnect() { /bin/sh -c");
-    for (char **word = ssh; word && *word; word++) {
-        /* A terminal would garble the stream. */
-        g_string_append(program, word == ssh + 1 ? " -T " : " ");
-        text_append_quoted(program, *word);
-    }
-    g_string_append_printf(program, " \"$1\"; }\n%s", rsync_shell_sh);
+    g_string_append_printf(program, "\nconnect() { %s; }\n%s", connect, rsync_shell_sh);
     return g_string_free(program, FALSE);
 }
 

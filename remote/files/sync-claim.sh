@@ -26,16 +26,22 @@ append() {
   printf '%s\n' "$2" | tee -a -- "$1" >/dev/null
 }
 
-# Closes stage_dir to others, however it was made, unless it also serves for something else. go= keeps a setgid bit.
+# FOLDER. go= keeps a setgid bit, but the kernel clears it for a user who is not in that group.
+close_folder() {
+  if [ -g "$1" ] && ! id -G | grep -qw "$(stat -Lc %g -- "$1")"; then return 0; fi
+  [ ! -d "$1" ] || chmod go= -- "$1" 2>/dev/null
+}
+
+# Closes stage_dir to others, however it was made, unless it also serves for something else.
 make_private() {
   [ -d "$stage_dir" ] || (umask 077 && mkdir -p -- "$stage_dir") || exit
   case $root in "$stage_dir"/projects/*) (umask 077 && mkdir -p -- "$stage_dir/projects") || exit ;; esac
   [ -n "$(find -H "$stage_dir" -maxdepth 0 -perm /077)" ] || return 0
-  [ ! -d "$stage_dir/projects" ] || chmod go= -- "$stage_dir/projects" 2>/dev/null
+  close_folder "$stage_dir/projects"
   for entry in "$stage_dir"/*; do
     case ${entry##*/} in projects | code | images | environments | protected | '*') ;; *) [ -d "$entry/.slurmfs" ] || return 0 ;; esac
   done
-  [ "$stage_dir" = "$HOME" ] || chmod go= -- "$stage_dir" 2>/dev/null
+  [ "$stage_dir" = "$HOME" ] || close_folder "$stage_dir"
 }
 
 # IN_PLACE, which is y or n, and the items as input. A transfer would delete what stands in the way of another kind.

@@ -1,6 +1,7 @@
 #include "remote/link/child.h"
 
 #include <signal.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -90,4 +91,14 @@ int child_run(const char *const *argv, unsigned timeout_ms, char **out, char **e
         return -1;
     }
     return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+}
+
+char *child_own_program(void)
+{
+    static const char gone[] = " (deleted)";
+    char *path = g_file_read_link("/proc/self/exe", NULL);
+
+    if (path && g_str_has_suffix(path, gone))
+        path[strlen(path) - strlen(gone)] = '\0';
+    return path ? path : g_strdup("slurmfs");
 }

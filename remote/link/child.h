@@ -23,3 +23,6 @@ bool child_is_running(Child *child);
 
 /* Blocks: only for other threads. Returns the exit status, or -1. `out` and `err` are always set. */
 int child_run(const char *const *argv, unsigned timeout_ms, char **out, char **err);
+
+/* The path of this program. After an upgrade the running file is gone, and its successor stands there. */
+char *child_own_program(void);

@@ -397,3 +397,8 @@ GStrv connection_ssh_command(Connection *connection)
     GStrvBuilder *builder = master_client_command(connection->target, socket, socket && by_hand);
     return target_command_end(connection->target, builder, NULL);
 }
+
+const char *connection_door(Connection *connection)
+{
+    return connection->ssh2 ? ssh2_door(connection->ssh2) : NULL;
+}

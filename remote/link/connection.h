@@ -35,5 +35,7 @@ const char *connection_why(Connection *connection);
 /* Whether OpenSSH took over from libssh2, for a reason that will hold next time too. */
 bool connection_fell_back(Connection *connection);
 
-/* As link_ssh_command(). */
+/* As ssh2_door(). */
+const char *connection_door(Connection *connection);
+/* ssh with the options that reach this host without asking anything. The host is the last word. */
 GStrv connection_ssh_command(Connection *connection);

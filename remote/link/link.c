@@ -1,8 +1,10 @@
 #include "remote/link/link.h"
 
 #include "remote/base/text.h"
+#include "remote/link/child.h"
 #include "remote/link/cluster.h"
 #include "remote/link/connection.h"
+#include "remote/link/guest.h"
 
 #include <errno.h>
 #include <glib-unix.h>
@@ -392,16 +394,50 @@ void link_reconnect(Link *link)
     start_round(link, PROMPT_ASKPASS);
 }
 
-GStrv link_ssh_command(Link *link)
+static GStrv ssh_command(Link *link)
 {
-    if (link->options.kind == LINK_LOCAL)
-        return NULL;
     if (link->info.state == LINK_UP)
         return connection_ssh_command(link->connection);
     Target *target = target_new(&link->options, link->info.host);
-    GStrv argv = target_command_end(target, master_client_command(target, NULL, false), NULL);
+    GStrv argv = target_command_end(target, master_client_command(target, "none", true), NULL);
     target_unref(target);
     return argv;
+}
+
+static void append_word(GString *words, const char *word)
+{
+    text_append_quoted(words, word);
+    g_string_append_c(words, ' ');
+}
+
+char *link_connect_words(Link *link)
+{
+    if (link->options.kind == LINK_LOCAL)
+        return g_strdup("/bin/sh -c \"$2\"");
+    GString *words = g_string_new(NULL);
+    const char *door = link->info.state == LINK_UP ? connection_door(link->connection) : NULL;
+    if (door) {
+        g_autofree char *program = child_own_program();
+        append_word(words, program);
+        append_word(words, GUEST_FLAG);
+        append_word(words, door);
+        g_string_append(words, "\"$1\" \"$2\" ");
+    }
+    g_auto(GStrv) ssh = ssh_command(link);
+    guint count = g_strv_length(ssh), options = count - 1 - g_str_equal(ssh[count - 2], "--");
+    for (guint i = 0; i < count; i++) {
+        g_string_append(words, i == options ? "-o LogLevel=ERROR \"$1\" " : "");
+        append_word(words, ssh[i]);
+    }
+    return g_string_free(g_string_append(words, "\"$2\""), FALSE);
+}
+
+char *link_explain_failure(Link *link, const char *output)
+{
+    g_autoptr(Failure) failure = failure_from_output(link->info.host, output, FAILURE_NETWORK, "the connection was lost");
+    if (failure_is_final(failure) && link->info.state == LINK_UP)
+        on_lost(failure, link);
+    return g_strdup(failure->error);
 }
 
 GStrv link_login_command(Link *link)

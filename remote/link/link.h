@@ -148,13 +148,19 @@ void link_request(Link *link, const LinkRequest *request, LinkDone done, void *d
 void link_reconnect(Link *link);
 
 /*
- * The system's ssh with the options that reach the current host without asking anything; the host is the
- * last word. NULL for LINK_LOCAL.
+ * The words of a command for sh that runs the line "$2" in the user's shell on the login node, with "$1" as
+ * ssh's -t or -T. It uses this connection's login unless the server has no session to spare, and asks nothing.
+ * Its status is 255 if the connection failed. The program must call guest_run_if_asked().
  */
-GStrv link_ssh_command(Link *link);
+char *link_connect_words(Link *link);
+/*
+ * That command has failed with this error output. Returns the cause. If it had to log in and was refused, the
+ * link stops as after a refusal of its own, since more attempts could get the user banned.
+ */
+char *link_explain_failure(Link *link, const char *output);
 
 /* The command that logs in again on a terminal, so that link_reconnect() succeeds. NULL for LINK_LOCAL. */
 GStrv link_login_command(Link *link);
 
-/* Lines of sh that give a shell of link_ssh_command() the PATH and the Slurm cluster of requests. */
+/* Lines of sh that give a shell of link_connect_words() the PATH and the Slurm cluster of requests. */
 char *link_environment(Link *link);

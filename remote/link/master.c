@@ -46,8 +46,8 @@ static bool is_private_folder(const char *path)
            S_ISDIR(about.st_mode) && about.st_uid == geteuid() && (about.st_mode & 077) == 0;
 }
 
-/* NULL if there is no safe place. ssh would expand or split a path with other characters. */
-static char *socket_path_new(void)
+/* ssh would expand or split a path with other characters. */
+char *master_socket_path_new(void)
 {
     static const char plain[] = G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "/._-";
     const char *places[] = {g_getenv("XDG_RUNTIME_DIR"), "/tmp", "/var/tmp", g_get_home_dir()};
@@ -174,7 +174,7 @@ GStrvBuilder *master_client_command(const Target *target, const char *socket, bo
 GStrv master_login_command(Master *master, const Target *target)
 {
     if (!master->login_socket)
-        master->login_socket = socket_path_new();
+        master->login_socket = master_socket_path_new();
     GStrvBuilder *builder = master_command(target, master->login_socket ? master->login_socket : "none");
     /* It is not this process's child, so it must end by itself once no lane uses it. */
     g_strv_builder_add_many(builder, "-f", "-oControlPersist=60", "-oBatchMode=no", NULL);
@@ -302,7 +302,7 @@ void master_start(Master *master, Target *target, Prompt prompt, MasterDone done
     master->ended = false;
     master->deadline = g_get_monotonic_time() +
                        (master->may_ask ? ANSWER_MS : 2000 * (gint64)timeout_seconds(target)) * 1000;
-    master->socket = socket_path_new();
+    master->socket = master_socket_path_new();
     master->failure = master->socket ? spawn(master)
                                      : failure_new(FAILURE_SETUP, target->host,
                                                    "no private folder for ssh's socket can be made in /tmp");

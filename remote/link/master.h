@@ -17,6 +17,9 @@ typedef enum {
 /* `failure` is NULL on success, else the callee's. */
 typedef void (*MasterDone)(Failure *failure, void *data);
 
+/* A new name in a folder that only the user can enter. NULL if there is no such place. */
+char *master_socket_path_new(void);
+
 Master *master_new(void);
 void master_free(Master *master);
 

@@ -1,9 +1,11 @@
 sources += files(
+  'channel.c',
   'child.c',
   'cluster.c',
   'connection.c',
   'failure.c',
   'frame.c',
+  'guest.c',
   'keys.c',
   'link.c',
   'login.c',

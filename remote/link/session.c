@@ -138,6 +138,8 @@ static int connect_to(Session *session, const struct addrinfo *address, unsigned
     if (session->socket < 0)
         return errno;
     setsockopt(session->socket, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+    /* Otherwise megabytes of a transfer could wait in the kernel, ahead of a cancel. */
+    setsockopt(session->socket, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){128 * 1024}, sizeof(int));
     if (connect(session->socket, address->ai_addr, address->ai_addrlen) < 0 && errno != EINPROGRESS)
         return errno;
     if ((error = await(session, session->socket, POLLOUT, timeout_ms)) == 0)

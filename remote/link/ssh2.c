@@ -1,35 +1,18 @@
 #include "remote/link/ssh2.h"
 
-#include "remote/link/session.h"
+#include "remote/link/channel.h"
+#include "remote/link/master.h"
 
-#include <errno.h>
-#include <poll.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 enum {
-    CHANNELS = LANE_COUNT,
-    WINDOW = 16 * 1024 * 1024,
-    BUFFER = 128 * 1024,
-    UNSENT_MOST = 128 * 1024,
     LOGIN_PATIENCE = 3, /* timeouts, for a resolver or an agent that never answers */
     FAREWELL_MS = 500,
 };
-
-typedef struct {
-    char bytes[BUFFER];
-    size_t start, end;
-} Buffer;
-
-typedef struct {
-    char *command;
-    WireEnds ends; /* -1 once it is over */
-    LIBSSH2_CHANNEL *channel;
-    bool started;
-    Buffer input, output, errors;
-} Channel;
 
 /* Counted: the loop, the thread and a report on its way each hold it. */
 struct Ssh2 {
@@ -37,21 +20,15 @@ struct Ssh2 {
     GAsyncQueue *orders;  /* of Channel, for the thread */
     GAsyncQueue *goodbye; /* the thread's last act */
     int bell, cancel;     /* eventfds: an order waits; the loop has let go */
+    int door;             /* where guests connect, or -1 */
     Failure *failure;     /* the thread's until it reports */
     /* The loop's: */
+    char *door_path;
     GThread *thread;
     Ssh2Done done; /* NULL once called, or no longer wanted */
     void *data;
     guint timer;
 };
-
-static void channel_free(void *data)
-{
-    Channel *channel = data;
-    wire_ends_close(&channel->ends);
-    g_free(channel->command);
-    g_free(channel);
-}
 
 static void ssh2_clear(void *data)
 {
@@ -62,6 +39,8 @@ static void ssh2_clear(void *data)
     failure_free(ssh2->failure);
     close(ssh2->bell);
     close(ssh2->cancel);
+    if (ssh2->door >= 0)
+        close(ssh2->door);
 }
 
 static void ssh2_unref(void *ssh2)
@@ -69,126 +48,46 @@ static void ssh2_unref(void *ssh2)
     g_atomic_rc_box_release_full(ssh2, ssh2_clear);
 }
 
-static bool is_empty(const Buffer *buffer)
-{
-    return buffer->start == buffer->end;
-}
-
-static void channel_start(Channel *channel, Session *session)
-{
-    static const char type[] = "session", refusal[] = "the server refused a session\n";
-
-    if (!channel->channel)
-        channel->channel = libssh2_channel_open_ex(session->ssh, type, sizeof type - 1, WINDOW,
-                                                   LIBSSH2_CHANNEL_PACKET_DEFAULT, NULL, 0);
-    int result = channel->channel ? libssh2_channel_exec(channel->channel, channel->command)
-                                  : libssh2_session_last_errno(session->ssh);
-    channel->started = channel->channel && result == 0;
-    if (!channel->started && result != LIBSSH2_ERROR_EAGAIN) {
-        send(channel->ends.side, refusal, sizeof refusal - 1, MSG_DONTWAIT | MSG_NOSIGNAL);
-        wire_ends_close(&channel->ends);
-    }
-}
-
-/* Each of the two returns whether bytes moved, and sets *over if none ever will. */
-static bool copy_down(Channel *channel, int stream, Buffer *buffer, int fd, bool *over)
-{
-    if (is_empty(buffer)) {
-        ssize_t count = libssh2_channel_read_ex(channel->channel, stream, buffer->bytes, BUFFER);
-        *over |= count < 0 && count != LIBSSH2_ERROR_EAGAIN;
-        if (count <= 0)
-            return false;
-        buffer->start = 0;
-        buffer->end = (size_t)count;
-    }
-    ssize_t count =
-        send(fd, buffer->bytes + buffer->start, buffer->end - buffer->start, MSG_DONTWAIT | MSG_NOSIGNAL);
-    *over |= count < 0 && errno != EAGAIN && errno != EINTR;
-    buffer->start += (size_t)MAX(count, 0);
-    return count > 0;
-}
-
-static bool copy_up(Channel *channel, Session *session, bool *over)
-{
-    Buffer *buffer = &channel->input;
-
-    if (is_empty(buffer)) {
-        ssize_t count = recv(channel->ends.main, buffer->bytes, BUFFER, MSG_DONTWAIT);
-        *over |= count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR);
-        if (count <= 0)
-            return false;
-        buffer->start = 0;
-        buffer->end = (size_t)count;
-    }
-    if (session->unsent->len >= UNSENT_MOST)
-        return false;
-    ssize_t count =
-        libssh2_channel_write(channel->channel, buffer->bytes + buffer->start, buffer->end - buffer->start);
-    *over |= count < 0 && count != LIBSSH2_ERROR_EAGAIN;
-    buffer->start += (size_t)MAX(count, 0);
-    return count > 0;
-}
-
-static bool channel_step(Channel *channel, Session *session)
-{
-    if (channel->ends.main >= 0 && !channel->started)
-        channel_start(channel, session);
-    if (channel->ends.main < 0 || !channel->started)
-        return false;
-
-    bool over = false, moved = copy_up(channel, session, &over);
-    moved |= copy_down(channel, 0, &channel->output, channel->ends.main, &over);
-    moved |= copy_down(channel, SSH_EXTENDED_DATA_STDERR, &channel->errors, channel->ends.side, &over);
-    if (over ||
-        (is_empty(&channel->output) && is_empty(&channel->errors) && libssh2_channel_eof(channel->channel))) {
-        libssh2_channel_close(channel->channel);
-        wire_ends_close(&channel->ends);
-    }
-    return moved;
-}
-
-static struct pollfd interest(int fd, bool readable, bool writable)
-{
-    short events = (short)((readable ? POLLIN : 0) | (writable ? POLLOUT : 0));
-    return (struct pollfd){.fd = events ? fd : -1, .events = events};
-}
-
 /* Returns false once the loop has let go. */
 static bool await_work(Ssh2 *ssh2, Session *session, GPtrArray *channels, bool busy)
 {
-    struct pollfd fds[3 + 2 * CHANNELS] = {{ssh2->cancel, POLLIN}, {ssh2->bell, POLLIN}};
-    nfds_t count = 2;
+    struct pollfd own[] = {{ssh2->cancel, POLLIN}, {ssh2->bell, POLLIN}, {ssh2->door, POLLIN}};
+    g_autoptr(GArray) fds = g_array_append_vals(g_array_new(FALSE, FALSE, sizeof *own), own, G_N_ELEMENTS(own));
     bool listening = false;
 
-    for (guint i = 0; i < channels->len; i++) {
-        const Channel *channel = channels->pdata[i];
-        bool open = channel->ends.main >= 0;
-        fds[count++] = interest(channel->ends.main, channel->started && is_empty(&channel->input),
-                                !is_empty(&channel->output));
-        fds[count++] = interest(channel->ends.side, false, !is_empty(&channel->errors));
-        listening |= open && (is_empty(&channel->output) || is_empty(&channel->errors));
-    }
-    fds[count++] = interest(session->socket, listening, session->unsent->len > 0);
-    poll(fds, count, busy ? 0 : -1);
+    for (guint i = 0; i < channels->len; i++)
+        listening |= channel_await(channels->pdata[i], fds);
+    struct pollfd server = {session->socket, (short)((listening ? POLLIN : 0) | (session->unsent->len ? POLLOUT : 0))};
+    if (server.events)
+        g_array_append_val(fds, server);
+    poll((struct pollfd *)fds->data, fds->len, busy ? 0 : -1);
+    memcpy(own, fds->data, sizeof own);
 
     eventfd_t rings;
-    if (fds[1].revents)
+    if (own[1].revents)
         eventfd_read(ssh2->bell, &rings);
-    return !fds[0].revents;
+    int guest = own[2].revents ? accept4(ssh2->door, NULL, NULL, SOCK_CLOEXEC) : -1;
+    if (guest >= 0)
+        g_ptr_array_add(channels, channel_new_guest(guest));
+    return !own[0].revents;
 }
 
 static void pump(Ssh2 *ssh2, Session *session)
 {
     g_autoptr(GPtrArray) channels = g_ptr_array_new_with_free_func(channel_free);
+    Channel *opener = NULL;
 
     for (bool busy = true; await_work(ssh2, session, channels, busy);) {
-        for (Channel *order; channels->len < CHANNELS && (order = g_async_queue_try_pop(ssh2->orders));)
+        for (Channel *order; (order = g_async_queue_try_pop(ssh2->orders));)
             g_ptr_array_add(channels, order);
-        /* Reading for one channel takes in the other's data too, which poll() then no longer shows. */
+        /* Reading for one channel takes in the others' data too, which poll() then no longer shows. */
         guint64 received = session->received;
         busy = false;
-        for (guint i = 0; i < channels->len; i++)
-            busy |= channel_step(channels->pdata[i], session);
+        for (guint i = 0; i < channels->len; i++) {
+            busy |= channel_step(channels->pdata[i], session, &opener);
+            if (channel_is_over(channels->pdata[i]))
+                g_ptr_array_remove_index(channels, i--);
+        }
         guint unsent = session->unsent->len;
         session_flush(session);
         busy |= session->received != received || session->unsent->len != unsent;
@@ -238,6 +137,24 @@ static void *run(void *data)
     return NULL;
 }
 
+/* Only the user can reach the folder. Without a door, rsync and `shell` log in by themselves. */
+static void open_door(Ssh2 *ssh2)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    g_autofree char *path = master_socket_path_new();
+
+    ssh2->door = path ? socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0) : -1;
+    if (ssh2->door < 0)
+        return;
+    g_strlcpy(address.sun_path, path, sizeof address.sun_path);
+    if (bind(ssh2->door, (struct sockaddr *)&address, sizeof address) == 0 && listen(ssh2->door, SOMAXCONN) == 0) {
+        ssh2->door_path = g_steal_pointer(&path);
+    } else {
+        close(ssh2->door);
+        ssh2->door = -1;
+    }
+}
+
 Ssh2 *ssh2_new(Target *target, Ssh2Done done, void *data)
 {
     Ssh2 *ssh2 = g_atomic_rc_box_new(Ssh2);
@@ -250,6 +167,7 @@ Ssh2 *ssh2_new(Target *target, Ssh2Done done, void *data)
         .done = done,
         .data = data,
     };
+    open_door(ssh2);
     bool able = ssh2->bell >= 0 && ssh2->cancel >= 0;
     ssh2->timer = g_timeout_add(able ? LOGIN_PATIENCE * target->timeout_ms : 0, on_login_late, ssh2);
     if (able)
@@ -264,6 +182,9 @@ void ssh2_free(Ssh2 *ssh2)
     ssh2->done = NULL;
     g_clear_handle_id(&ssh2->timer, g_source_remove);
     eventfd_write(ssh2->cancel, 1);
+    if (ssh2->door_path)
+        unlink(ssh2->door_path);
+    g_free(ssh2->door_path);
     /* The process may exit next, and OpenSSL's exit handler must not run beside the thread. That leaves at
      * once, unless a resolver or a dead disk holds it. */
     if (ssh2->thread && g_async_queue_timeout_pop(ssh2->goodbye, FAREWELL_MS * 1000))
@@ -275,9 +196,11 @@ void ssh2_free(Ssh2 *ssh2)
 
 void ssh2_open(Ssh2 *ssh2, const char *command, WireEnds ends)
 {
-    Channel *channel = g_new0(Channel, 1);
-    channel->command = g_strdup(command);
-    channel->ends = ends;
-    g_async_queue_push(ssh2->orders, channel);
+    g_async_queue_push(ssh2->orders, channel_new(command, ends));
     eventfd_write(ssh2->bell, 1);
+}
+
+const char *ssh2_door(Ssh2 *ssh2)
+{
+    return ssh2->door_path;
 }

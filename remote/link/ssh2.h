@@ -16,5 +16,8 @@ typedef void (*Ssh2Done)(Failure *failure, void *data);
 Ssh2 *ssh2_new(Target *target, Ssh2Done done, void *data);
 void ssh2_free(Ssh2 *ssh2);
 
-/* Runs `command` on a new channel, at most twice. Takes `ends`, and closes them when the channel is over. */
+/* Runs `command` on a new channel. Takes `ends`, and closes them when the channel is over. */
 void ssh2_open(Ssh2 *ssh2, const char *command, WireEnds ends);
+
+/* The socket for guests (guest.h), or NULL. */
+const char *ssh2_door(Ssh2 *ssh2);

@@ -279,7 +279,7 @@ spec.write_text(spec.read_text().replace("project", "edited"))'
   has_own cp
 
   echo 'a spec that is taken from the results is no such copy'
-  submit next <<<'command: echo "{command: id, hold: true}" >"$SLURMFS_OUT/next.yaml"'
+  submit next <<<$'command: |\n  echo "{command: id, hold: true}" >"$SLURMFS_OUT/next.yaml"'
   assert_equal "$(within cat jobs/next/wait)" COMPLETED
   within cp jobs/next/out/next.yaml jobs/next/spec.yaml
   job_id next

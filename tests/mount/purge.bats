@@ -28,7 +28,7 @@ refused() { # NAME LINE CAUSE
   mount_cluster "$FAST_POLL"
   within mkdir jobs/a
   head -c 20M /dev/urandom | within tee jobs/a/input >/dev/null
-  run_job a <<<'{sync: ~/bert, command: echo ran; python3 -c "import os; os.mkdir(\"__pycache__\"); open(\"__pycache__/x\", \"w\")"}'
+  run_job a <<<'{sync: ~/bert, command: echo ran; mkdir __pycache__; touch __pycache__/x}'
   assert_equal "$(within cat jobs/a/stdout)" ran
   within tee jobs/a/ctl <<<'purge dry'
   assert_equal "$(folders) $(job_field a purged)" 'a null'
@@ -109,7 +109,7 @@ refused() { # NAME LINE CAUSE
   assert_equal "$(jq .bytes <<<"$json")" $((expected * 1024))
   assert_equal "$(jq -r '[.items[] | .kind] | sort | join(" ")' <<<"$json")" 'code job project'
   assert_equal "$(jq -c '[.items[0].job, .room[0][]]' <<<"$json")" '["jobs/a","quota",9728000,10240000,17,500]'
-  assert_matches "$(within cat cluster/storage)" 'Your quota: 9.3 MiB of 9.8 MiB and 17 of 500 files.*job +2 MiB'
+  assert_matches "$(within cat cluster/storage)" 'Your quota: 9.3 MiB of 9.8 MiB and 17 of 500 files.*job +2.. MiB'
   submit b <<<'{command: x, hold: true}'
   await within grep -q jobs/b cluster/storage
   within grep -q jobs/a cluster/storage
