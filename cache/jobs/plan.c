@@ -86,6 +86,8 @@ static const Field plan_fields[] = {
     {FIELD(Plan, array), FIELD_TEXT},
     {FIELD(Plan, hold), FIELD_FLAG},
     {FIELD(Plan, marks), FIELD_FLAG},
+    {FIELD(Plan, keeps_variables), FIELD_FLAG},
+    {FIELD(Plan, attach_period), FIELD_INT},
     {FIELD(Plan, protect), FIELD_FLAG},
     {FIELD(Plan, warnings), FIELD_LIST},
     {FIELD(Plan, status_file), FIELD_TEXT},

@@ -46,6 +46,8 @@ typedef struct {
     GPtrArray *sweep;     /* of SweepAxis, the last one fastest */
     bool hold;
     bool marks; /* the script appends to STAGE_MARKS (cache/jobs/marks.h) */
+    bool keeps_variables; /* it leaves them in a process for `shell` (fs/spec/job-shells.sh) */
+    int attach_period;    /* with `idle`, the seconds between a shell's signs of life; else 0 */
     bool protect;
     GStrv warnings;
 

@@ -12,7 +12,7 @@ slurmfs_choose_image() {
 
 # NAMES, with commas: makes these variables win over the image's own. Pyxis before 0.15 has no option for that.
 slurmfs_into_pyxis() {
-  slurmfs_pyxis_env=
+  slurmfs_pyxis_env='' slurmfs_container=(pyxis)
   [[ $(srun --help) != *--container-env* ]] || slurmfs_pyxis_env=--container-env=$1
 }
 

@@ -117,6 +117,7 @@ const SpecKey spec_keys[] = {
     {"retry", &type_count, "How many new attempts follow a failure of the machine.", AT(retry)},
     {"checkpoint", NULL, "Signal the program before the time limit, then requeue.", AT(checkpoint),
      .members = checkpoint_keys, .switchable = true},
+    {"idle", &type_idle, "End the job once no shell has been attached for this long.", AT(idle)},
     {"protect", &type_flag, "Refuse removal until `unprotect`.", AT(protect)},
     {"status_file", &type_line, "A file of JSON lines to show as `progress`.", AT(status_file)},
     {"highlight", &type_line, "The text that marks a log line for `highlights`. Default: [LLM].",

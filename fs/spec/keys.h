@@ -13,7 +13,7 @@ typedef struct {
     Document *document;
     GPtrArray *options; /* of SbatchOption: the keys that are sbatch's, and the `sbatch` list */
     const DocNode *command, *script, *task, *args, *sbatch, *srun;
-    const DocNode *env, *modules, *setup, *secrets, *requires;
+    const DocNode *env, *modules, *setup, *secrets, *requires, *idle;
     const DocNode *default_env; /* the server's, under `env` */
     const DocNode *sweep, *parallel, *retry, *protect, *status_file, *highlight, *dry_run;
     struct {

@@ -180,18 +180,22 @@ static void append_apptainer(Build *build, GString *line, const char *mounts)
     g_auto(GStrv) names = variable_names(spec);
     g_string_append(build->after_setup, "slurmfs_into_apptainer");
     append_words(build->after_setup, names);
-    g_string_append_c(build->after_setup, '\n');
-    g_string_append(line, NEXT_LINE " \"${slurmfs_apptainer[@]}\" ${CUDA_VISIBLE_DEVICES:+--nv}");
+
+    /* `shell --container` runs these words too. */
+    GString *words = build->after_setup;
+    g_string_append(words, "\nslurmfs_container=(\"${slurmfs_apptainer[@]}\" ${CUDA_VISIBLE_DEVICES:+--nv}");
     if (doc_flag(spec->container.writable) == 1)
-        append_word(line, "--writable-tmpfs");
+        append_word(words, "--writable-tmpfs");
     if (doc_flag(spec->container.mount_home) == 0)
-        append_word(line, "--no-home");
+        append_word(words, "--no-home");
     if (doc_flag(spec->container.refresh) == 1)
-        append_word(line, "--disable-cache");
-    append_option(line, "--bind", mounts);
-    append_option(line, "--pwd", container_workdir(build));
-    g_string_append(line, NEXT_LINE);
-    append_word(line, image);
+        append_word(words, "--disable-cache");
+    append_option(words, "--bind", mounts);
+    append_option(words, "--pwd", container_workdir(build));
+    g_string_append(words, NEXT_LINE);
+    append_word(words, image);
+    g_string_append(words, ")\n");
+    g_string_append(line, NEXT_LINE " \"${slurmfs_container[@]}\"");
 }
 
 /* A plain list is the task itself, so it also works in an image without a shell, or with --multi-prog. */

@@ -26,6 +26,7 @@ sources += embed.process(
   'job-login.sh',
   'job-requeue.sh',
   'job-secrets.sh',
+  'job-shells.sh',
   'job-signals.sh',
   'job-steps.sh',
   'job-task.sh',

@@ -68,6 +68,10 @@ static bool rule_program(Spec *spec, char **error)
         return doc_fail(spec->script, error, "`script` and `command` exclude each other; keep one of them");
     if (clash(spec, &spec->script, &spec->task))
         return doc_fail(spec->script, error, "`script` and `task` exclude each other; keep one of them");
+    /* An allocation for shells. */
+    static const DocNode nothing = {.kind = DOC_TEXT, .text = "exec sleep 2147483647"};
+    if (!spec->command && !spec->script && !spec->task && spec->idle && !spec_is_default(spec, spec->idle))
+        spec->command = &nothing;
     if (!spec->command && !spec->script && !spec->task)
         return doc_fail(doc_root(spec->document), error,
                         "there is nothing to run; add a line such as `command: python train.py`, or `script` "

@@ -10,7 +10,7 @@
 
 extern const char job_login_sh[], job_wrapper_sh[], job_requeue_sh[], job_secrets_sh[], job_steps_sh[],
     job_container_sh[], job_existing_sh[], job_signals_sh[], job_task_sh[], job_errors_sh[], login_sums_sh[],
-    prepare_script_sh[];
+    job_shells_sh[], prepare_script_sh[];
 
 #define IN_STAGE(path) "\"$SLURMFS_JOB_DIR/" path "\""
 #define STAGE_PYTHONPATH STAGE_PRIVATE "/pythonpath" /* from prepare-editable.sh */
@@ -34,6 +34,12 @@ static bool needs_wrapper(const Spec *spec)
 static bool needs_profile(const Spec *spec)
 {
     return spec->command || doc_count(spec->modules) > 0 || doc_count(spec->setup) > 0;
+}
+
+static bool sets_variables(const Spec *spec)
+{
+    return needs_profile(spec) || doc_count(spec->default_env) > 0 || doc_count(spec->env) > 0 ||
+           doc_count(spec->secrets) > 0 || spec->sweep;
 }
 
 /* Whether the batch script itself holds the text of `command`. */
@@ -69,6 +75,7 @@ static void stage_runtime(Build *build)
         {job_steps_sh, spec->container.given || spec->distributed.given || spec->srun},
         {job_existing_sh, build->source != NULL},
         {job_errors_sh, names_errors(build)},
+        {job_shells_sh, sets_variables(spec) || spec->idle},
         {job_signals_sh, needs_wrapper(spec)},
         {job_wrapper_sh, needs_wrapper(spec)},
         {login_sums_sh, needs_profile(spec)},
@@ -144,10 +151,18 @@ static void append_existing(const Spec *spec, GString *out)
     g_string_append(out, "\n\n# Never reached: the commands of that script, for reading.\n");
 }
 
-static bool sets_variables(const Spec *spec)
+static void append_for_shells(Build *build, GString *out)
 {
-    return needs_profile(spec) || doc_count(spec->default_env) > 0 || doc_count(spec->env) > 0 ||
-           doc_count(spec->secrets) > 0 || spec->sweep;
+    const DocNode *idle = build->spec->idle;
+    build->plan->keeps_variables = sets_variables(build->spec);
+    if (build->plan->keeps_variables)
+        g_string_append_printf(out, "slurmfs_keep_variables %s\n", build->source ? "script" : "command");
+    if (idle) {
+        int seconds = (int)units_seconds(idle->text, 60);
+        build->plan->attach_period = CLAMP(seconds / 20, 1, 30);
+        g_string_append_printf(out, "slurmfs_detach slurmfs_await_idle %d %d\n", seconds,
+                               build->plan->attach_period);
+    }
 }
 
 /* All that follows the #SBATCH lines. */
@@ -199,6 +214,7 @@ static void append_body(Build *build, GString *out)
         warn_if_folded(build, "setup", lines);
     }
     g_string_append(out, build->after_setup->str);
+    append_for_shells(build, out);
 
     warn_if_folded(build, "command", spec->command);
     if (build->source)

@@ -187,6 +187,13 @@ static char *convert_interval(const DocNode *node)
 const ValueType type_interval = {TEXT_OR_NUMBER, .expected = "from 5s to 30d, such as 10m",
                                  .convert = convert_interval};
 
+static char *convert_idle(const DocNode *line)
+{
+    gint64 seconds = units_seconds(line->text, 60);
+    return accepted(seconds > 0 && seconds <= G_MAXINT32);
+}
+const ValueType type_idle = {TEXT_OR_NUMBER, .expected = "a duration such as 30m or 2h", .convert = convert_idle};
+
 /* N, N-M or N-M:STEP. */
 static bool is_range(char *text)
 {

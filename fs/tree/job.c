@@ -253,7 +253,7 @@ static const Member job_members[] = {
     {"progress",   &generated_type,     FILE_MODE,    has_status_file, prepare_detail,      render_detail,    .variant = DETAIL_PROGRESS},
     {"check",      &generated_type,     FILE_MODE,    has_check,       prepare_detail,      render_detail,    .variant = DETAIL_CHECK, .unlisted = true},
     {"tasks.tsv",  &generated_type,     FILE_MODE,    is_array,        prepare_with_detail, render_tasks_tsv, .variant = DETAIL_LAST_HIGHLIGHTS, .costly = true},
-    {"shell",      &generated_type,     PROGRAM_MODE, in_slurm,        job_prepare,         render_shell},
+    {"shell",      &generated_type,     PROGRAM_MODE, has_id,          job_prepare,         render_shell},
     {"stdout",     &log_type,           FILE_MODE,    has_stdout,      .variant = STREAM_OUT},
     {"stderr",     &log_type,           FILE_MODE,    has_own_stderr,  .variant = STREAM_ERR},
     {"stdout",     &generated_type,     FILE_MODE,    has_purged_stdout, .render = render_purged_log},

@@ -1,10 +1,12 @@
 #include "fs/tree/shell.h"
 
+#include "remote/link/child.h"
 #include "remote/slurm/rows.h"
+#include "remote/slurm/submit.h"
 
 #include <string.h>
 
-extern const char first_gpus_sh[], shell_sh[], tunnel_sh[];
+extern const char shell_enter_sh[], shell_node_sh[], shell_variables_sh[], shell_sh[], tunnel_sh[];
 
 static void append_words(GString *out, char *const *words, guint count)
 {
@@ -23,30 +25,13 @@ static void define(GString *out, const char *name, const char *value)
 
 static void define_connect(GString *out, Link *link)
 {
-    g_auto(GStrv) ssh = link_ssh_command(link);
-
-    g_string_append(out, "connect() {\n  through");
-    if (ssh) {
-        guint count = g_strv_length(ssh);
-        guint options = count - 1 - g_str_equal(ssh[count - 2], "--");
-        append_words(out, ssh, options);
-        g_string_append(out, " -o LogLevel=ERROR \"$1\"");
-        append_words(out, ssh + options, count - options);
-    } else {
-        g_string_append(out, " /bin/sh -c");
-    }
-    g_string_append(out, " \"$2\"\n}\n");
+    g_autofree char *words = link_connect_words(link);
+    g_string_append_printf(out, "connect() {\n  through %s\n}\n", words);
 }
 
-/* After an upgrade the running file is gone, and its successor stands at the same path. */
-static char *own_path(void)
+static bool has_yet_to_start(const Job *job, int task)
 {
-    static const char gone[] = " (deleted)";
-    char *path = g_file_read_link("/proc/self/exe", NULL);
-
-    if (path && g_str_has_suffix(path, gone))
-        path[strlen(path) - strlen(gone)] = '\0';
-    return path ? path : g_strdup("slurmfs");
+    return job_is_submitting(job) || job_phase(job, task) == PHASE_PENDING;
 }
 
 static char *job_refusal(const Job *job, int task, const char *name)
@@ -54,9 +39,9 @@ static char *job_refusal(const Job *job, int task, const char *name)
     const Record *record = job_record(job, task);
     const char *status = job_status(job, task);
 
-    if (task == NO_TASK && record && record->shape == SHAPE_ARRAY)
+    if (task == NO_TASK && (record ? record->shape == SHAPE_ARRAY : job->plan && job->plan->array))
         return g_strdup_printf("%s is an array; use the shell of one task, tasks/N/shell", name);
-    if (!record || state_of(status) != STATE_RUNNING)
+    if (!has_yet_to_start(job, task) && (!record || state_of(status) != STATE_RUNNING))
         return g_strdup_printf("%s is not running: its status is %s", name, status);
     return NULL;
 }
@@ -71,20 +56,14 @@ static char *link_refusal(Link *link)
     return g_strdup_printf("the cluster is offline (%s); see the mount's connection file", cause);
 }
 
-static const char *workdir_of(const Job *job, int task)
+static guint32 raw_id_of(const Record *record, int task)
 {
-    const Record *record = job_record(job, task);
-
-    return record->workdir ? record->workdir : job_workdir(job);
+    return task != NO_TASK && record->raw_id ? record->raw_id : record->id;
 }
 
-/* Adds to `prelude` what the launcher needs. */
-static char *launcher_for(Link *link, const Job *job, int task, GString *prelude)
+/* The start of a command that makes a step of one task. None of its words needs quotes. */
+static char *srun_for(Link *link, const Record *record, int task)
 {
-    const Record *record = job_record(job, task);
-    const char *workdir = workdir_of(job, task);
-    bool heterogeneous = record->shape == SHAPE_HETEROGENEOUS;
-    guint32 raw_id = task != NO_TASK && record->raw_id ? record->raw_id : record->id;
     GString *out = g_string_new("srun --overlap --nodes=1 --ntasks=1 --job-name=shell");
 
     /*
@@ -93,23 +72,63 @@ static char *launcher_for(Link *link, const Job *job, int task, GString *prelude
     bool shares_all = slurm_release(link_info(link)->slurm_version) >= 2205;
     g_string_append(out, shares_all ? " --quiet" : " --mem=0 --immediate=5");
     /* srun enters a component only through its leader. */
-    g_string_append_printf(out, " --jobid=%u", heterogeneous ? record->id : raw_id);
-    if (heterogeneous)
-        g_string_append_printf(out, " --het-group=%d", MAX(task, 0));
+    if (record->shape == SHAPE_HETEROGENEOUS)
+        g_string_append_printf(out, " --jobid=%u --het-group=%d", record->id, MAX(task, 0));
+    else
+        g_string_append_printf(out, " --jobid=%u", raw_id_of(record, task));
+    return g_string_free(out, FALSE);
+}
+
+static void define_enter(GString *out, const Plan *plan, const char *workdir, const char *srun)
+{
+    g_autoptr(GString) enter = g_string_new(NULL);
+    bool idles = plan && plan->attach_period;
+    g_autofree char *attached = idles ? g_strconcat(plan->staging_dir, "/" STAGE_PRIVATE "/attached", NULL) : NULL;
+
+    define(enter, "slurmfs_folder", workdir);
+    define(enter, "slurmfs_srun", srun);
+    define(enter, "slurmfs_keeps", plan && plan->keeps_variables ? "yes" : NULL);
+    define(enter, "slurmfs_attached", attached);
+    g_string_append_printf(enter, "slurmfs_period=%d\n%s%s", idles ? plan->attach_period : 0,
+                           shell_variables_sh, shell_enter_sh);
+    define(out, "enter", enter->str);
+}
+
+static void define_pick(GString *out, const Record *record, int task)
+{
+    g_autoptr(GString) pick = g_string_new(NULL);
+
+    define(pick, "nodes", record->nodes);
+    g_string_append_printf(pick, "job=%u\n%s", raw_id_of(record, task), shell_node_sh);
+    define(out, "pick", pick->str);
+    define(out, "several", record->node_count != 1 ? "yes" : NULL);
+}
+
+/* What shell.sh needs to enter a running job. It may add to `prelude`. */
+static void define_running(GString *out, Link *link, const Job *job, int task, GString *prelude)
+{
+    const Record *record = job_record(job, task);
+    const char *workdir = record->workdir ? record->workdir : job_workdir(job);
+    g_autofree char *srun = srun_for(link, record, task);
+    g_autofree char *id = job_id(job, task);
+    g_autoptr(GString) launcher = g_string_new(srun);
+
     /* srun asks the job's origin, which takes a job that runs on a sibling for pending. */
-    if (raw_id >= FIRST_FEDERATED_ID && record->shape == SHAPE_SINGLE)
+    if (record->id >= FIRST_FEDERATED_ID && record->shape == SHAPE_SINGLE)
         g_string_append_printf(
             prelude, "export SLURM_CLUSTERS=\"$(squeue -ah --sibling -t R -j %u -O cluster: </dev/null)\"\n",
-            raw_id);
-    if (record->node_count != 1) {
-        g_string_append_printf(prelude, "job=%u\n%s", raw_id, first_gpus_sh);
-        g_string_append(out, " --relative=0 $gpus");
-    }
+            record->id);
     if (workdir) {
-        g_string_append(out, " --chdir=");
-        text_append_quoted(out, workdir);
+        g_string_append(launcher, " --chdir=");
+        text_append_quoted(launcher, workdir);
     }
-    return g_string_free(out, FALSE);
+    define(out, "launcher", launcher->str);
+    define(out, "id", id);
+    /* Only a job's first component has a batch script. */
+    bool has_script = record->batch && (record->shape != SHAPE_HETEROGENEOUS || task <= 0);
+    define(out, "host", has_script ? record->batch_host : NULL);
+    define_pick(out, record, task);
+    define_enter(out, job->plan, workdir, srun);
 }
 
 static char *name_of(const Job *job, int task)
@@ -122,26 +141,29 @@ static char *name_of(const Job *job, int task)
 char *shell_script(Link *link, const Job *job, int task)
 {
     g_autofree char *name = job ? name_of(job, task) : NULL;
-    g_autofree char *place = job ? g_strconcat("the first node of ", name, NULL) : g_strdup("the login node");
+    bool waits = job && has_yet_to_start(job, task);
+    const Record *record = waits ? job_record(job, task) : NULL;
+    g_autofree char *reason = record && record->reason ? text_printable(record->reason) : NULL;
     g_autofree char *refusal = job ? job_refusal(job, task, name) : NULL;
-    g_autofree char *program = own_path();
+    g_autofree char *program = child_own_program();
     GString *out = g_string_new("#!/bin/sh\n# Run this with --help.\n");
 
     if (!refusal)
         refusal = link_refusal(link);
-    if (!refusal) {
+    if (!refusal && !waits) {
         g_autofree char *environment = link_environment(link);
         g_autoptr(GString) prelude = g_string_new(NULL);
         g_string_printf(prelude, "cd\n%s\n", environment);
-        g_autofree char *launcher = job ? launcher_for(link, job, task, prelude) : NULL;
+        if (job)
+            define_running(out, link, job, task, prelude);
         define(out, "prelude", prelude->str);
-        define(out, "launcher", launcher);
-        define(out, "folder", job ? workdir_of(job, task) : NULL);
         define(out, "slurmfs", program);
         define(out, "tunnel", tunnel_sh);
         define_connect(out, link);
     }
-    define(out, "place", place);
+    define(out, "name", name);
+    define(out, "state", waits ? job_status(job, task) : NULL);
+    define(out, "reason", reason);
     define(out, "refusal", refusal);
     g_string_append(out, shell_sh);
     return g_string_free(out, FALSE);

@@ -1,10 +1,18 @@
 # The body of the `shell` executables. It runs on this machine, after shell.c has defined:
 #   connect OPTION LINE   runs LINE in the login shell; OPTION is ssh's -t or -T
 #   prelude               sh that prepares the login node
-#   launcher, folder      the srun command that enters the job, and its working directory; or nothing
-#   place, refusal        where commands run, in words; why none can, or nothing
+#   name                  the job in words, or nothing for the login node
+#   refusal               why no command can run, or nothing
+#   state, reason         the job's status and its cause, if it has yet to start
+#   launcher, id          the srun command that enters the job, and its id for scancel
+#   pick, several         the text of shell-node.sh with what it needs; whether the job has several nodes
+#   enter, host           the text of shell-enter.sh with what it needs, but for the options; its slurmfs_host
 #   slurmfs, tunnel       this program, and the text of tunnel.sh
 # shellcheck shell=sh disable=SC2154
+
+place=${name:+the first node of $name}
+place=${place:-the login node}
+node='' container='' plain='' end='' port=''
 
 usage() {
   printf '%s\n' \
@@ -12,6 +20,11 @@ usage() {
     "shell 'LINE'             a line of bash" \
     'shell PROGRAM WORD...    a program with exactly these arguments' \
     'shell -L [LOCAL:]PORT    make PORT there reachable on this machine, until Ctrl-C'
+  [ -z "$name" ] || printf '%s\n' '' 'Before any of these:' \
+    '--node NAME|NUMBER       on this node of the job; numbers start at 0' \
+    "--container              in the job's container" \
+    "--plain                  without the job's variables, and without waiting for its setup" \
+    '--end                    cancel the job afterwards, unless the connection dropped'
 }
 
 fail() {
@@ -29,8 +42,28 @@ quote() {
 
 # The login shell may be tcsh or fish, which quote differently: it sees nothing but base64.
 remote_line() {
-  coded=$(printf '%s\nexec %s%s' "$prelude" "$launcher" "$1" | base64 | tr -d '\n')
+  coded=$(printf '%s\n%s' "$prelude" "$1" | base64 | tr -d '\n')
   printf "exec /bin/sh -c 'eval \"\$(echo %s | base64 -d)\"'" "$coded"
+}
+
+# -t|-T user, or line LINE, or program PROGRAM WORD...: runs it in the place that the options name.
+start() {
+  terminal=$1
+  shift
+  if [ -n "$name" ]; then
+    [ -z "$plain" ] || host=''
+    [ "$terminal" = -T ] || launcher="$launcher --pty"
+    line="exec $launcher"
+    [ -z "$node$several" ] || line=$(printf 'node=%s\n%s\n%s' "$node" "$pick" "$line"' --nodelist="$node" $gpus')
+    line=$line$(quote bash --norc -pc "slurmfs_host=$host slurmfs_container=$container; $enter" shell "$@")
+  else
+    case $1 in
+      user) line='exec "${SHELL:-/bin/sh}" -l' ;;
+      line) line=exec$(quote bash -c "$2") ;;
+      program) shift && line=exec$(quote sh -c 'exec "$@"' shell "$@") ;;
+    esac
+  fi
+  connect "$terminal" "$(remote_line "$line")"
 }
 
 is_port() {
@@ -38,67 +71,83 @@ is_port() {
   [ "$1" -le 65535 ]
 }
 
-forward() {
-  near=${1%%:*} far=${1#*:}
-  if [ $# != 1 ] || ! is_port "$near" || ! is_port "$far" || [ "$far" = 0 ]; then
+# Sets the options, and `used` to the number of words that they take.
+read_options() {
+  used=$#
+  while [ $# != 0 ]; do
+    case $1 in
+      -h | --help) usage && exit ;;
+      --node | --node=* | --container | --plain | --end)
+        [ -n "$name" ] || fail 2 "$1 is for a job's shell, such as jobs/NAME/shell"
+        ;;
+    esac
+    case $1 in
+      --node) node=${2:--} && shift $(($# > 1)) ;;
+      --node=*) node=${1#*=} && node=${node:--} ;;
+      --container) container=yes ;;
+      --plain) plain=yes ;;
+      --end) end=yes ;;
+      -L) port=${2:--} && shift $(($# > 1)) ;;
+      -L*) port=${1#-L} ;;
+      --) shift && break ;;
+      -*) fail 2 "there is no flag $1; see shell --help" ;;
+      *) break ;;
+    esac
+    shift
+  done
+  used=$((used - $#))
+  case $node in -* | *[!A-Za-z0-9._-]*) fail 2 "--node takes a node's name or number, as in: shell --node 1" ;; esac
+  [ -z "$node" ] || place="node $node of $name"
+  near=${port%%:*} far=${port#*:}
+  if [ -n "$port" ] && { [ $# != 0 ] || [ -n "$end" ] || ! is_port "$near" || ! is_port "$far" || [ "$far" = 0 ]; }; then
     fail 2 '-L takes PORT or LOCAL:PORT, as in: shell -L 8888'
   fi
-  through() {
-    exec "$slurmfs" --forward -- "$near" "port $far of $place" "$@"
-  }
-  connect -T "$(remote_line "$(quote bash -c "$tunnel" slurmfs-tunnel "$far")")"
+}
+
+# Starts this program anew once the job's status has changed. An open `events` tells the mount that somebody waits,
+# and reading it costs the cluster nothing. It has no line for each task of an array.
+await_start() {
+  printf 'shell: waiting for %s, which is %s\n' "$name" "$state${reason:+ ($reason)}" >&2
+  while now='' && read -r now 2>/dev/null <"${self%/*}/status" && [ "$now" = "$state" ]; do
+    naps=0
+    until read -r _ || [ $((naps += 1)) = 25 ]; do sleep 0.2; done
+    while read -r _; do :; done
+  done <"${self%/*}/events"
+  [ -x "$self" ] || fail 1 "$name is not running: its status is ${now:-gone}"
+  exec "$self" "$@"
 }
 
 through() {
   exec "$@"
 }
 
-# Starts the user's shell in the folder $1, whatever cd its startup files hold. tcsh on a terminal has no way to
-# run a command after those.
-enter=$(
-  cat <<'END'
-export SLURMFS_FOLDER=$1
-back='cd "$SLURMFS_FOLDER"'
-[ -t 0 ] || exec "${SHELL:-/bin/sh}" -l < <(echo "$back" && exec cat)
-case $SHELL in
-  */bash) exec "$SHELL" --rcfile <(echo '[ ! -r /etc/profile ] || . /etc/profile
-    if [ -r ~/.bash_profile ]; then . ~/.bash_profile; elif [ -r ~/.bash_login ]; then . ~/.bash_login
-    elif [ -r ~/.profile ]; then . ~/.profile; fi' && echo "$back") ;;
-  */fish) exec "$SHELL" -l -C "$back" ;;
-  */zsh)
-    own=$(mktemp -d) &&
-      echo 'rm -r "$ZDOTDIR"; ZDOTDIR=$SLURMFS_ZDOTDIR; [ ! -r "$ZDOTDIR/.zshenv" ] || . "$ZDOTDIR/.zshenv"
-        slurmfs_back() { '"$back"'; precmd_functions=(${precmd_functions:#slurmfs_back}); }
-        precmd_functions+=(slurmfs_back)' >"$own/.zshenv" &&
-      export SLURMFS_ZDOTDIR=${ZDOTDIR:-$HOME} ZDOTDIR=$own
-    ;;
-esac
-exec "${SHELL:-/bin/sh}" -l
-END
-)
-
-case ${1-} in -h | --help) usage && exit ;; esac
+case $0 in /*) self=$0 ;; *) self=$PWD/$0 ;; esac
+read_options "$@"
 [ -z "$refusal" ] || fail 1 "$refusal"
 # Staying in the mount would keep it from being unmounted.
 cd / || exit
+[ -z "$state" ] || await_start "$@"
+shift "$used"
 
-case ${1-} in
-  -L) shift && forward "${@:-}" ;;
-  -L*) port=${1#-L} && shift && forward "$port" "$@" ;;
-  --) shift ;;
-  -*) fail 2 "there is no flag $1; see shell --help" ;;
-esac
-
-case $#:${folder:+job} in
-  0:) command=' "${SHELL:-/bin/sh}" -l' ;;
-  0:job) command=$(quote bash --norc -c "$enter" shell "$folder") ;;
-  1:) command=$(quote bash -c "$1") ;;
-  1:job) command=$(quote bash -c "builtin cd$(quote "$folder") 2>/dev/null; $1") ;;
-  *) command=$(quote sh -c 'exec "$@"' shell "$@") ;;
-esac
-
-# A terminal merges the streams and rewrites line ends, so there is none once any stream is redirected.
-if [ -t 0 ] && [ -t 1 ] && [ -t 2 ]; then
-  connect -t "$(remote_line "${launcher:+ --pty}$command")"
+if [ -n "$port" ]; then
+  through() {
+    exec "$slurmfs" --forward -- "$near" "port $far of $place" "$@"
+  }
+  plain=yes container=''
+  set -- bash -c "$tunnel" slurmfs-tunnel "$far"
 fi
-connect -T "$(remote_line "$command")"
+case $# in
+  0) set -- user ;;
+  1) set -- line "$1" ;;
+  *) set -- program "$@" ;;
+esac
+# A terminal merges the streams and rewrites line ends, so there is none once any stream is redirected.
+if [ -z "$port" ] && [ -t 0 ] && [ -t 1 ] && [ -t 2 ]; then set -- -t "$@"; else set -- -T "$@"; fi
+[ -n "$end" ] || start "$@"
+
+(start "$@")
+status=$?
+[ "$status" != 255 ] || fail 255 "the connection dropped, so $name goes on; to come back, run $self --end"
+(connect -T "$(remote_line "scancel --quiet $id")") </dev/null ||
+  printf 'shell: %s could not be cancelled\n' "$name" >&2
+exit "$status"

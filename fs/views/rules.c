@@ -121,6 +121,9 @@ static const Rule rules[] = {
      .finding = "It was cancelled while its dependency was not met.",
      .remedy = "See the job that `after` or `dependency` names."},
     {.state = "^CANCELLED$",
+     .log = "^slurmfs: no shell has been attached.*" AT_THE_END,
+     .finding = "It ended itself, since no shell had been attached for as long as `idle` allows."},
+    {.state = "^CANCELLED$",
      .finding = "It was cancelled. If that was done through this mount, events says by whom."},
 
     /* Facts come before a log's words, which may be in any language, or about an error that was survived. */

@@ -8,6 +8,7 @@
  *
  * With FIGURES set, it reports time and traffic on stderr.
  */
+#include "remote/link/guest.h"
 #include "cache/logs/logs.h"
 #include "remote/base/work.h"
 #include "remote/files/project.h"
@@ -199,6 +200,7 @@ static const struct {
 
 int main(int argc, char **argv)
 {
+    guest_run_if_asked(argc, argv);
     if (argc < 8)
         return 2;
     const char *kinds[] = {

@@ -11,9 +11,10 @@
  *   idle=MS          lets the link run
  *   echo=MEGABYTES   prints a checksum, then sends those bytes there and back on both lanes
  *   here=COMMAND     runs a command on this machine, while the link stands still
- *   ssh=COMMAND      runs a command through link_ssh_command()
+ *   ssh=COMMAND      runs a command through link_connect_words()
  *   login, reconnect, detach (as a daemon does), wait (for every reply), time=COUNT (mean round trip)
  */
+#include "remote/link/guest.h"
 #include "remote/base/text.h"
 #include "remote/link/link.h"
 
@@ -157,14 +158,10 @@ static void step_here(const char *command)
 
 static void step_ssh(const char *command)
 {
-    g_auto(GStrv) ssh = link_ssh_command(the_link);
+    g_autofree char *words = link_connect_words(the_link);
     g_autofree char *environment = link_environment(the_link);
     g_autofree char *line = g_strconcat(environment, "; ", command, NULL);
-    g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
-    g_strv_builder_addv(builder, (const char **)ssh);
-    g_strv_builder_add(builder, line);
-    g_auto(GStrv) argv = g_strv_builder_end(builder);
-    execute(argv);
+    execute((char *[]){"sh", "-c", words, "sh", "-T", line, NULL});
 }
 
 static void step_login(const char *unused)
@@ -210,6 +207,7 @@ static bool take_step(const char *word)
 
 int main(int argc, char **argv)
 {
+    guest_run_if_asked(argc, argv);
     LinkOptions options = {.timeout_ms = 15000};
 
     for (int option; (option = getopt(argc, argv, "+k:F:i:t:I")) != -1;) {

@@ -77,6 +77,18 @@ END
   done
 }
 
+enters_container() { # NAME
+  assert_equal "$(within "jobs/$1/shell" --container 'echo $(cat /etc/image) $A')" 'first mine'
+  run -3 within script -qec "jobs/$1/shell --container" /dev/null <<<'cat /etc/image; exit 3'
+  assert_contains "$output" first
+  within tee "jobs/$1/ctl" <<<cancel
+}
+
+shell_in() { # CONTAINER_KEYS
+  submit lab <<<"{container: {$1}, idle: 10m, env: {A: mine}}"
+  enters_container lab
+}
+
 hold_imports() {
   wrap sbatch <<<'case "$*" in *=import-*) exec "$REAL" --hold "$@" ;; esac; exec "$REAL" "$@"'
 }
@@ -104,7 +116,11 @@ make_sif() {
   make_sif
   TOKEN=sesame mount_cluster
   run_in 'image: ~/image.sif, runtime: apptainer'
+  submit own <<<'{command: "apptainer exec --env A=mine ~/image.sif sh -c \"echo ready; sleep 600\""}'
   checkpoints_in 'image: ~/image.sif, runtime: apptainer'
+  shell_in 'image: ~/image.sif, runtime: apptainer'
+  await_output ready within cat jobs/own/stdout
+  enters_container own
   judge_runs
   rejected 'the image*none.sif does not exist' <<<'{command: x, container: {image: ~/none.sif, runtime: apptainer}}'
 }

@@ -177,6 +177,7 @@ command: |
   echo result >info.json; touch -d yesterday info.json
 END
   run=$P/slurm-runs/a-$(job_id a)
+  await_status a RUNNING
   await_output $'early\nearly' cat "$run"/out/{0,1}/loss
   await_output RUNNING jq -r .state "$run/info.json"
   assert_no_output git -C "$P" status --porcelain

@@ -26,7 +26,7 @@ void link_reconnect(Link *link)
     g_assert_not_reached();
 }
 
-GStrv link_ssh_command(Link *link)
+char *link_connect_words(Link *link)
 {
     g_assert_not_reached();
 }

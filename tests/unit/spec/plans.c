@@ -195,7 +195,7 @@ Test(plans, the_journal_form_loses_nothing)
     cr_expect(after->kind == AFTER_ANY && after->job_key == G_MAXINT64 &&
               loaded->sync->max_size == 2ULL << 30);
     g_autofree char *ran = run_plan(loaded, "1");
-    expect_part(ran, "project: No such file or directory");
+    expect_part(ran, "the list of the project's files is gone");
 }
 
 Test(plans, set_takes_a_specs_notation_and_cannot_pick_another_job)
