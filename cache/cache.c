@@ -48,6 +48,7 @@ static void on_changed(Job *job, void *data)
         return;
     outbox_notice(cache, job);
     poller_notice(cache, job);
+    details_notice(cache->details, job);
     cache->hooks.changed(job, cache->hooks.data);
     cache_news(cache);
 }
@@ -175,6 +176,7 @@ Cache *cache_new(const CacheOptions *options, CacheHooks hooks, char **warning, 
 void cache_start(Cache *cache)
 {
     cache->sweep_source = clock_timer(SWEEP_SECONDS * 1000, sweep, cache);
+    details_start(cache->details);
     poller_start(cache);
     outbox_start(cache);
     cache_news(cache);

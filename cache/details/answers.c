@@ -230,11 +230,13 @@ static void add_target(Batch *batch, Job *job, int task)
 {
     Target *target = g_new(Target, 1);
     GBytes *previous = answers_peek(batch->answers, batch->source, job, task);
+    Entry *entry = make_entry(batch->answers, batch->source, job, task);
 
     *target = (Target){job_ref(job), task, job_has_ended(job, task), attempt_of(batch->source, job, task),
                        previous ? g_bytes_ref(previous) : NULL};
+    target->previous_is_whole = previous && (previous != entry->content || entry->ended);
     g_ptr_array_add(batch->targets, target);
-    question_ask(&make_entry(batch->answers, batch->source, job, task)->fetch);
+    question_ask(&entry->fetch);
 }
 
 static void add_if_unsettled(Batch *batch, Job *job, int task)

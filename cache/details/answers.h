@@ -19,6 +19,7 @@ typedef struct {
     bool ended;
     gint64 attempt;
     GBytes *previous; /* the last answer about this attempt, or NULL */
+    bool previous_is_whole; /* it had ended by then */
     /* The source's answer. Without `content` it has none, and the next read asks again. */
     GBytes *content;
     bool final; /* if it has ended, the answer will not change */

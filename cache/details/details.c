@@ -1,6 +1,7 @@
 /* Which source answers for which detail, and the topics of cluster/. */
 #include "cache/details/details.h"
 
+#include "cache/details/shared_logs.h"
 #include "cache/details/sources.h"
 #include "remote/slurm/cluster_info.h"
 
@@ -21,6 +22,7 @@ typedef struct {
 
 struct Details {
     Answers answers;
+    SharedLogs *shared_logs;
     TopicAnswer topic_answers[CLUSTER_QUEUE + 1];
     gint64 script_allowance, script_wanted_at;
 };
@@ -51,6 +53,7 @@ Details *details_new(Cache *cache)
 
     answers_init(&details->answers, cache);
     details->script_allowance = SCRIPT_BURST;
+    details->shared_logs = shared_logs_new(cache->jobs);
     return details;
 }
 
@@ -59,6 +62,7 @@ void details_free(Details *details)
     if (!details)
         return;
     answers_clear(&details->answers);
+    shared_logs_free(details->shared_logs);
     for (size_t i = 0; i < G_N_ELEMENTS(details->topic_answers); i++)
         json_decref(details->topic_answers[i].topics);
     g_free(details);
@@ -67,6 +71,19 @@ void details_free(Details *details)
 void details_sweep(Details *details)
 {
     answers_sweep(&details->answers);
+    shared_logs_sweep(details->shared_logs);
+}
+
+void details_notice(Details *details, Job *job)
+{
+    shared_logs_notice(details->shared_logs, job);
+}
+
+void details_start(Details *details)
+{
+    GPtrArray *known = jobs_known(details->answers.cache->jobs);
+    for (guint i = 0; i < known->len; i++)
+        details_notice(details, known->pdata[i]);
 }
 
 static bool is_filled(GBytes *bytes)

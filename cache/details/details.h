@@ -16,6 +16,9 @@ void details_free(Details *details);
 
 /* Drops the answers about jobs that have left memory. */
 void details_sweep(Details *details);
+/* Of the jobs that the journal brought, and then of each change to a job. */
+void details_start(Details *details);
+void details_notice(Details *details, Job *job);
 
 typedef enum {
     DETAIL_USAGE,           /* from sacct, or sstat while it runs */

@@ -1,4 +1,5 @@
 /* The details that are lines of files: a log's end, its highlights, and the status file's last record. */
+#include "cache/details/shared_logs.h"
 #include "cache/details/sources.h"
 #include "remote/files/excerpt.h"
 #include "remote/slurm/submit.h"
@@ -21,6 +22,7 @@ typedef struct {
     char *path;
     const Excerpt *excerpt; /* once fetched; NULL if there is no such file */
     bool of_another_run;
+    char *replacement; /* what is shown for a log that a later job has overwritten */
 } Part;
 
 typedef struct {
@@ -42,6 +44,7 @@ static bool same_tag(const Job *a, const Job *b)
 static void part_clear(void *part)
 {
     g_free(((Part *)part)->path);
+    g_free(((Part *)part)->replacement);
 }
 
 static void add_part(GArray *parts, const char *name, int task, char *path)
@@ -97,6 +100,11 @@ static char *readable(const char *text)
     return text_printable_lines(plain->str);
 }
 
+static char *text_of(const Part *part)
+{
+    return part->replacement ? g_strdup(part->replacement) : readable(part->excerpt->text->str);
+}
+
 static GBytes *compose_log_end(const GArray *parts)
 {
     json_t *logs = json_array();
@@ -108,7 +116,7 @@ static GBytes *compose_log_end(const GArray *parts)
             staged = part->excerpt != NULL;
             continue;
         }
-        g_autofree char *text = part->excerpt ? readable(part->excerpt->text->str) : NULL;
+        g_autofree char *text = part->excerpt ? text_of(part) : NULL;
         json_array_append_new(logs,
                               json_pack("{ss so so sb}", "name", part->name, "path", text_json(part->path),
                                         "text", text_json(text), "doubtful", part->of_another_run));
@@ -124,8 +132,8 @@ static GBytes *compose_highlights(const GArray *parts)
         const Part *part = &g_array_index(parts, Part, i);
         if (!part->excerpt)
             continue;
-        g_autofree char *text = readable(part->excerpt->text->str);
-        if (part->excerpt->cut)
+        g_autofree char *text = text_of(part);
+        if (part->excerpt->cut && !part->replacement)
             g_string_append_printf(out, "# only the end of %s is covered here; grep it for earlier lines\n",
                                    part->name);
         if (part->of_another_run && *text)
@@ -143,10 +151,13 @@ static GBytes *compose_last_highlights(const GArray *parts)
 
     for (guint i = 0; i < parts->len; i++) {
         const Part *part = &g_array_index(parts, Part, i);
-        if (!part->excerpt || part->task == written || !(part->excerpt->skipped || part->excerpt->text->len))
+        if (!part->excerpt || part->task == written)
             continue;
-        g_autofree char *line =
-            readable(part->excerpt->skipped ? "(not searched in time)\n" : part->excerpt->text->str);
+        g_autofree char *line = readable(part->excerpt->skipped ? "(not searched in time)\n"
+                                         : part->replacement    ? "(a later job has overwritten the log)\n"
+                                                                : part->excerpt->text->str);
+        if (!*line)
+            continue;
         g_string_append_printf(out, "%d\t%s", part->task, line);
         written = part->task;
     }
@@ -181,20 +192,34 @@ static bool is_of_another_run(const Job *job, const Part *part)
            (job_has_ended(job, part->task) && record->ended && mtime > record->ended + SETTLING);
 }
 
+static void judge_owner(const Job *job, Part *part)
+{
+    bool is_log = part->excerpt && part->name && g_str_has_prefix(part->name, "std");
+    Stream stream = g_strcmp0(part->name, "stderr") == 0 ? STREAM_ERR : STREAM_OUT;
+
+    if (is_log)
+        part->replacement = shared_log_replacement(job, part->task, stream, part->excerpt->mtime);
+    part->of_another_run =
+        !part->replacement && (is_of_another_run(job, part) ||
+                               (is_log && shared_log_is_doubtful(job, part->task, stream, part->excerpt->mtime)));
+}
+
 static void answer(Target *target, bool required, const Recipe *recipe, GArray *parts, GHashTable *excerpts)
 {
-    bool found = false, skipped = false;
+    bool found = false, skipped = false, replaced = false;
 
     for (guint i = 0; i < parts->len; i++) {
         Part *part = &g_array_index(parts, Part, i);
         part->excerpt = g_hash_table_lookup(excerpts, part->path);
-        part->of_another_run = is_of_another_run(target->job, part);
+        judge_owner(target->job, part);
+        replaced |= part->replacement != NULL;
         found |= part->name && part->excerpt;
         skipped |= part->excerpt && part->excerpt->skipped;
     }
     if (skipped && !required)
         return;
-    target->content = recipe->compose(parts);
+    target->content =
+        replaced && target->previous_is_whole ? g_bytes_ref(target->previous) : recipe->compose(parts);
     target->final = found && !skipped && has_settled(target);
 }
 

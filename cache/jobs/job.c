@@ -59,6 +59,10 @@ const Field job_fields[] = {
     {FIELD(Job, record), FIELD_OBJECT, .type = &record_type},
     {FIELD(Job, groups), FIELD_ARRAY, .type = &record_type},
     {FIELD(Job, attempts), FIELD_ARRAY, .type = &attempt_type},
+    {"stdout_next_id", offsetof(Job, next_writer[STREAM_OUT].id), FIELD_UINT32},
+    {"stdout_next_started", offsetof(Job, next_writer[STREAM_OUT].started), FIELD_INT64},
+    {"stderr_next_id", offsetof(Job, next_writer[STREAM_ERR].id), FIELD_UINT32},
+    {"stderr_next_started", offsetof(Job, next_writer[STREAM_ERR].started), FIELD_INT64},
     {"unconfirmed", offsetof(Job, provisional), FIELD_FLAG},
     {NULL},
 };

@@ -41,6 +41,12 @@ typedef struct {
     char *nodes, *cause;   /* or NULL */
 } Attempt;
 
+/* A later job whose log has the same path as this one's. */
+typedef struct {
+    guint32 id;     /* 0 for none */
+    gint64 started; /* 0 until it has */
+} NextWriter;
+
 typedef struct Job Job;
 
 /* Counted references. Whoever makes a job fills it in; once it is in the table, each group has one writer. */
@@ -91,6 +97,9 @@ struct Job {
     GPtrArray *groups;   /* of Record, for the other tasks; disjoint from each other and from `tasks` */
     Ranges *all_tasks;   /* the union of both */
     GPtrArray *attempts; /* of Attempt, oldest first */
+
+    /* cache/details/shared_logs.c's. */
+    NextWriter next_writer[2]; /* by Stream */
 
     /* Each is private to the module of its name, and NULL until that has called job_attach(). */
     struct Submission *submission;

@@ -1,5 +1,6 @@
 #include "fs/kernel/operations.h"
 
+#include "fs/node/member.h"
 #include "remote/base/clock.h"
 
 #include <stdio.h>
@@ -32,7 +33,8 @@ static bool is_repeat(GArray *repeats, const Operation *op)
 
 static int answer_stale(GArray *repeats, const Operation *op)
 {
-    Repeat repeat = {op->request.thread, op->node->ino, clock_now()};
+    guint64 ino = op->name ? node_child_ino(op->node, op->name, false) : op->node->ino;
+    Repeat repeat = {op->request.thread, ino, clock_now()};
     g_array_append_val(repeats, repeat);
     return -ESTALE;
 }
@@ -106,6 +108,11 @@ int run_lookup(Operation *op)
                     : 0;
     if (!error && !node)
         error = look_up(&op->request, op->node, op->name, &node);
+    /* If this is part of an open, it uses up the kernel's one repeat. */
+    if (error == -ESTALE && !op->request.cached_only) {
+        error = member_prepare_successor(&op->request, op->node, op->name);
+        return error == NOT_YET ? error : error ? -ESTALE : answer_stale(op->kernel->stale_opens, op);
+    }
     return error ? error : answer_entry(op, node);
 }
 
@@ -350,7 +357,7 @@ static size_t add_listed(Operation *op, char *buffer, size_t room, const DirEntr
 {
     const Node *dotted = next == 2 && op->node->parent ? op->node->parent : op->node;
     guint64 ino = next > 2 ? node_child_ino(op->node, listed->name, listed->users_own) : dotted->ino;
-    struct fuse_entry_param entry = {.attr = {.st_ino = ino, .st_mode = listed->mode}};
+    struct fuse_entry_param entry = {.attr = {.st_ino = listed->ino ? listed->ino : ino, .st_mode = listed->mode}};
     if (!op->flags)
         return fuse_add_direntry(op->fuse, buffer, room, listed->name, &entry.attr, next);
 

@@ -43,14 +43,23 @@ char *members_shown(const Node *folder)
     return g_string_free(shown, FALSE);
 }
 
+guint64 member_ino(const Node *folder, const Member *member)
+{
+    guint64 run = member->type->new_each_run ? (guint64)folder->job->key << 2 : 0;
+    return node_child_ino(folder, member->name, false) ^ run;
+}
+
 int members_list(Request *request, Node *folder, DirList *list)
 {
     const Member *rows = folder->member->members;
     g_autofree char *shown = members_shown(folder);
 
-    for (size_t i = 0; shown[i]; i++)
-        if (shown[i] == '1')
-            dir_list_add(list, rows[i].name, rows[i].mode, false);
+    for (size_t i = 0; shown[i]; i++) {
+        if (shown[i] != '1')
+            continue;
+        dir_list_add(list, rows[i].name, rows[i].mode, false);
+        ((DirEntry *)list->pdata[list->len - 1])->ino = member_ino(folder, &rows[i]);
+    }
     if (!folder->shown)
         folder->shown = g_strdup(shown);
     return 0;
@@ -61,4 +70,20 @@ bool member_is_stale(Node *node)
     Node *folder = node->parent;
     return folder && (node_is_stale(folder) || node->job != folder->job ||
                       (node->member && !exists(node->member, folder)));
+}
+
+static int look_up_anew(Request *request, Node *folder, const char *name, Node **out)
+{
+    g_autoptr(Node) current = node_is_stale(folder) ? NULL : node_ref(folder);
+    int error = current ? 0 : look_up_anew(request, folder->parent, folder->name, &current);
+    return error ? error : current->type->lookup ? current->type->lookup(request, current, name, out) : -ENOENT;
+}
+
+int member_prepare_successor(Request *request, Node *folder, const char *name)
+{
+    g_autoptr(Node) node = NULL;
+    int error = look_up_anew(request, folder, name, &node);
+    if (error)
+        return error == NOT_YET ? error : 0;
+    return node->member && node->member->prepare ? node->member->prepare(request, node) : 0;
 }

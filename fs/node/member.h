@@ -41,6 +41,12 @@ const Member *members_find_any(const Node *folder, const char *name);
 bool members_hold(const Node *folder, const char *name);
 /* A character for each row: '1' if a listing has it, else '0'. */
 char *members_shown(const Node *folder);
+guint64 member_ino(const Node *folder, const Member *member);
 int members_list(Request *request, Node *folder, DirList *list);
 /* Whether its directory has passed to another job, or no longer has this member. */
 bool member_is_stale(Node *node);
+/*
+ * Waits for what an open of `name` needs, in whichever folder stands at the path of `folder` now. It comes
+ * before an ESTALE: the kernel repeats an open only once, so the file that it then finds must be up to date.
+ */
+int member_prepare_successor(Request *request, Node *folder, const char *name);

@@ -78,6 +78,7 @@ struct Handle {
 typedef struct {
     guint32 mode; /* only the type counts */
     bool users_own;
+    guint64 ino; /* 0 for that of its path */
     char name[];
 } DirEntry;
 
@@ -107,6 +108,7 @@ typedef struct {
     bool list_attributes; /* looking a child up is cheap, so a listing brings the attributes too */
     bool read_only;       /* every change fails with EROFS */
     bool is_job;          /* the directory of a job or task */
+    bool new_each_run;    /* another job in the directory gives it another st_ino, by which `tail -F` tells */
 } NodeType;
 
 struct Node {
@@ -115,7 +117,7 @@ struct Node {
     Node *parent;
     char *name;
     GHashTable *children; /* name -> Node, or NULL */
-    guint64 ino;          /* st_ino: the same for every node that stands at a path in turn */
+    guint64 ino;          /* st_ino: the same for each node at a path, unless it is `new_each_run` */
     guint64 lookups;      /* the kernel's count */
     guint references, handles;
     bool fleeting; /* the kernel asks for its name each time */

@@ -85,6 +85,8 @@ static int generated_open(Request *request, Handle *handle)
     if (request->estale_retry)
         return 0;
     error = node->member->prepare ? node->member->prepare(request, node) : 0;
+    if ((!error || error == -ESTALE) && member_is_stale(node))
+        error = member_prepare_successor(request, node->parent, node->name);
     return error ? error : generated_is_stale(handle->node) ? -ESTALE : 0;
 }
 
@@ -133,6 +135,7 @@ int members_lookup(Request *request, Node *folder, const char *name, Node **out)
                      : node_get(folder, name, member->type, folder->job, folder->task);
     node->member = member;
     node->mode = member->mode;
+    node->ino = member_ino(folder, member);
     /* Until Slurm has the job its names come and go with a close(), which waits for no invalidation. */
     node->fleeting = folder->job
                          ? folder->job->life != JOB_SUBMITTED || member->type == &link_type || member->yields

@@ -4,6 +4,7 @@
  */
 #include "fs/tree/logs.h"
 
+#include "cache/details/shared_logs.h"
 #include "cache/poller/poller.h"
 #include "fs/kernel/kernel.h"
 #include "fs/node/member.h"
@@ -141,6 +142,14 @@ static int refresh(Request *request, Node *node, LogNeed need)
                                                                     : error;
 }
 
+/* NULL while the file is this run's log. */
+static char *replacement(const Node *node)
+{
+    return node->remote_path || !node->log ? NULL
+                                           : shared_log_replacement(node->job, node->task, node->member->variant,
+                                                                    log_peek(node->log).mtime);
+}
+
 static int log_stat(Request *request, Node *node, Attributes *out)
 {
     if (!request->cached_only) {
@@ -153,9 +162,10 @@ static int log_stat(Request *request, Node *node, Attributes *out)
             return NOT_YET;
     }
     LogStat known = current_log(node) ? log_peek(node->log) : (LogStat){0};
-    out->size = known.size;
+    g_autofree char *line = replacement(node);
+    out->size = line ? strlen(line) : known.size;
     out->mtime = known.exists ? known.mtime : node->job->changed;
-    out->revision = node->revision + known.rewrites;
+    out->revision = node->revision + known.rewrites + (line != NULL);
     out->steady = node->followers && !request->cached_only;
     return 0;
 }
@@ -172,6 +182,10 @@ static int log_open(Request *request, Handle *handle)
         node->job->record && job_has_started(node->job, node->task) && !job_has_ended(node->job, node->task);
     if (!node->remote_path && (!running || member_is_stale(handle->node)))
         error = job_prepare(request, node);
+    Job *next = node->remote_path ? NULL
+                                  : shared_log_next_job(node->tree->cache->jobs, node->job, node->member->variant);
+    if (!error && next)
+        error = unless_timed_out(request, poller_need_job(node->tree->cache, next, request->since));
     if (error || (error = refresh(request, node, LOG_OPEN)))
         return error;
 
@@ -190,6 +204,14 @@ static int log_open(Request *request, Handle *handle)
 static int log_read_range(Request *request, Handle *handle, guint64 offset, size_t size, GBytes **out)
 {
     Log *log = handle->node->log;
+    char *line = replacement(handle->node);
+
+    if (line) {
+        g_autoptr(GBytes) whole = text_to_bytes(line);
+        gsize length = g_bytes_get_size(whole), start = MIN(offset, length);
+        *out = g_bytes_new_from_bytes(whole, start, MIN(size, length - start));
+        return 0;
+    }
     return log ? while_connected(request, handle->node, log_read(log, offset, size, request->since, out)) : 0;
 }
 
@@ -210,6 +232,7 @@ const NodeType log_type = {
     .change = copy_change,
     .open = log_open,
     .handle = {.read = log_read_range, .release = log_release},
+    .new_each_run = true,
 };
 
 static bool is_out(const Node *node)
