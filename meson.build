@@ -32,7 +32,7 @@ endforeach
 # NAME.sh becomes `const char NAME_sh[]`, without its comment lines.
 embed = generator(
   find_program('remote/base/embed'),
-  output: '@BASENAME@_sh.c',
+  output: '@PLAINNAME@.c',
   arguments: ['@INPUT@', '@OUTPUT@'],
 )
 
@@ -51,8 +51,10 @@ if get_option('b_sanitize') == 'thread'
   command_sources += files('tests/harness/handover.c')
 endif
 
-executable('slurmfs', 'fs/main.c', command_sources, dependencies: core, install: true)
+skill = files('docs/skills/slurmfs/SKILL.md')
+executable('slurmfs', 'fs/main.c', command_sources, embed.process(skill), dependencies: core, install: true)
 
+install_data(skill, install_dir: get_option('datadir') / 'slurmfs/skills/slurmfs')
 install_man('docs/man/slurmfs.1', 'docs/man/slurmfs.5')
 
 criterion = dependency('criterion', required: false, include_type: 'system')

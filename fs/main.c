@@ -11,6 +11,8 @@
 #include <string.h>
 #include <unistd.h>
 
+extern const char skill_md[];
+
 static const char help[] =
     "Usage: slurmfs [CLUSTER] MOUNTPOINT [-f] [-d] [-F SSH_CONFIG] [-o OPTION,...]\n"
     "Shows the jobs of a Slurm cluster as folders. Start with: cat MOUNTPOINT/README\n"
@@ -20,6 +22,7 @@ static const char help[] =
     "  slurmfs --init CLUSTER      add a server and a starter template to ~/.cluster.yaml\n"
     "  slurmfs --login MOUNTPOINT  give a password or second factor again\n"
     "  slurmfs --schema            print the JSON Schema of spec.yaml\n"
+    "  slurmfs --skill             print instructions for a coding agent (SKILL.md)\n"
     "  slurmfs --help | --version\n"
     "  fusermount3 -u MOUNTPOINT   unmount; the jobs keep running\n"
     "\n"
@@ -65,6 +68,11 @@ static int verb_schema(const Arguments *arguments)
     return print(schema);
 }
 
+static int verb_skill(const Arguments *arguments)
+{
+    return print(skill_md);
+}
+
 /* For the shells' completions: the configured servers, the aliases of ~/.ssh/config, and `local`. */
 static int verb_clusters(const Arguments *arguments)
 {
@@ -105,6 +113,8 @@ static const Verb verbs[] = {
     {"check", verb_check, 0, 1, "--check [CLUSTER]"},
     {"init", verb_init, 1, 1, "--init CLUSTER"},
     {"login", verb_login, 1, 1, "--login MOUNTPOINT"},
+    {"skill", verb_skill, 0, 0, "--skill"},
+    {"run", verb_run, 2, G_MAXUINT, "--run -- MOUNTPOINT JOB WORD..."},
     {"clusters", verb_clusters, 0, 0, "--clusters"},
     {"forward", verb_forward, 3, G_MAXUINT, "--forward -- PORT NAME COMMAND..."},
 };

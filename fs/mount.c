@@ -5,6 +5,7 @@
 #include "fs/save/writing.h"
 #include "fs/spec/spec.h"
 #include "fs/tree/notify.h"
+#include "fs/tree/ssh_hosts.h"
 #include "fs/tree/tree.h"
 #include "remote/base/clock.h"
 
@@ -129,11 +130,14 @@ static bool serve(Mount *mount)
         return false;
     }
     cache_start(mount->cache);
+    const char *user = link_info(mount->cache->link)->user;
+    ssh_hosts_write(mount->options, user ? user : cache_user(mount->cache));
     while (!mount->stopping)
         g_main_context_iteration(NULL, TRUE);
 
     /* The exit of a cp that has just finished must be noticed first, or its copy would count as cut short. */
     g_main_context_iteration(NULL, FALSE);
+    ssh_hosts_remove(mount->options);
     tree_unmounted(mount->tree);
     kernel_free(kernel);
     finish_saves(mount);

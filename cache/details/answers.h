@@ -18,7 +18,7 @@ typedef struct {
     int task;
     bool ended;
     gint64 attempt;
-    GBytes *previous; /* the last answer about this attempt, or NULL */
+    GBytes *previous;       /* the last answer about this attempt, or NULL */
     bool previous_is_whole; /* it had ended by then */
     /* The source's answer. Without `content` it has none, and the next read asks again. */
     GBytes *content;

@@ -200,8 +200,9 @@ static void judge_owner(const Job *job, Part *part)
     if (is_log)
         part->replacement = shared_log_replacement(job, part->task, stream, part->excerpt->mtime);
     part->of_another_run =
-        !part->replacement && (is_of_another_run(job, part) ||
-                               (is_log && shared_log_is_doubtful(job, part->task, stream, part->excerpt->mtime)));
+        !part->replacement &&
+        (is_of_another_run(job, part) ||
+         (is_log && shared_log_is_doubtful(job, part->task, stream, part->excerpt->mtime)));
 }
 
 static void answer(Target *target, bool required, const Recipe *recipe, GArray *parts, GHashTable *excerpts)
@@ -266,7 +267,8 @@ static bool has_failed(const Job *job, int task)
     if (task == NO_TASK && job->tasks)
         return details_failed_task(job) != NO_TASK;
     Phase phase = job_phase(job, task);
-    return job_has_started(job, task) && (phase == PHASE_ERROR || phase == PHASE_UNKNOWN);
+    bool may_have_idled = phase == PHASE_CANCELED && job->plan && job->plan->attach_period;
+    return job_has_started(job, task) && (phase == PHASE_ERROR || phase == PHASE_UNKNOWN || may_have_idled);
 }
 
 static bool has_own_log(const Job *job, int task)

@@ -130,9 +130,10 @@ char *shared_log_replacement(const Job *job, int task, Stream stream, gint64 mti
     if (!ended || !(reached || mtime > ended + CLOCK_SKEW))
         return NULL;
     g_autofree char *path = job_log_path(job, task, stream), *printable = text_printable(path);
-    return g_strdup_printf("# slurmfs: this run's log is not shown, since job %u has written to the same file, "
-                           "%s. Put %%j in the log's name to keep one for each run.\n",
-                           next->id, printable);
+    return g_strdup_printf(
+        "# slurmfs: this run's log is not shown, since job %u has written to the same file, "
+        "%s. Put %%j in the log's name to keep one for each run.\n",
+        next->id, printable);
 }
 
 bool shared_log_is_doubtful(const Job *job, int task, Stream stream, gint64 mtime)

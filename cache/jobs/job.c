@@ -48,6 +48,7 @@ const Field job_fields[] = {
     {FIELD(Job, transfer), FIELD_TEXT},
     {FIELD(Job, commit), FIELD_TEXT},
     {FIELD(Job, digest), FIELD_TEXT},
+    {FIELD(Job, synced_again), FIELD_INT64},
     {FIELD(Job, fetched), FIELD_FLAG},
     {FIELD(Job, purged), FIELD_INT64},
     {FIELD(Job, dirty_tree), FIELD_FLAG},

@@ -26,7 +26,7 @@ typedef enum {
     OWED_CANCEL = 1 << 0,        /* it was removed or cancelled on its way, so it must not run */
     OWED_RETARGET = 1 << 1,      /* a job that it is `after` was replaced, and Slurm has not been told */
     OWED_SECRETS = 1 << 2,       /* its file of secrets is to be removed once it has ended */
-    OWED_IMPORT_REPORT = 1 << 3, /* then, too, `events` is to say if the import of its image failed */
+    OWED_IMPORT_REPORT = 1 << 3, /* then, too, `events` is to say if its image or environment failed */
     OWED_FETCH = 1 << 4,         /* and its results are to be fetched */
     OWED_SEARCH = 1 << 5,        /* it is lost, and may yet turn up in Slurm's records */
     OWED_SHARE = 1 << 6,      /* once it has ended, the unchanged files of its copy are to be shared again */
@@ -82,6 +82,7 @@ struct Job {
     char *commit;         /* of the synced project */
     char *digest;         /* the same: see project_digest() */
     bool dirty_tree;
+    gint64 synced_again; /* when `sync` on its ctl last changed its code, in seconds since 1970; else 0 */
     bool fetched;        /* since its end, with nothing excluded */
     gint64 purged;       /* when its staging folder was given up, in seconds since 1970; else 0 */
     GPtrArray *warnings; /* of char *, besides the plan's */

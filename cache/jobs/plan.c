@@ -100,6 +100,8 @@ static const Field plan_fields[] = {
     {FIELD(Plan, fetch), FIELD_FLAG},
     {FIELD(Plan, fetch_every), FIELD_INT},
     {FIELD(Plan, image), FIELD_TEXT},
+    {FIELD(Plan, environment), FIELD_TEXT},
+    {FIELD(Plan, secrets_from_file), FIELD_FLAG},
     {FIELD(Plan, inputs), FIELD_TEXT},
     {FIELD(Plan, cluster_script), FIELD_TEXT},
     {FIELD(Plan, after), FIELD_ARRAY, .type = &after_type},
@@ -137,8 +139,10 @@ Plan *plan_new(void)
 
 void plan_free(Plan *plan)
 {
-    if (plan)
-        fields_clear(plan_fields, plan);
+    if (!plan)
+        return;
+    fields_clear(plan_fields, plan);
+    g_strfreev(plan->secret_values);
     g_free(plan);
 }
 

@@ -33,10 +33,12 @@ typedef struct {
     char *script;      /* NULL if `prepare` writes it on the cluster */
     char *prepare;
     GStrv args;
-    char *dependency; /* the spec's own; with `after`, also its script's */
-    GPtrArray *after; /* of After */
-    GPtrArray *files; /* of StagedFile: what the script needs besides the files beside the spec */
-    GStrv secrets;    /* names; the outbox writes `export NAME='value'` lines to STAGE_SECRETS */
+    char *dependency;    /* the spec's own; with `after`, also its script's */
+    GPtrArray *after;    /* of After */
+    GPtrArray *files;    /* of StagedFile: what the script needs besides the files beside the spec */
+    GStrv secrets;       /* names; the outbox writes `export NAME='value'` lines to STAGE_SECRETS */
+    GStrv secret_values; /* NAME=VALUE, never stored; NULL in a later mount, which takes its own variables, */
+    bool secrets_from_file; /* unless this is set */
     bool dry_run;
 
     /* What is known of the job before Slurm says. */
@@ -45,7 +47,7 @@ typedef struct {
     char *array;          /* as --array takes it */
     GPtrArray *sweep;     /* of SweepAxis, the last one fastest */
     bool hold;
-    bool marks; /* the script appends to STAGE_MARKS (cache/jobs/marks.h) */
+    bool marks;           /* the script appends to STAGE_MARKS (cache/jobs/marks.h) */
     bool keeps_variables; /* it leaves them in a process for `shell` (fs/spec/job-shells.sh) */
     int attach_period;    /* with `idle`, the seconds between a shell's signs of life; else 0 */
     bool protect;
@@ -59,9 +61,10 @@ typedef struct {
     GStrv fetch_paths; /* relative to `workdir` */
     char *fetch_to;    /* on this machine, or NULL; "{job}" in it stands for NAME-ID */
     GStrv fetch_exclude;
-    bool fetch;      /* fetch when the job ends */
-    int fetch_every; /* and after so many seconds while it runs; or 0 */
-    char *image;     /* the file that a CPU job imports first */
+    bool fetch;        /* fetch when the job ends */
+    int fetch_every;   /* and after so many seconds while it runs; or 0 */
+    char *image;       /* the file that a CPU job imports first */
+    char *environment; /* the folder in which one is built first */
 
     /* For telling whether a later save would run the same. */
     char *inputs;         /* a sum of the defaults and of the script or template; NULL if there are none */

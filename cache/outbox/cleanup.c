@@ -3,7 +3,7 @@
 
 #include "cache/events.h"
 
-extern const char import_failure_sh[];
+extern const char awaited_failure_sh[];
 
 enum {
     SEARCH_SECONDS = 24 * 60 * 60
@@ -42,10 +42,12 @@ static void import_reported(const LinkReply *reply, void *data)
 
 void cleanup_report_import(OutboxEntry *entry)
 {
+    const Plan *plan = entry->job->plan;
     LinkRequest request = {
         .lane = LANE_FILES,
-        .script = import_failure_sh,
-        .args = (const char *[]){entry->job->plan->staging_dir, entry->job->plan->image, NULL},
+        .script = awaited_failure_sh,
+        .args = (const char *[]){plan->staging_dir, plan->image ? plan->image : "",
+                                 plan->environment ? plan->environment : "", NULL},
     };
     link_request(entry->cache->link, &request, import_reported, entry_begin(entry, ENTRY_REQUESTING));
 }

@@ -36,27 +36,39 @@ static void shown(const LinkReply *reply, void *data)
     g_autofree Showing *showing = data;
     g_autoptr(Job) job = showing->job;
     if (!reply->error && reply->status)
-        events_add(showing->cache, job, NULL, "work cannot show its code: %.*s",
+        events_add(showing->cache, job, NULL, "its copy of the project cannot be made: %.*s",
                    (int)strcspn(reply->err, "\n"), reply->err);
     question_answer(job->copy_shown, reply->error ? -EHOSTUNREACH : reply->status ? -EIO : 0);
     cache_news(showing->cache);
 }
 
-int copy_need_filled(Cache *cache, Job *job, gint64 since)
+static int need(Cache *cache, Job *job, const char *verb, gint64 since, gint64 expired_at)
 {
     if (!copy_is_lazy(job))
         return 0;
     if (!job->copy_shown)
         job->copy_shown = job_attach(job, "copy_shown", sizeof(Question), g_free);
-    if (question_serves(job->copy_shown, since, G_MAXINT64, 0))
-        return job->copy_shown->error;
-    if (!job->copy_shown->running) {
-        LinkRequest request = request_for((const char *[]){"show", job->plan->staging_dir, NULL});
-        question_ask(job->copy_shown);
+    Question *question = job->copy_shown;
+    if (!question->running && question->began_at >= expired_at &&
+        question_serves(question, since, G_MAXINT64, 0))
+        return question->error;
+    if (!question->running) {
+        LinkRequest request = request_for((const char *[]){verb, job->plan->staging_dir, NULL});
+        question_ask(question);
         link_request(cache->link, &request, shown,
                      g_memdup2(&(Showing){cache, job_ref(job)}, sizeof(Showing)));
     }
     return NOT_YET;
+}
+
+int copy_need_filled(Cache *cache, Job *job, gint64 since)
+{
+    return need(cache, job, "show", since, 0);
+}
+
+int copy_need_own(Cache *cache, Job *job, gint64 since)
+{
+    return need(cache, job, "own", since, since);
 }
 
 static void shared(const LinkReply *reply, void *data)

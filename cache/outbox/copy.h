@@ -9,5 +9,8 @@ bool copy_is_lazy(const Job *job);
 /* 0 once the copy has its files, also if the job has not started. */
 int copy_need_filled(Cache *cache, Job *job, gint64 since);
 
+/* The same, and no file is shared with another job. It asks anew for each `since`. */
+int copy_need_own(Cache *cache, Job *job, gint64 since);
+
 /* The duty OWED_SHARE. */
 void copy_share(OutboxEntry *entry);

@@ -1,6 +1,8 @@
 #include "cache/outbox/fetch.h"
 
 #include "cache/events.h"
+#include "cache/outbox/copy.h"
+#include "cache/poller/poller.h"
 #include "remote/files/registry.h"
 
 enum {
@@ -189,6 +191,51 @@ int outbox_sync(Cache *cache, const SyncOrder *order, Requester requester)
     Operation *operation = operation_new(cache, NULL, g_strconcat("sync of ", order->from, NULL), &requester);
     projects_sync(cache->outbox->projects, order,
                   (TransferCallbacks){.done = transferred, .data = operation});
+    return NOT_YET;
+}
+
+static void job_synced(const TransferReply *reply, void *data)
+{
+    Operation *operation = data;
+    Job *job = operation->job;
+    if (!reply->error) {
+        job->synced_again = clock_epoch();
+        job->dirty_tree = reply->dirty;
+        text_set(&job->commit, reply->commit);
+    }
+    /* It has run a mix, so no later save counts as unchanged. */
+    if (job->digest)
+        text_set(&job->digest, "mixed");
+    operation_end(reply->error, reply->message, operation);
+}
+
+int outbox_sync_job(Cache *cache, Job *job, Requester requester)
+{
+    if (*requester.outcome)
+        return outcome_result(cache, *requester.outcome);
+    int error = poller_need_job(cache, job, requester.since);
+    if (error)
+        return error;
+    if (!job->plan || !job->plan->sync || !job->record || !job_is_live(job)) {
+        events_add(cache, job, requester.who, "sync was refused: %s",
+                   job->plan && job->plan->sync ? "the job is not waiting or running in Slurm"
+                                                : "its spec has no `sync`");
+        return -EPERM;
+    }
+    if ((error = copy_need_own(cache, job, requester.since)))
+        return error;
+
+    /* A file that the job has written since your edit is kept. */
+    g_autofree char *stage_dir = g_path_get_dirname(job->plan->staging_dir);
+    SyncOrder order = *job->plan->sync;
+    order.remote_path = order.copy ? order.copy : order.remote_path;
+    order.stage_dir = stage_dir;
+    order.copy = NULL;
+    order.in_place = true;
+    order.saved_at = 0;
+    Operation *operation = operation_new(cache, job, g_strdup("sync into the live job"), &requester);
+    projects_sync(cache->outbox->projects, &order,
+                  (TransferCallbacks){.done = job_synced, .data = operation});
     return NOT_YET;
 }
 

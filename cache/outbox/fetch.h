@@ -7,6 +7,8 @@
 /* These are as outcome.h says. `to` is absolute, or NULL for the spec's. */
 int outbox_fetch(Cache *cache, Job *job, const char *to, Requester requester);
 int outbox_sync(Cache *cache, const SyncOrder *order, Requester requester);
+/* Brings the project as it is now into a live job's copy. */
+int outbox_sync_job(Cache *cache, Job *job, Requester requester);
 int outbox_registry_login(Cache *cache, const char *host, const char *user, const char *password,
                           Requester requester);
 

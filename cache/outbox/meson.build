@@ -12,4 +12,4 @@ sources += files(
   'send.c',
   'submission.c',
 )
-sources += embed.process('import-failure.sh')
+sources += embed.process('awaited-failure.sh')

@@ -115,7 +115,8 @@ OutboxState outbox_state(Cache *cache, const Job *job)
 
 bool outbox_is_fetching(Cache *cache, const Job *job)
 {
-    return job->owed & OWED_FETCH && cache->outbox->started;
+    bool reporting = job->owed & OWED_IMPORT_REPORT && cache_is_connected(cache);
+    return (job->owed & OWED_FETCH || reporting) && cache->outbox->started;
 }
 
 void outbox_link_up(Cache *cache)

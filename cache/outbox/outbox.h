@@ -19,7 +19,7 @@ typedef enum {
 } OutboxState;
 
 OutboxState outbox_state(Cache *cache, const Job *job);
-/* Whether the results of an ended job are still to come. An outage only delays them. */
+/* Whether the results of an ended job, or the log of what it waited for in vain, are still to come. */
 bool outbox_is_fetching(Cache *cache, const Job *job);
 
 /* The rest is for cache.c. */

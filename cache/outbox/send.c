@@ -153,13 +153,18 @@ static GPtrArray *gather_files(Cache *cache, const Job *job, char **error)
     g_autoptr(GString) secrets = g_string_new(NULL);
 
     for (GStrv name = plan->secrets; *name && !plan->dry_run; name++) {
-        if (!g_getenv(*name)) {
-            *error = g_strdup_printf("the secret %s is not set in this mount's environment; export it, mount "
-                                     "again and save again",
-                                     *name);
+        const char *secret =
+            plan->secrets_from_file ? g_environ_getenv(plan->secret_values, *name) : g_getenv(*name);
+        if (!secret) {
+            *error = g_strdup_printf(
+                plan->secrets_from_file
+                    ? "the mount ended before the secret %s was sent, and keeps none; save again"
+                    : "the secret %s is not set in this mount's environment; export it, mount "
+                      "again and save again",
+                *name);
             return NULL;
         }
-        g_autofree char *value = g_shell_quote(g_getenv(*name));
+        g_autofree char *value = g_shell_quote(secret);
         g_string_append_printf(secrets, "export %s=%s\n", *name, value);
     }
     add_file(files, STAGE_PRIVATE, S_IFDIR | 0700, NULL);

@@ -285,8 +285,11 @@ void submission_accept(Cache *cache, Job *job, guint32 id, gint64 answered_at)
     text_set(&job->notice, NULL);
     g_ptr_array_set_size(plan->files, 0);
     text_set(&plan->prepare, NULL);
+    g_clear_pointer(&plan->secret_values, g_strfreev);
     queue_drop_owed(job, OWED_SEARCH);
-    queue_owe(cache, job, (plan->secrets[0] ? OWED_SECRETS : 0) | (plan->image ? OWED_IMPORT_REPORT : 0));
+    queue_owe(cache, job,
+              (plan->secrets[0] ? OWED_SECRETS : 0) |
+                  (plan->image || plan->environment ? OWED_IMPORT_REPORT : 0));
     submission_enter(cache, job, SUBMISSION_ACCEPTED);
 
     if (job->place == PLACE_NOWHERE && job->owed & OWED_CANCEL)

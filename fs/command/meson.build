@@ -9,6 +9,9 @@ command_sources = files(
   'login.c',
   'mountpoint.c',
   'options.c',
+  'run.c',
+  'run_follow.c',
+  'run_spec.c',
   'say.c',
   'start.c',
 )

@@ -14,3 +14,7 @@ int verb_login(const Arguments *arguments);
 
 /* For `shell -L`. The words are LOCAL_PORT, the far end's name, and a command that runs tunnel.sh there. */
 int verb_forward(const Arguments *arguments);
+
+/* For the `run` executables. The words are MOUNTPOINT, the directory of the job to run again or "", and the
+ * user's. */
+int verb_run(const Arguments *arguments);

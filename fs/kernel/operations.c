@@ -357,7 +357,8 @@ static size_t add_listed(Operation *op, char *buffer, size_t room, const DirEntr
 {
     const Node *dotted = next == 2 && op->node->parent ? op->node->parent : op->node;
     guint64 ino = next > 2 ? node_child_ino(op->node, listed->name, listed->users_own) : dotted->ino;
-    struct fuse_entry_param entry = {.attr = {.st_ino = listed->ino ? listed->ino : ino, .st_mode = listed->mode}};
+    struct fuse_entry_param entry = {
+        .attr = {.st_ino = listed->ino ? listed->ino : ino, .st_mode = listed->mode}};
     if (!op->flags)
         return fuse_add_direntry(op->fuse, buffer, room, listed->name, &entry.attr, next);
 

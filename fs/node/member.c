@@ -76,7 +76,9 @@ static int look_up_anew(Request *request, Node *folder, const char *name, Node *
 {
     g_autoptr(Node) current = node_is_stale(folder) ? NULL : node_ref(folder);
     int error = current ? 0 : look_up_anew(request, folder->parent, folder->name, &current);
-    return error ? error : current->type->lookup ? current->type->lookup(request, current, name, out) : -ENOENT;
+    return error                   ? error
+           : current->type->lookup ? current->type->lookup(request, current, name, out)
+                                   : -ENOENT;
 }
 
 int member_prepare_successor(Request *request, Node *folder, const char *name)

@@ -242,6 +242,10 @@ static void save_other(Node *node, const Writing *writing, const char *path)
 
     if (writing->aborted)
         save_file_failed(node->tree, job, writing->opener.thread, COPY_CUT_SHORT);
+    if (g_str_has_suffix(path, "/" SPEC_NAME) && !job_files_find(job, SPEC_NAME))
+        events_add(node->tree->cache, job, NULL,
+                   "not submitted: %s lies in a subfolder, and only a directory of jobs/ itself is a job",
+                   path);
     if (!writing->write_failed)
         store(node);
     else if (file && !staged_file_size(file))

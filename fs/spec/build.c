@@ -133,3 +133,17 @@ void build_append_quoted(GString *out, const char *word)
             g_string_append_c(out, *at);
     }
 }
+
+void build_append_modules(const DocNode *modules, GString *out)
+{
+    for (guint i = 0; i < doc_count(modules); i++) {
+        g_auto(GStrv) names = g_strsplit_set(doc_item(modules, i)->text, " ,", -1);
+        /* The || also keeps -e out of the module system's own shell code, which is not written for it. */
+        for (GStrv name = names; *name; name++) {
+            if (!**name)
+                continue;
+            build_append_quoted(g_string_append(out, "module load "), *name);
+            g_string_append(out, " || exit\n");
+        }
+    }
+}

@@ -37,14 +37,18 @@ typedef struct {
     char *launch;                        /* the command as shell text */
     bool launch_is_program;              /* it is one program with arguments, so it can replace the shell */
     bool has_tasks;                      /* `launch` starts STAGE_TASK */
+    int ranks_per_node;                  /* of `distributed`, if the spec has ntasks_per_node; else 0 */
+    GString *activation;                 /* the line that enters `environment`, or nothing */
     char *checkpoint;                    /* the line that tells the wrapper, or NULL */
 } Build;
 
 /* The steps, in their order. Each returns false with *build->error. */
+bool build_secrets(Build *build);
 bool build_project(Build *build);
 bool build_source(Build *build);
 bool build_request(Build *build);
 bool build_paths(Build *build);
+bool build_environment(Build *build);
 bool build_launch(Build *build);
 bool build_script(Build *build);
 
@@ -78,6 +82,9 @@ const StagedFile *build_find_file(const Build *build, const char *path);
 
 /* One word of the batch script. sbatch refuses a DOS line end anywhere, so none is left even in quotes. */
 void build_append_quoted(GString *out, const char *word);
+
+/* The lines that load these. */
+void build_append_modules(const DocNode *modules, GString *out);
 
 /* The texts of a list; none for NULL. */
 GStrv build_texts(const DocNode *list);

@@ -1,7 +1,7 @@
 #!/bin/sh
 # The first process of each task under srun: task.sh -c TEXT, or task.sh -- PROGRAM [ARGUMENT]...
-# It follows job-signals.sh, and hands each signal on once. slurmfs_ranks is set for `distributed`, and
-# slurmfs_save_signal for `checkpoint`. It leaves these notes:
+# It follows job-signals.sh, and hands each signal on once. slurmfs_ranks is set for `distributed`, to
+# ntasks_per_node or 0, and slurmfs_save_signal for `checkpoint`. It leaves these notes:
 #
 #   failed      holds the exit status of the first rank that failed, since srun reports that of those it ended
 #   terminated  TERM cut the command short
@@ -112,6 +112,12 @@ done
 slurmfs_traps="trap : USR1 USR2 ${slurmfs_save_signal-}; trap exit TERM;"
 # In the batch script SLURM_NODEID is 0: only a task knows its node.
 [ -z "${slurmfs_ranks-}" ] || export NODE_RANK="$SLURM_NODEID"
+[ "${slurmfs_ranks:-0}" = 0 ] || export RANK="$SLURM_PROCID" LOCAL_RANK="$SLURM_LOCALID" LOCAL_WORLD_SIZE="$slurmfs_ranks"
+# torchrun takes these for the flags that it is not given.
+if [ "${slurmfs_ranks:-2}" -le 1 ]; then
+  export PET_NNODES="${PET_NNODES-$NNODES}" PET_NODE_RANK="$NODE_RANK" PET_MASTER_ADDR="$MASTER_ADDR" \
+    PET_MASTER_PORT="$MASTER_PORT" PET_NPROC_PER_NODE="${PET_NPROC_PER_NODE-$((NUM_GPU_PER_NODE > 0 ? NUM_GPU_PER_NODE : 1))}"
+fi
 
 if [ "$1" = -- ]; then
   shift

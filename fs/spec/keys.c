@@ -44,6 +44,15 @@ static const SpecKey container_keys[] = {
     {NULL},
 };
 
+static const SpecKey environment_keys[] = {
+    {"file", &type_line, "uv.lock, requirements.txt or environment.yml, in the synced project.",
+     AT(environment.file)},
+    {"build", &type_shell, "Your own shell lines, which build it in $SLURMFS_ENV.", AT(environment.build)},
+    {"on", &type_builder, "Where it is built: job (the default) or login.", AT(environment.on)},
+    {"sbatch", &type_options, "sbatch options for the job that builds it.", AT(environment.sbatch)},
+    {NULL},
+};
+
 static const SpecKey distributed_keys[] = {
     {"port", &type_port, "MASTER_PORT. Default: 29500, or a free one.", AT(distributed.port)},
     {NULL},
@@ -101,6 +110,10 @@ const SpecKey spec_keys[] = {
     {"modules", &type_lines, "Modules to load.", AT(modules)},
     {"setup", &type_shell, "Shell lines to run first.", AT(setup)},
     {"secrets", &type_names, "Names of variables to take from the mount's environment.", AT(secrets)},
+    {"secrets_file", &type_line, "A file of NAME=VALUE lines on this machine to take them from first.",
+     AT(secrets_file)},
+    {"environment", &type_line, "A Python environment to build once and run in.", AT(environment),
+     .members = environment_keys},
     {"requires", &type_lines, "Paths that must exist on the cluster.", AT(requires)},
     {"after", &type_lines, "Jobs to wait for: directories in jobs/, or ids.", AT(after),
      .members = after_keys},
@@ -111,7 +124,7 @@ const SpecKey spec_keys[] = {
     {"fetch", &type_inner_paths, "What to copy back when the job ends.", AT(fetch), .members = fetch_keys,
      .switchable = true},
     {"container", &type_line, "The image to run the command in.", AT(container), .members = container_keys},
-    {"distributed", NULL, "Run the command once on each node, with MASTER_ADDR and NODE_RANK set.",
+    {"distributed", NULL, "Run the command on each node, with MASTER_ADDR and NODE_RANK set.",
      AT(distributed), .members = distributed_keys, .switchable = true},
     {"srun", &type_options, "Run the command under srun, with these further options.", AT(srun)},
     {"retry", &type_count, "How many new attempts follow a failure of the machine.", AT(retry)},

@@ -13,7 +13,7 @@ typedef struct {
     Document *document;
     GPtrArray *options; /* of SbatchOption: the keys that are sbatch's, and the `sbatch` list */
     const DocNode *command, *script, *task, *args, *sbatch, *srun;
-    const DocNode *env, *modules, *setup, *secrets, *requires, *idle;
+    const DocNode *env, *modules, *setup, *secrets, *secrets_file, *requires, *idle;
     const DocNode *default_env; /* the server's, under `env` */
     const DocNode *sweep, *parallel, *retry, *protect, *status_file, *highlight, *dry_run;
     struct {
@@ -29,6 +29,9 @@ typedef struct {
         const DocNode *given, *image, *mounts, *workdir, *writable, *mount_home, *runtime, *cache, *refresh;
         const DocNode *import, *arch;
     } container;
+    struct {
+        const DocNode *given, *file, *build, *on, *sbatch;
+    } environment;
     struct {
         const DocNode *given, *port;
     } distributed;

@@ -222,8 +222,11 @@ static char *srun_line(Build *build)
     g_string_append(line,
                     "srun --export=ALL ${SLURM_CPUS_PER_TASK:+--cpus-per-task=\"$SLURM_CPUS_PER_TASK\"}");
     if (spec->distributed.given)
-        g_string_append(line, NEXT_LINE " --nodes=\"$NNODES\" --ntasks=\"$NNODES\" --ntasks-per-node=1 "
-                                        "--kill-on-bad-exit=1");
+        g_string_append_printf(line,
+                               NEXT_LINE
+                               " --nodes=\"$NNODES\" --ntasks=\"$((NNODES * %d))\" --ntasks-per-node=%d "
+                               "--kill-on-bad-exit=1",
+                               MAX(build->ranks_per_node, 1), MAX(build->ranks_per_node, 1));
     g_autofree char *mounts = spec->container.given ? container_mounts(build) : NULL;
     if (spec->container.given && !mounts)
         return NULL;

@@ -1,6 +1,7 @@
 sources += files(
   'build.c',
   'directives.c',
+  'environment.c',
   'image.c',
   'keys.c',
   'launch.c',
@@ -12,6 +13,7 @@ sources += files(
   'rules.c',
   'schema.c',
   'script.c',
+  'secrets.c',
   'source.c',
   'spec.c',
   'types.c',
@@ -19,8 +21,10 @@ sources += files(
   'update.c',
 )
 sources += embed.process(
+  'build-environment.sh',
   'import-image.sh',
   'job-container.sh',
+  'job-environment.sh',
   'job-errors.sh',
   'job-existing.sh',
   'job-login.sh',
@@ -34,5 +38,6 @@ sources += embed.process(
   'prepare-checks.sh',
   'prepare-container.sh',
   'prepare-editable.sh',
+  'prepare-environment.sh',
   'prepare-script.sh',
 )

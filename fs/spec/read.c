@@ -16,10 +16,10 @@ static const struct {
     {"cpus", "cpus_per_task"},  {"cpu", "cpus_per_task"}, {"cores", "cpus_per_task"},
     {"memory", "mem"},          {"walltime", "time"},     {"time_limit", "time"},
     {"queue", "partition"},     {"cmd", "command"},       {"run", "command"},
-    {"environment", "env"},     {"image", "container"},   {"depends_on", "after"},
+    {"variables", "env"},       {"image", "container"},   {"depends_on", "after"},
     {"stdout", "output"},       {"stderr", "error"},      {"retries", "retry"},
-    {"working_dir", "workdir"}, {"num_nodes", "nodes"},   {"conda", "setup"},
-    {"venv", "setup"},
+    {"working_dir", "workdir"}, {"num_nodes", "nodes"},   {"conda", "environment"},
+    {"venv", "environment"},
 };
 
 static bool fail_unknown(const SpecKey *keys, const char *parent, const DocNode *name, char **error)
@@ -50,7 +50,8 @@ static bool fail_unknown(const SpecKey *keys, const char *parent, const DocNode 
                         "`sbatch: [--%.60s=VALUE]`",
                         name->text, typed);
     g_autofree char *all = g_strjoinv(", ", names);
-    return doc_fail(name, error, "unknown key `%.60s` in `%s`; its keys are %s", name->text, parent, all);
+    return doc_fail(name, error, "unknown key `%.60s` in `%s`; its keys are %s%s", name->text, parent, all,
+                    g_str_equal(parent, "environment") ? ". Variables go under `env`" : "");
 }
 
 static bool could_hold(const SpecKey *key, const char *name)

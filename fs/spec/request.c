@@ -134,21 +134,25 @@ static bool request_distributed(Build *build)
     const DocNode *port = build->spec->distributed.port;
     if (!build->spec->distributed.given)
         return true;
-    build_set_option(build, "ntasks-per-node", "1");
+    const SbatchOption *own = sbatch_options_find(build->spec->options, "ntasks-per-node");
+    build->ranks_per_node = own && !own->weak ? (int)units_count(own->value) : 0;
+    int tasks = MAX(build->ranks_per_node, 1);
+    if (!build->ranks_per_node)
+        build_set_option(build, "ntasks-per-node", "1");
     build_set_option(build, "wait-all-nodes", "1");
 
     int gpus = (int)gpus_per_node(build);
     const char *written = build_option_value(build, "cpus-per-task");
     int cpus = written ? (int)units_count(written) : 1;
-    if (cpus < gpus &&
+    if (tasks == 1 && cpus < gpus &&
         (written || (!build_option(build, "exclusive") && !build_option(build, "cpus-per-gpu"))))
         build_warn(build, "each node's one task gets %d CPU%s for %d GPUs; set `cpus_per_task` to %d or more",
                    cpus, cpus == 1 ? "" : "s", gpus, gpus);
     g_string_append_printf(build->before_setup,
-                           "export NNODES=$SLURM_JOB_NUM_NODES WORLD_SIZE=$SLURM_JOB_NUM_NODES\n"
+                           "export NNODES=$SLURM_JOB_NUM_NODES WORLD_SIZE=$((SLURM_JOB_NUM_NODES * %d))\n"
                            "export NUM_GPU_PER_NODE=${SLURM_GPUS_ON_NODE:-%d}\n"
                            "MASTER_ADDR=$(slurmfs_first_host)\n",
-                           gpus);
+                           tasks, gpus);
     if (port)
         g_string_append_printf(build->before_setup, "MASTER_PORT=%d\n", (int)units_count(port->text));
     else

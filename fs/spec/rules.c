@@ -106,15 +106,40 @@ static bool rule_launch(Spec *spec, char **error)
 static bool rule_distributed(Spec *spec, char **error)
 {
     const SbatchOption *nodes = sbatch_options_find(spec->options, "nodes");
-    const char *const counts[][2] = {{"ntasks-per-node", "1"}, {"ntasks", nodes ? nodes->value : "1"}};
-    for (size_t i = 0; i < G_N_ELEMENTS(counts); i++) {
-        const SbatchOption *option = sbatch_options_find(spec->options, counts[i][0]);
-        if (option && g_strcmp0(option->value, counts[i][1]) != 0 &&
-            clash_option(spec, &spec->distributed.given, counts[i][0]))
-            return doc_fail(option->node, error,
-                            "`distributed` runs one task on each node, and the launcher "
-                            "starts the workers; remove this line and set `nodes`");
-    }
+    const SbatchOption *each = sbatch_options_find(spec->options, "ntasks-per-node");
+    if (each && each->weak && g_strcmp0(each->value, "1") != 0)
+        each = clash_option(spec, &spec->distributed.given, "ntasks-per-node");
+    if (each && spec->distributed.given && !each->weak && g_strcmp0(each->value, "1") != 0 &&
+        spec_is_default(spec, spec->distributed.given))
+        spec->distributed.given = NULL;
+    if (each && spec->distributed.given && units_count(each->value ? each->value : "") < 1)
+        return doc_fail(each->node, error, "--ntasks-per-node has no number; write `ntasks_per_node: 4`");
+
+    const SbatchOption *all = sbatch_options_find(spec->options, "ntasks");
+    gint64 count = units_count(nodes && nodes->value ? nodes->value : "1") *
+                   (each && each->value ? units_count(each->value) : 1);
+    if (all && units_count(all->value ? all->value : "") != count &&
+        clash_option(spec, &spec->distributed.given, "ntasks"))
+        return doc_fail(
+            all->node, error,
+            "`distributed` runs `ntasks_per_node` tasks on each node, by default one; remove this line and set `nodes`");
+    return true;
+}
+
+static bool rule_environment(Spec *spec, char **error)
+{
+    const DocNode *given = spec->environment.given;
+    if (given && (!spec->sync.given || spec->container.given) && spec_is_default(spec, given))
+        given = spec->environment.given = NULL;
+    if (given && !spec->environment.file)
+        return doc_fail(given, error, "`environment` names no file; add `file: requirements.txt`");
+    if (given && !spec->sync.given)
+        return doc_fail(given, error,
+                        "`environment` names a file in the project; add `sync` with the project's folder");
+    if (clash(spec, &spec->environment.given, &spec->container.given))
+        return doc_fail(
+            given, error,
+            "`environment` and `container` exclude each other; install the packages in the image");
     return true;
 }
 
@@ -163,6 +188,12 @@ static bool rule_project(Spec *spec, char **error)
                         "a spec lies in the mount, so `%.60s` leads nowhere; write the "
                         "project's path from / or ~/",
                         spec->sync.from->text);
+    if (spec->secrets_file && !is_local_path(spec->secrets_file->text))
+        return doc_fail(spec->secrets_file, error,
+                        "write the path of `secrets_file` on this machine from / or ~/");
+    if (spec->secrets_file && !spec->secrets && !spec_is_default(spec, spec->secrets_file))
+        return doc_fail(spec->secrets_file, error,
+                        "name the variables to take from that file, as in `secrets: [HF_TOKEN]`");
     if (!spec->fetch.given || spec->sync.given || (spec->fetch.to && is_local_path(spec->fetch.to->text)))
         return true;
     const DocNode *fetch = g_steal_pointer(&spec->fetch.given);
@@ -204,8 +235,8 @@ static bool rule_variables(Spec *spec, char **error)
 bool spec_apply_rules(Spec *spec, char **error)
 {
     static bool (*const rules[])(Spec *, char **) = {
-        rule_options, rule_program, rule_launch,    rule_distributed, rule_array,
-        rule_requeue, rule_project, rule_container, rule_variables,
+        rule_options, rule_program, rule_launch,      rule_distributed, rule_array,
+        rule_requeue, rule_project, rule_environment, rule_container,   rule_variables,
     };
     for (size_t i = 0; i < G_N_ELEMENTS(rules); i++)
         if (!rules[i](spec, error))

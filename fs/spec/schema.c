@@ -49,3 +49,21 @@ char *spec_schema(void)
     g_autofree char *text = json_dumps(schema, JSON_INDENT(2));
     return g_strconcat(text, "\n", NULL);
 }
+
+static void append_keys(GString *out, const SpecKey *keys, int indent)
+{
+    for (const SpecKey *key = keys; key->name; key++) {
+        g_string_append_printf(out, "%*s%-*s %s\n", indent, "", 17 - indent, key->name, key->help);
+        if (key->members)
+            append_keys(out, key->members, indent + 2);
+    }
+}
+
+char *spec_reference(void)
+{
+    GString *out = g_string_new(
+        "The keys of spec.yaml. A key with others below it takes them as a map, or the first one's value alone.\n"
+        "More: man 5 slurmfs\n\n");
+    append_keys(out, spec_keys, 0);
+    return g_string_free(out, FALSE);
+}

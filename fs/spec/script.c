@@ -10,7 +10,7 @@
 
 extern const char job_login_sh[], job_wrapper_sh[], job_requeue_sh[], job_secrets_sh[], job_steps_sh[],
     job_container_sh[], job_existing_sh[], job_signals_sh[], job_task_sh[], job_errors_sh[], login_sums_sh[],
-    job_shells_sh[], prepare_script_sh[];
+    job_shells_sh[], job_environment_sh[], prepare_script_sh[];
 
 #define IN_STAGE(path) "\"$SLURMFS_JOB_DIR/" path "\""
 #define STAGE_PYTHONPATH STAGE_PRIVATE "/pythonpath" /* from prepare-editable.sh */
@@ -39,7 +39,7 @@ static bool needs_profile(const Spec *spec)
 static bool sets_variables(const Spec *spec)
 {
     return needs_profile(spec) || doc_count(spec->default_env) > 0 || doc_count(spec->env) > 0 ||
-           doc_count(spec->secrets) > 0 || spec->sweep;
+           doc_count(spec->secrets) > 0 || spec->sweep || spec->environment.given;
 }
 
 /* Whether the batch script itself holds the text of `command`. */
@@ -55,9 +55,9 @@ static bool names_errors(const Build *build)
 
 static void stage_task(Build *build)
 {
-    g_autofree char *text =
-        g_strconcat(job_signals_sh, build->spec->distributed.given ? "slurmfs_ranks=yes\n" : "",
-                    build->checkpoint ? build->checkpoint : "", job_task_sh, NULL);
+    g_autofree char *ranks = g_strdup_printf("slurmfs_ranks=%d\n", build->ranks_per_node);
+    g_autofree char *text = g_strconcat(job_signals_sh, build->spec->distributed.given ? ranks : "",
+                                        build->checkpoint ? build->checkpoint : "", job_task_sh, NULL);
     build_add_file(build, STAGE_TASK, 0600, text);
     build_add_file(build, STAGE_ERRORS, 0600, job_errors_sh);
 }
@@ -73,6 +73,7 @@ static void stage_runtime(Build *build)
         {job_secrets_sh, doc_count(spec->secrets) > 0},
         {job_container_sh, spec->container.given},
         {job_steps_sh, spec->container.given || spec->distributed.given || spec->srun},
+        {job_environment_sh, spec->environment.given},
         {job_existing_sh, build->source != NULL},
         {job_errors_sh, names_errors(build)},
         {job_shells_sh, sets_variables(spec) || spec->idle},
@@ -120,17 +121,6 @@ static void append_sweep(const Plan *plan, GString *out)
         }
         g_string_append_printf(out, ")\nexport %s=\"${slurmfs_values[SLURM_ARRAY_TASK_ID / %u %% %u]}\"\n",
                                axis->name, stride, count);
-    }
-}
-
-static void append_modules(const DocNode *modules, GString *out)
-{
-    for (guint i = 0; i < doc_count(modules); i++) {
-        g_auto(GStrv) names = g_strsplit_set(doc_item(modules, i)->text, " ,", -1);
-        /* The || also keeps -e out of the module system's own shell code, which is not written for it. */
-        for (GStrv name = names; *name; name++)
-            if (**name)
-                append_line(out, "module load ", *name, " || exit");
     }
 }
 
@@ -202,7 +192,8 @@ static void append_body(Build *build, GString *out)
     append_variables(build, spec->env, out);
     append_sweep(build->plan, out);
     g_string_append(out, doc_count(spec->secrets) > 0 ? "slurmfs_load_secrets\n" : "");
-    append_modules(spec->modules, out);
+    build_append_modules(spec->modules, out);
+    g_string_append(out, build->activation->str);
     if (sync && sync->copy && *sync->link)
         g_string_append(out, "if [ -s " IN_STAGE(STAGE_PYTHONPATH) " ]; then\n  PYTHONPATH=$(<" IN_STAGE(
                                  STAGE_PYTHONPATH) ")$PYTHONPATH\n"

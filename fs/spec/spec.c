@@ -19,7 +19,7 @@ static void build_clear(Build *build)
     g_free(build->checkpoint);
     g_clear_pointer(&build->directives, g_ptr_array_unref);
     g_clear_pointer(&build->libraries, g_ptr_array_unref);
-    GString *strings[] = {build->prepare, build->before_setup, build->after_setup};
+    GString *strings[] = {build->prepare, build->before_setup, build->after_setup, build->activation};
     for (size_t i = 0; i < G_N_ELEMENTS(strings); i++)
         if (strings[i])
             g_string_free(strings[i], TRUE);
@@ -83,17 +83,7 @@ static bool build_settings(Build *build)
     plan->dry_run = doc_flag(spec->dry_run) == 1;
     plan->protect = doc_flag(spec->protect) == 1;
     plan->highlight = spec->highlight ? g_strdup(spec->highlight->text) : NULL;
-    g_strfreev(plan->secrets);
-    plan->secrets = build_texts(spec->secrets);
-    for (guint i = 0; plan->secrets[i]; i++) {
-        const char *value = g_environ_getenv(build->input->environment, plan->secrets[i]);
-        if (!value || !*value)
-            return doc_fail(doc_item(spec->secrets, i), build->error,
-                            "the secret %s is not set in the mount's "
-                            "environment; export it and mount again",
-                            plan->secrets[i]);
-    }
-    return true;
+    return build_secrets(build);
 }
 
 static void add_node(GChecksum *sum, const DocNode *node)
@@ -130,8 +120,8 @@ static bool build_finish(Build *build)
 Plan *spec_compile(const SpecInput *input, char **error)
 {
     static bool (*const steps[])(Build *) = {
-        build_stage, build_settings, build_project, build_source, build_request,
-        build_paths, build_launch,   build_script,  build_finish,
+        build_stage, build_settings,    build_project, build_source, build_request,
+        build_paths, build_environment, build_launch,  build_script, build_finish,
     };
     char *problem = NULL;
     g_auto(Build) build = {
@@ -143,6 +133,7 @@ Plan *spec_compile(const SpecInput *input, char **error)
         .directives = sbatch_options_new(),
         .prepare = g_string_new(NULL),
         .libraries = g_ptr_array_new(),
+        .activation = g_string_new(NULL),
         .before_setup = g_string_new(NULL),
         .after_setup = g_string_new(NULL),
     };

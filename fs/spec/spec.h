@@ -52,3 +52,5 @@ char *spec_update_argument(const char *assignment, char **error);
 
 /* The JSON Schema of spec.yaml, from the parser's own table. */
 char *spec_schema(void);
+/* Each key with a line on what it does, from the same table. */
+char *spec_reference(void);

@@ -192,7 +192,8 @@ static char *convert_idle(const DocNode *line)
     gint64 seconds = units_seconds(line->text, 60);
     return accepted(seconds > 0 && seconds <= G_MAXINT32);
 }
-const ValueType type_idle = {TEXT_OR_NUMBER, .expected = "a duration such as 30m or 2h", .convert = convert_idle};
+const ValueType type_idle = {TEXT_OR_NUMBER, .expected = "a duration such as 30m or 2h",
+                             .convert = convert_idle};
 
 /* N, N-M or N-M:STEP. */
 static bool is_range(char *text)
@@ -378,3 +379,5 @@ static char *read_sweep(const DocNode *node, const char *key, char **error)
 }
 const ValueType type_sweep = {"{'type': 'object', 'additionalProperties': " ONE_OR_MORE "}",
                               .read = read_sweep};
+const ValueType type_builder = {"{'enum': ['job', 'login']}", .expected = "job or login",
+                                .pattern = "^(job|login)$"};

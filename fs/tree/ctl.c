@@ -149,6 +149,12 @@ static int fetch(const Order *order)
     return outbox_fetch(order->cache, order->job, to, order->requester);
 }
 
+static int sync_job(const Order *order)
+{
+    return while_connected(order->request, order->node,
+                           outbox_sync_job(order->cache, order->job, order->requester));
+}
+
 /* Returns whether the word is one of `purge`. */
 static bool take_purge_word(PurgeOrder *purge, const char *word)
 {
@@ -251,6 +257,7 @@ static const Verb job_verbs[] = {
     {"submit", NULL, submit, false},
     {"resubmit", "[failed]", submit, true},
     {"fetch", "[DIR]", fetch, .harmless = true},
+    {"sync", NULL, sync_job},
     {"purge", "[force] [dry]", purge_folders},
     {"protect", NULL, protect, true},
     {"unprotect", NULL, protect, false},

@@ -154,6 +154,11 @@ static char *render_shell(const Node *node)
     return shell_script(node->tree->cache->link, node->job, node->task);
 }
 
+static char *render_run(const Node *node)
+{
+    return shell_run_script(node->tree->options->mountpoint, node->job);
+}
+
 /* `rm -r` does not follow a link, so it neither cancels an array task by task nor enters the results. */
 static char *render_link(const Node *node)
 {
@@ -232,6 +237,11 @@ static bool has_out(const Node *folder)
            (folder->task != NO_TASK || !job_files_find(folder->job, OUT_FOLDER));
 }
 
+static bool has_run(const Node *folder)
+{
+    return folder->job->plan && folder->job->place == PLACE_JOBS && folder->task == NO_TASK;
+}
+
 static bool has_check(const Node *folder)
 {
     return in_slurm(folder) && folder->job->plan && folder->job->plan->check;
@@ -254,6 +264,7 @@ static const Member job_members[] = {
     {"check",      &generated_type,     FILE_MODE,    has_check,       prepare_detail,      render_detail,    .variant = DETAIL_CHECK, .unlisted = true},
     {"tasks.tsv",  &generated_type,     FILE_MODE,    is_array,        prepare_with_detail, render_tasks_tsv, .variant = DETAIL_LAST_HIGHLIGHTS, .costly = true},
     {"shell",      &generated_type,     PROGRAM_MODE, has_id,          job_prepare,         render_shell},
+    {"run",        &generated_type,     PROGRAM_MODE, has_run,         .render = render_run, .yields = true},
     {"stdout",     &log_type,           FILE_MODE,    has_stdout,      .variant = STREAM_OUT},
     {"stderr",     &log_type,           FILE_MODE,    has_own_stderr,  .variant = STREAM_ERR},
     {"stdout",     &generated_type,     FILE_MODE,    has_purged_stdout, .render = render_purged_log},

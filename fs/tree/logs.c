@@ -145,9 +145,10 @@ static int refresh(Request *request, Node *node, LogNeed need)
 /* NULL while the file is this run's log. */
 static char *replacement(const Node *node)
 {
-    return node->remote_path || !node->log ? NULL
-                                           : shared_log_replacement(node->job, node->task, node->member->variant,
-                                                                    log_peek(node->log).mtime);
+    return node->remote_path || !node->log
+               ? NULL
+               : shared_log_replacement(node->job, node->task, node->member->variant,
+                                        log_peek(node->log).mtime);
 }
 
 static int log_stat(Request *request, Node *node, Attributes *out)
@@ -182,8 +183,9 @@ static int log_open(Request *request, Handle *handle)
         node->job->record && job_has_started(node->job, node->task) && !job_has_ended(node->job, node->task);
     if (!node->remote_path && (!running || member_is_stale(handle->node)))
         error = job_prepare(request, node);
-    Job *next = node->remote_path ? NULL
-                                  : shared_log_next_job(node->tree->cache->jobs, node->job, node->member->variant);
+    Job *next = node->remote_path
+                    ? NULL
+                    : shared_log_next_job(node->tree->cache->jobs, node->job, node->member->variant);
     if (!error && next)
         error = unless_timed_out(request, poller_need_job(node->tree->cache, next, request->since));
     if (error || (error = refresh(request, node, LOG_OPEN)))

@@ -10,8 +10,9 @@ sources += files(
   'notify.c',
   'root.c',
   'shell.c',
+  'ssh_hosts.c',
   'streams.c',
   'tasks.c',
   'tree.c',
 )
-sources += embed.process('shell-enter.sh', 'shell-node.sh', 'shell-variables.sh', 'shell.sh', 'tunnel.sh')
+sources += embed.process('shell-enter.sh', 'shell-node.sh', 'shell-sshd.sh', 'shell-variables.sh', 'shell.sh', 'ssh-proxy.sh', 'tunnel.sh')

@@ -10,6 +10,7 @@
 #include "fs/tree/indexes.h"
 #include "fs/tree/jobs.h"
 #include "fs/tree/shell.h"
+#include "fs/tree/ssh_hosts.h"
 #include "fs/tree/streams.h"
 #include "fs/views/format.h"
 #include "fs/views/views.h"
@@ -21,9 +22,14 @@ static char *render_readme(const Node *node)
     return g_strdup_printf(
         "Your Slurm jobs on %s, as directories.\n"
         "\n"
+        "./run time=10m -- hostname             # runs a job, shows its output, exits as it did\n"
+        "./run gpus=1 sync=~/code/bert -- python train.py      # in a copy of that folder\n"
+        "./run gpus=1                           # an interactive shell; see ./run --help\n"
+        "\n"
+        "The same with files:\n"
         "mkdir jobs/train\n"
         "cat > jobs/train/spec.yaml <<'END'     # saving submits\n"
-        "command: echo training on $(hostname); sleep 60\n"
+        "command: echo training on $(hostname) | tee $SLURMFS_OUT/result; sleep 60\n"
         "cpus_per_task: 1\n"
         "time: 10m\n"
         "END\n"
@@ -32,10 +38,14 @@ static char *render_readme(const Node *node)
         "cat jobs/train/wait                    # returns when it has ended\n"
         "rm -r jobs/train                       # cancels; deletes nothing on the cluster\n"
         "\n"
-        "More keys: workdir, script, partition, account, gpus, mem, env, modules, array, after, sync.\n"
-        "In a job:  info, diagnosis (why it waits or failed), usage, stderr, out/, work/, tasks/, shell,\n"
+        "More keys: sync (a folder of this machine to run a copy of), setup (shell lines that come first),\n"
+        "           environment, fetch, script, partition, gpus, mem, env, modules, sweep, after.\n"
+        "           All are in spec.txt here; spec.schema.json is for editors.\n"
+        "Results:   write them to $SLURMFS_OUT, which shows as the job's out/.\n"
+        "In a job:  info, diagnosis (why it waits or failed), usage, stderr, work/, tasks/, shell, run,\n"
         "           ctl (echo cancel, hold, release, requeue or resubmit into it).\n"
         "Here:      queue, overview.html, events, connection, history/, by-state/, cluster/, shell.\n"
+        "Programs:  read queue.json, a job's info.json, and cluster/*.json.\n"
         "In vim, E512 means that the spec was rejected: read error, mend, and save with :w!\n"
         "\n"
         "Unmount with fusermount3 -u; jobs keep running. The manual: man 5 slurmfs\n",
@@ -143,6 +153,8 @@ static char *render_connection(const Node *node)
     g_string_append_printf(text, "jobs_in_memory: %u\n", jobs_known(cache->jobs)->len);
     g_autofree char *log = g_build_filename(node->tree->options->state_dir, MOUNT_LOG_NAME, NULL);
     add_line(text, "log", log);
+    g_autofree char *ssh_config = g_build_filename(node->tree->options->state_dir, SSH_HOSTS_NAME, NULL);
+    add_line(text, "ssh_include", ssh_config);
     if (poller.took)
         g_string_append_printf(text, "squeue_took: %.2f s\n", (double)poller.took / G_TIME_SPAN_SECOND);
     return g_string_free(text, FALSE);
@@ -151,6 +163,16 @@ static char *render_connection(const Node *node)
 static char *render_shell(const Node *node)
 {
     return shell_script(node->tree->cache->link, NULL, NO_TASK);
+}
+
+static char *render_run(const Node *node)
+{
+    return shell_run_script(node->tree->options->mountpoint, NULL);
+}
+
+static char *render_reference(const Node *node)
+{
+    return node->member->variant ? spec_schema() : spec_reference();
 }
 
 static char *render_login(const Node *node)
@@ -233,6 +255,9 @@ static const Member root_members[] = {
     {"overview.html", &generated_type,    FILE_MODE,    .prepare = prepare_overview, .render = render_overview, .costly = true},
     {"connection",    &generated_type,    FILE_MODE,    .render = render_connection},
     {"shell",         &generated_type,    PROGRAM_MODE, .render = render_shell},
+    {"run",           &generated_type,    PROGRAM_MODE, .render = render_run},
+    {"spec.txt",      &generated_type,    FILE_MODE,    .render = render_reference, .costly = true},
+    {"spec.schema.json", &generated_type, FILE_MODE,    .render = render_reference, .costly = true, .variant = 1},
     {".login",        &generated_type,    PROGRAM_MODE, .render = render_login, .unlisted = true},
     {"events",        &events_type,       FILE_MODE},
     {"ctl",           &ctl_type,          FILE_MODE},

@@ -1,5 +1,5 @@
 # The first process of a job's `shell` on a compute node: it takes the job's variables, and becomes what was asked for.
-# Its arguments are `user`, `line LINE` or `program PROGRAM WORD...`. It follows shell-variables.sh and these:
+# Its arguments are `user`, `sshd`, `line LINE` or `program PROGRAM WORD...`. It follows shell-variables.sh and these:
 #   slurmfs_folder      the job's working directory
 #   slurmfs_host        the node of the batch script; nothing if the job's variables are not wanted
 #   slurmfs_srun        the start of a command that makes a step in the job
@@ -137,6 +137,7 @@ slurmfs_any_shell=(/bin/sh -c '! command -v bash >/dev/null || exec bash "$@"; e
 case $1:${slurmfs_container:+container} in
   user:) slurmfs_start_user_shell ;;
   user:container) slurmfs_enter_container "${slurmfs_any_shell[@]}" ;;
+  sshd:*) slurmfs_serve_ssh ;;
   line:) exec "$BASH" --norc -c "$2" bash ;;
   line:container) slurmfs_enter_container "${slurmfs_any_shell[@]}" -c "$2" ;;
   program:) exec -- "${@:2}" ;;

@@ -6,7 +6,8 @@
 
 #include <string.h>
 
-extern const char shell_enter_sh[], shell_node_sh[], shell_variables_sh[], shell_sh[], tunnel_sh[];
+extern const char shell_enter_sh[], shell_node_sh[], shell_sshd_sh[], shell_variables_sh[], shell_sh[],
+    tunnel_sh[];
 
 static void append_words(GString *out, char *const *words, guint count)
 {
@@ -83,14 +84,15 @@ static void define_enter(GString *out, const Plan *plan, const char *workdir, co
 {
     g_autoptr(GString) enter = g_string_new(NULL);
     bool idles = plan && plan->attach_period;
-    g_autofree char *attached = idles ? g_strconcat(plan->staging_dir, "/" STAGE_PRIVATE "/attached", NULL) : NULL;
+    g_autofree char *attached =
+        idles ? g_strconcat(plan->staging_dir, "/" STAGE_PRIVATE "/attached", NULL) : NULL;
 
     define(enter, "slurmfs_folder", workdir);
     define(enter, "slurmfs_srun", srun);
     define(enter, "slurmfs_keeps", plan && plan->keeps_variables ? "yes" : NULL);
     define(enter, "slurmfs_attached", attached);
-    g_string_append_printf(enter, "slurmfs_period=%d\n%s%s", idles ? plan->attach_period : 0,
-                           shell_variables_sh, shell_enter_sh);
+    g_string_append_printf(enter, "slurmfs_period=%d\n%s%s%s", idles ? plan->attach_period : 0,
+                           shell_variables_sh, shell_sshd_sh, shell_enter_sh);
     define(out, "enter", enter->str);
 }
 
@@ -180,4 +182,13 @@ char *shell_login_script(Link *link)
         g_string_append_c(out, '\n');
     }
     return g_string_free(out, FALSE);
+}
+
+char *shell_run_script(const char *mountpoint, const Job *job)
+{
+    g_autofree char *program = child_own_program();
+    GString *out = g_string_new("#!/bin/sh\n# Run this with --help.\nexec");
+
+    append_words(out, (char *[]){program, "--run", "--", (char *)mountpoint, job ? job->dir : ""}, 5);
+    return g_string_free(g_string_append(out, " \"$@\"\n"), FALSE);
 }

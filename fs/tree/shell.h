@@ -11,3 +11,6 @@ char *shell_script(Link *link, const Job *job, int task);
  * The unlisted `.login` at the mount's root, which `slurmfs --login` runs on a terminal before `reconnect`.
  */
 char *shell_login_script(Link *link);
+
+/* `run` at the top of the mount, or with `job` that job's. */
+char *shell_run_script(const char *mountpoint, const Job *job);

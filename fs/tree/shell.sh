@@ -12,7 +12,7 @@
 
 place=${name:+the first node of $name}
 place=${place:-the login node}
-node='' container='' plain='' end='' port=''
+node='' container='' plain='' end='' port='' sshd=''
 
 usage() {
   printf '%s\n' \
@@ -46,13 +46,15 @@ remote_line() {
   printf "exec /bin/sh -c 'eval \"\$(echo %s | base64 -d)\"'" "$coded"
 }
 
-# -t|-T user, or line LINE, or program PROGRAM WORD...: runs it in the place that the options name.
+# -t|-T user, or sshd, or line LINE, or program PROGRAM WORD...: runs it in the place that the options name.
 start() {
   terminal=$1
   shift
   if [ -n "$name" ]; then
     [ -z "$plain" ] || host=''
     [ "$terminal" = -T ] || launcher="$launcher --pty"
+    # Slurm would hold back sshd's bytes until a line ends.
+    [ -z "$sshd" ] || launcher="$launcher --unbuffered"
     line="exec $launcher"
     [ -z "$node$several" ] || line=$(printf 'node=%s\n%s\n%s' "$node" "$pick" "$line"' --nodelist="$node" $gpus')
     line=$line$(quote bash --norc -pc "slurmfs_host=$host slurmfs_container=$container; $enter" shell "$@")
@@ -77,7 +79,7 @@ read_options() {
   while [ $# != 0 ]; do
     case $1 in
       -h | --help) usage && exit ;;
-      --node | --node=* | --container | --plain | --end)
+      --node | --node=* | --container | --plain | --end | --sshd)
         [ -n "$name" ] || fail 2 "$1 is for a job's shell, such as jobs/NAME/shell"
         ;;
     esac
@@ -87,6 +89,7 @@ read_options() {
       --container) container=yes ;;
       --plain) plain=yes ;;
       --end) end=yes ;;
+      --sshd) sshd=yes ;;
       -L) port=${2:--} && shift $(($# > 1)) ;;
       -L*) port=${1#-L} ;;
       --) shift && break ;;
@@ -117,6 +120,7 @@ await_start() {
   exec "$self" "$@"
 }
 
+# shellcheck disable=SC2317
 through() {
   exec "$@"
 }
@@ -130,13 +134,15 @@ cd / || exit
 shift "$used"
 
 if [ -n "$port" ]; then
+  # shellcheck disable=SC2317
   through() {
     exec "$slurmfs" --forward -- "$near" "port $far of $place" "$@"
   }
   plain=yes container=''
   set -- bash -c "$tunnel" slurmfs-tunnel "$far"
 fi
-case $# in
+case $#$sshd in
+  0yes) set -- sshd ;;
   0) set -- user ;;
   1) set -- line "$1" ;;
   *) set -- program "$@" ;;

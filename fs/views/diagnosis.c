@@ -277,8 +277,9 @@ static void write_stray_spec(GString *out, const Job *job)
             stray = path;
     }
     if (stray)
-        format_append_paragraph(out, "If %s is meant as the spec, move it to spec.yaml in this directory.",
-                                stray);
+        format_append_paragraph(out, "If %s is meant as the spec, move it to spec.yaml in this directory.%s",
+                                stray,
+                                strchr(stray, '/') ? " Only a directory of jobs/ itself is a job." : "");
 }
 
 char *view_diagnosis(const JobView *view, GBytes *log_end)

@@ -160,6 +160,8 @@ static void put_places(json_t *info, const Job *job, int task, const Plan *plan)
     put(info, "dirty", job->commit ? json_boolean(job->dirty_tree) : json_null());
     g_autofree char *purged = job->purged ? text_time(job->purged) : NULL;
     put(info, "purged", text_json(purged));
+    g_autofree char *synced_again = job->synced_again ? text_time(job->synced_again) : NULL;
+    put(info, "synced_again", text_json(synced_again));
 }
 
 static json_t *gather(const JobView *view)

@@ -28,7 +28,7 @@ await_turn() {
       ;;
     esac
     if [ "$said" = "$seen" ]; then silent=$((silent + 1)); else seen=$said silent=0; fi
-    [ "$silent" -lt 450 ] && [ ! -e "$private/copy.$((turn + 1))" ] || break
+    if [ "$silent" -ge 450 ] || [ -e "$private/copy.$((turn + 1))" ]; then break; fi
     sleep 0.2
   done
   case $said in share*) state=shared ;; esac

@@ -31,7 +31,7 @@ results() (
         printf 'brought %s\n' "$workdir/$pattern" "$workdir"/$pattern
       done
     fi
-    find -H "$folder/." -xdev \( -name .slurmfs -o -name __pycache__ \) -prune -o -type f \
+    find -H "$folder/." -xdev \( -name .slurmfs -o -name '.slurmfs-*' -o -name __pycache__ \) -prune -o -type f \
       ! -name 'slurm-*.out' ! -name 'slurm-*.err' \( -links 1 -o -perm -u+w \) -newercc "$began" -printf 'written %p\n' &&
       { [ ! -d "$folder/out" ] || find "$folder/out" -xdev -type f ! -newercc "$began" -printf 'written %p\n'; } ||
       echo 'written what cannot be read'
@@ -95,7 +95,7 @@ $1
 drop_unused() {
   used=$(read_all uses) || exit
   for item in code/*.* environments/*.*; do
-    [ -d "$item" ] && [ ! -L "$item" ] && [ ! -L "${item%/*}" ] && ! is_used "$item" || continue
+    if [ ! -d "$item" ] || [ -L "$item" ] || [ -L "${item%/*}" ] || is_used "$item"; then continue; fi
     set -- "$@" "$item"
     [ "$dry" = y ] || [ ! -e "$item/seal" ] || mv -- "$item/seal" "$item/unsealed" || exit
   done
@@ -131,7 +131,7 @@ collect() {
     [ "$dry" = y ] || erase "$name" || exit
   done
   for name in *; do
-    is_staging "$name" && was_refused "$name" || continue
+    { is_staging "$name" && was_refused "$name"; } || continue
     going="$going$name "
     [ "$dry" = y ] || remove "$name"
     printf '%s\n' "$name"

@@ -98,7 +98,8 @@ static void read_order(Channel *channel)
     } rights = {0};
     g_autofree char *command = g_malloc0(GUEST_MOST + 1);
     struct iovec parts[] = {{&channel->order, sizeof channel->order}, {command, GUEST_MOST}};
-    struct msghdr message = {.msg_iov = parts, .msg_iovlen = 2, .msg_control = &rights, .msg_controllen = sizeof rights};
+    struct msghdr message = {
+        .msg_iov = parts, .msg_iovlen = 2, .msg_control = &rights, .msg_controllen = sizeof rights};
 
     ssize_t count = recvmsg(channel->control, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
     if (would_block(count))
@@ -157,7 +158,8 @@ static bool copy_down(Channel *channel, int stream, Buffer *buffer, int fd, bool
         buffer->start = 0;
         buffer->end = (size_t)count;
     }
-    ssize_t count = send(fd, buffer->bytes + buffer->start, buffer->end - buffer->start, MSG_DONTWAIT | MSG_NOSIGNAL);
+    ssize_t count =
+        send(fd, buffer->bytes + buffer->start, buffer->end - buffer->start, MSG_DONTWAIT | MSG_NOSIGNAL);
     *over |= count < 0 && !would_block(count);
     buffer->start += (size_t)MAX(count, 0);
     return count > 0;
@@ -183,7 +185,8 @@ static bool copy_up(Channel *channel, Session *session, bool *over)
     }
     if (session->unsent->len >= UNSENT_MOST)
         return false;
-    ssize_t count = libssh2_channel_write(channel->channel, buffer->bytes + buffer->start, buffer->end - buffer->start);
+    ssize_t count =
+        libssh2_channel_write(channel->channel, buffer->bytes + buffer->start, buffer->end - buffer->start);
     *ended |= count < 0 && count != LIBSSH2_ERROR_EAGAIN;
     buffer->start += (size_t)MAX(count, 0);
     return count > 0;
@@ -207,7 +210,8 @@ static bool copy(Channel *channel, Session *session)
     moved |= hear_guest(channel, &over);
     moved |= copy_down(channel, 0, &channel->output, channel->ends.main, &over);
     moved |= copy_down(channel, SSH_EXTENDED_DATA_STDERR, &channel->errors, channel->ends.side, &over);
-    bool ended = is_empty(&channel->output) && is_empty(&channel->errors) && libssh2_channel_eof(channel->channel);
+    bool ended =
+        is_empty(&channel->output) && is_empty(&channel->errors) && libssh2_channel_eof(channel->channel);
     if (over || (ended && channel->control < 0)) {
         let_go(channel);
     } else if (ended) {
@@ -251,8 +255,8 @@ bool channel_step(Channel *channel, Session *session, Channel **opener)
         break;
     case CHANNEL_ASKING_TERMINAL:
         go_on(channel,
-              libssh2_channel_request_pty_ex(channel->channel, order->term, (unsigned)strlen(order->term), NULL, 0,
-                                             order->size.ws_col, order->size.ws_row, 0, 0),
+              libssh2_channel_request_pty_ex(channel->channel, order->term, (unsigned)strlen(order->term),
+                                             NULL, 0, order->size.ws_col, order->size.ws_row, 0, 0),
               CHANNEL_STARTING);
         break;
     case CHANNEL_STARTING:
@@ -294,8 +298,10 @@ bool channel_await(const Channel *channel, GArray *pollfds)
 
     await(pollfds, channel->control, runs || channel->state == CHANNEL_AWAITING_ORDER, false);
     if (runs) {
-        await(pollfds, channel->ends.main, !channel->input_ended && is_empty(&channel->input), !is_empty(&channel->output));
+        await(pollfds, channel->ends.main, !channel->input_ended && is_empty(&channel->input),
+              !is_empty(&channel->output));
         await(pollfds, channel->ends.side, false, !is_empty(&channel->errors));
     }
-    return channel->state != CHANNEL_AWAITING_ORDER && (is_empty(&channel->output) || is_empty(&channel->errors));
+    return channel->state != CHANNEL_AWAITING_ORDER &&
+           (is_empty(&channel->output) || is_empty(&channel->errors));
 }

@@ -1,4 +1,5 @@
-/* One libssh2 channel, copied to and from a wire's ends: a lane's, or a guest's (guest.h). For ssh2.c's thread. */
+/* One libssh2 channel, copied to and from a wire's ends: a lane's, or a guest's (guest.h). For ssh2.c's
+ * thread. */
 #pragma once
 
 #include "remote/link/session.h"
@@ -11,11 +12,11 @@ typedef struct Channel Channel;
 /* Each takes its descriptors. A guest's order is still to be read from `control`. */
 Channel *channel_new(const char *command, WireEnds ends);
 Channel *channel_new_guest(int control);
-void channel_free(void *channel);
+void channel_free(void *data);
 
 /*
- * Does what can be done without waiting, and returns whether anything happened. libssh2 opens one channel at a
- * time: `*opener` is the one that is at it, or NULL.
+ * Does what can be done without waiting, and returns whether anything happened. libssh2 opens one channel at
+ * a time: `*opener` is the one that is at it, or NULL.
  */
 bool channel_step(Channel *channel, Session *session, Channel **opener);
 bool channel_is_over(const Channel *channel);

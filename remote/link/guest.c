@@ -36,6 +36,7 @@ static void lose(const char *why)
     leave(EXIT_LOST);
 }
 
+/* On Linux, errno and ioctl() are safe here. NOLINTBEGIN(bugprone-signal-handler) */
 static void on_signal(int number)
 {
     int saved = errno;
@@ -46,18 +47,21 @@ static void on_signal(int number)
         send(control, &size, sizeof size, MSG_DONTWAIT | MSG_NOSIGNAL);
     errno = saved;
 }
+/* NOLINTEND(bugprone-signal-handler) */
 
 /* Whoever started this may have made a descriptor non-blocking. */
 static bool may_repeat(int fd, short events)
 {
-    return errno == EINTR || (errno == EAGAIN && (poll(&(struct pollfd){fd, events}, 1, -1) > 0 || errno == EINTR));
+    return errno == EINTR ||
+           (errno == EAGAIN && (poll(&(struct pollfd){fd, events}, 1, -1) > 0 || errno == EINTR));
 }
 
 /* Returns false if `to` takes no more. */
 static bool copy(int from, int to)
 {
     char buffer[CHUNK];
-    for (ssize_t count; (count = read(from, buffer, sizeof buffer)) > 0 || (count < 0 && may_repeat(from, POLLIN));) {
+    for (ssize_t count;
+         (count = read(from, buffer, sizeof buffer)) > 0 || (count < 0 && may_repeat(from, POLLIN));) {
         for (ssize_t done = 0, written; done < count; done += MAX(written, 0))
             if ((written = write(to, buffer + done, (size_t)(count - done))) < 0 && !may_repeat(to, POLLOUT))
                 return false;
@@ -89,16 +93,19 @@ static bool send_order(const char *path, bool terminal, const char *command)
     g_strlcpy(order.term, g_getenv("TERM") ? g_getenv("TERM") : "", sizeof order.term);
     ioctl(STDIN_FILENO, TIOCGWINSZ, &order.size);
     control = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
-    if (control < 0 || connect(control, (struct sockaddr *)&address, sizeof address) < 0 || wire_pair(&ends, &far) < 0)
+    if (control < 0 || connect(control, (struct sockaddr *)&address, sizeof address) < 0 ||
+        wire_pair(&ends, &far) < 0)
         return false;
 
     union {
         struct cmsghdr header;
         char bytes[CMSG_SPACE(sizeof far)];
-    } rights = {.header = {.cmsg_len = CMSG_LEN(sizeof far), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS}};
+    } rights = {
+        .header = {.cmsg_len = CMSG_LEN(sizeof far), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS}};
     memcpy(CMSG_DATA(&rights.header), &far, sizeof far);
     struct iovec parts[] = {{&order, sizeof order}, {(char *)command, strlen(command)}};
-    struct msghdr message = {.msg_iov = parts, .msg_iovlen = 2, .msg_control = &rights, .msg_controllen = sizeof rights};
+    struct msghdr message = {
+        .msg_iov = parts, .msg_iovlen = 2, .msg_control = &rights, .msg_controllen = sizeof rights};
     bool sent = sendmsg(control, &message, MSG_NOSIGNAL) > 0;
     wire_ends_close(&far);
     return sent;

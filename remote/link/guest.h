@@ -1,7 +1,7 @@
 /*
  * What stands in for ssh on the libssh2 link, so that rsync and `shell` use the mount's own login. It is this
- * program, run as `--guest SOCKET -t|-T COMMAND SSH...`. It asks the mount's thread (ssh2.c) for a channel, and
- * runs the words SSH... instead if the server has no session to spare.
+ * program, run as `--guest SOCKET -t|-T COMMAND SSH...`. It asks the mount's thread (ssh2.c) for a channel,
+ * and runs the words SSH... instead if the server has no session to spare.
  */
 #pragma once
 

@@ -434,7 +434,8 @@ char *link_connect_words(Link *link)
 
 char *link_explain_failure(Link *link, const char *output)
 {
-    g_autoptr(Failure) failure = failure_from_output(link->info.host, output, FAILURE_NETWORK, "the connection was lost");
+    g_autoptr(Failure) failure =
+        failure_from_output(link->info.host, output, FAILURE_NETWORK, "the connection was lost");
     if (failure_is_final(failure) && link->info.state == LINK_UP)
         on_lost(failure, link);
     return g_strdup(failure->error);

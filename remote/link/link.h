@@ -149,8 +149,8 @@ void link_reconnect(Link *link);
 
 /*
  * The words of a command for sh that runs the line "$2" in the user's shell on the login node, with "$1" as
- * ssh's -t or -T. It uses this connection's login unless the server has no session to spare, and asks nothing.
- * Its status is 255 if the connection failed. The program must call guest_run_if_asked().
+ * ssh's -t or -T. It uses this connection's login unless the server has no session to spare, and asks
+ * nothing. Its status is 255 if the connection failed. The program must call guest_run_if_asked().
  */
 char *link_connect_words(Link *link);
 /*

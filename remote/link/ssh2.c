@@ -52,12 +52,14 @@ static void ssh2_unref(void *ssh2)
 static bool await_work(Ssh2 *ssh2, Session *session, GPtrArray *channels, bool busy)
 {
     struct pollfd own[] = {{ssh2->cancel, POLLIN}, {ssh2->bell, POLLIN}, {ssh2->door, POLLIN}};
-    g_autoptr(GArray) fds = g_array_append_vals(g_array_new(FALSE, FALSE, sizeof *own), own, G_N_ELEMENTS(own));
+    g_autoptr(GArray) fds =
+        g_array_append_vals(g_array_new(FALSE, FALSE, sizeof *own), own, G_N_ELEMENTS(own));
     bool listening = false;
 
     for (guint i = 0; i < channels->len; i++)
         listening |= channel_await(channels->pdata[i], fds);
-    struct pollfd server = {session->socket, (short)((listening ? POLLIN : 0) | (session->unsent->len ? POLLOUT : 0))};
+    struct pollfd server = {session->socket,
+                            (short)((listening ? POLLIN : 0) | (session->unsent->len ? POLLOUT : 0))};
     if (server.events)
         g_array_append_val(fds, server);
     poll((struct pollfd *)fds->data, fds->len, busy ? 0 : -1);
@@ -147,7 +149,8 @@ static void open_door(Ssh2 *ssh2)
     if (ssh2->door < 0)
         return;
     g_strlcpy(address.sun_path, path, sizeof address.sun_path);
-    if (bind(ssh2->door, (struct sockaddr *)&address, sizeof address) == 0 && listen(ssh2->door, SOMAXCONN) == 0) {
+    if (bind(ssh2->door, (struct sockaddr *)&address, sizeof address) == 0 &&
+        listen(ssh2->door, SOMAXCONN) == 0) {
         ssh2->door_path = g_steal_pointer(&path);
     } else {
         close(ssh2->door);

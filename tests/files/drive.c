@@ -8,10 +8,10 @@
  *
  * With FIGURES set, it reports time and traffic on stderr.
  */
-#include "remote/link/guest.h"
 #include "cache/logs/logs.h"
 #include "remote/base/work.h"
 #include "remote/files/project.h"
+#include "remote/link/guest.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -14,8 +14,8 @@
  *   ssh=COMMAND      runs a command through link_connect_words()
  *   login, reconnect, detach (as a daemon does), wait (for every reply), time=COUNT (mean round trip)
  */
-#include "remote/link/guest.h"
 #include "remote/base/text.h"
+#include "remote/link/guest.h"
 #include "remote/link/link.h"
 
 #include <errno.h>

@@ -4,8 +4,8 @@
 load ../harness/harness
 
 try() { # EXAMPLE: sets `output` to what its sh blocks print
-  sed -n '/^```sh$/,/^```$/{/^```/!p}' "$TOP/docs/examples/$1.md" >"$HOME/$1.sh"
-  PATIENCE=120 run -0 within bash -e "$HOME/$1.sh" 3>&-
+  sed -n '/^```sh$/,/^```$/{/^```/!p}' "$TOP/docs/examples/$1.md" >"$HOME/example.sh"
+  PATIENCE=170 run -0 within bash -e "$HOME/example.sh" 3>&-
 }
 
 @test "each example is listed and tried" {
@@ -41,9 +41,24 @@ try() { # EXAMPLE: sets `output` to what its sh blocks print
   assert_matches "$output" $'^starting at step 0\nresuming at step [0-9]+\nattempt: +1 .*\nattempt: +2( |$)'
 }
 
-@test "the commands in the mount's README work" {
+# bats test_tags=slow
+@test "the examples of PyTorch work" {
+  [[ ${SOAK:-} ]] || skip 'it needs PyTorch: ./dev soak pytorch'
+  remote_write .bash_profile <<<'PATH=/opt/slurmfs-pytorch/bin:$PATH'
   mount_cluster
-  within sed -n '/^mkdir/,/^cat jobs.*status/p' README >"$HOME/readme.sh"
+  try distributed
+  assert_equal "$(xargs <<<"$output")" 'COMPLETED processes: 2 COMPLETED processes: 4 COMPLETED devices: 2 steps: 4'
+}
+
+@test "the commands in the mount's README and in the skill work" {
+  mount_cluster
+  within sed -n '/^.\/run time/p; /^mkdir/,/^cat jobs.*status/p' README >"$HOME/readme.sh"
   run -0 within bash -e "$HOME/readme.sh"
   await within grep 'training on n' jobs/train/stdout
+  within grep -q '^environment' spec.txt
+  within cmp spec.schema.json "$TOP/docs/spec.schema.json"
+
+  slurmfs --skill | cmp - "$TOP/docs/skills/slurmfs/SKILL.md"
+  try ../skills/slurmfs/SKILL
+  assert_matches "$output" $'dry run passed.*\nCOMPLETED\n.*it works.*\\[LLM] loss 0.25.*weights\nCOMPLETED\nweights$'
 }

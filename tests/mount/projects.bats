@@ -195,3 +195,39 @@ END
   assert_equal "$(cat ~/mine/spec.yaml "$run/info.json" | xargs)" 'mine result'
   rejected 'every*5s to 30d' <<<'{sync: ~/bert, command: x, fetch: {every: often}}'
 }
+
+# bats test_tags=ssh_links
+@test "sync, fetch and shell use the mount's login, and where they cannot, one refusal stops them all" {
+  logins_at() { # NAME
+    as_root grep -cE '^(Accepted|(Connection (closed|reset) by|Disconnect(ed from|ing)) authenticating)' \
+      "$CLUSTER_DIR/log/$CLUSTER_USER-$1.log"
+  }
+  head -c 5M /dev/urandom >"$P/weights"
+  start_sshd counted
+  HOST=cluster-counted mount_cluster "$FAST_POLL"
+  submit a <<<'{sync: ~/bert, command: cp weights "$SLURMFS_OUT/", fetch: true}'
+  assert_equal "$(within cat jobs/a/wait)" COMPLETED
+  cmp "$P/weights" "$P"/slurm-runs/a-*/out/weights
+  prints "$CLUSTER_USER" within ./shell whoami
+  prints 1 logins_at counted
+  unmount_cluster
+
+  remote_write banner <<<'Welcome to the cluster'
+  remote_write keys <<<"$(ssh-keygen -yf "$SANDBOX/ssh/id_ed25519")"
+  start_sshd full 'MaxSessions 3' "AuthorizedKeysFile $REMOTE_HOME/keys" "Banner $REMOTE_HOME/banner"
+  HOST=cluster-full mount_cluster "$FAST_POLL"
+  submit b <<<'{command: touch "$SLURMFS_OUT/model", hold: true, fetch: {to: ~/to}}'
+  job_id b
+  remote mv keys withdrawn
+  within tee jobs/b/ctl <<<release
+  await_status b COMPLETED
+  await_output offline connection_field state
+  assert_contains "$(connection_field error)" 'login was refused'
+  refute within grep Welcome connection events
+  refute within tee jobs/b/ctl <<<fetch
+  prints 2 logins_at full
+  remote mv withdrawn keys
+  within tee ctl <<<reconnect
+  await_output COMPLETED within cat jobs/b/wait
+  [[ -e ~/to/out/model ]]
+}

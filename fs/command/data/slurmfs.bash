@@ -23,7 +23,7 @@ _slurmfs() {
   elif [[ $before == -F ]]; then
     compopt -o default 2>/dev/null || :
   elif [[ $word == -* ]]; then
-    _slurmfs_match '' "$word" < <(printf '%s\n' --all --check --init --login --schema --help --version -f -d -F -o)
+    _slurmfs_match '' "$word" < <(printf '%s\n' --all --check --init --login --schema --skill --help --version -f -d -F -o)
   else
     if [[ $line != *' --'@(all|login)' '* && ($before == -* || $COMP_CWORD == 1) ]]; then
       _slurmfs_match '' "$word" < <("$1" --clusters 2>/dev/null)

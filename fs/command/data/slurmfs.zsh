@@ -24,6 +24,7 @@ _slurmfs_options() {
 _arguments -s -S \
   '(- *)--help[show the usage]' \
   '(- *)--version[show the version]' \
+  '(- *)--skill[print instructions for a coding agent]' \
   '(- *)--schema[print the JSON Schema of spec.yaml]' \
   '(1 2)--all[mount every configured server]:folder:_files -/' \
   '(1 2)--check[test this machine, the login and the cluster]::cluster:_slurmfs_clusters' \

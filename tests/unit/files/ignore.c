@@ -75,7 +75,8 @@ Test(ignore, leaves_out_exactly_what_git_does)
         g_free(shell("mv .git .slurmfs-away", NULL));
         g_autofree char *without = sent_from(".");
         g_free(shell("mv .slurmfs-away .git", NULL));
-        cr_expect_str_eq(without, with_git, "without git, with\n%s\nours:\n%sgit's:\n%s", files[i], without, with_git);
+        cr_expect_str_eq(without, with_git, "without git, with\n%s\nours:\n%sgit's:\n%s", files[i], without,
+                         with_git);
     }
 }
 

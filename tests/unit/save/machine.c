@@ -208,7 +208,7 @@ Test(save, a_table_of_members_may_have_any_length)
     g_autoptr(GPtrArray) list = g_ptr_array_new_with_free_func(g_free);
 
     for (int i = 0; i < 100; i++)
-        rows[i] = (Member){i < 99 ? "other" : "last", .unlisted = i == 70};
+        rows[i] = (Member){i < 99 ? "other" : "last", folder->type, .unlisted = i == 70};
     folder->member = &table;
     members_list(NULL, folder, list);
     cr_assert_eq(list->len, 99);

@@ -150,7 +150,7 @@ Test(plans, images_are_named_as_each_runtime_takes_them)
         {"{image: ubuntu, cache: no, mount_home: no}", "--container-image=ubuntu "},
         {"x.sqsh", "--container-image=@/x.sqsh "},
         {"{image: u, mounts: [/a, '~/b:/c:ro']}", "--container-mounts=/a:/a,~/b:/c:ro,@:@ "},
-        {"{image: 'r.io#a', runtime: apptainer}", " docker://r.io/a "},
+        {"{image: 'r.io#a', runtime: apptainer}", " docker://r.io/a"},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_autofree char *text = g_strconcat("command: x\nsecrets: TOKEN\ncontainer: ", cases[i][0], NULL);
