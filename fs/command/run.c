@@ -85,9 +85,9 @@ static bool choose_folder(Run *run)
 {
     for (int number = 1; number < MOST_NAMESAKES; number++) {
         /* NAME-2 would be taken for a job with the id 2. */
-        g_autofree char *name = g_strdup_printf(number > 1 ? "%s.%d" : "%s", run->spec->name, number);
         g_free(run->folder);
-        run->folder = g_build_filename(run->mountpoint, "jobs", name, NULL);
+        run->folder = g_strdup_printf(number > 1 ? "%s/jobs/%s.%d" : "%s/jobs/%s", run->mountpoint,
+                                      run->spec->name, number);
         if (mkdir(run->folder, 0777) == 0)
             return run->is_ours = true;
         if (errno != EEXIST)

@@ -63,12 +63,12 @@ gives() { # NAME TEXT
 
 @test "a failed build ends the job with the build's log, and leaves nothing half made" {
   echo x >"$P/packages.list"
-  lines='file: packages.list, build: "mkdir -p $SLURMFS_ENV/bin; cat packages.list ~/mended"'
+  keys='file: packages.list, build: "mkdir -p $SLURMFS_ENV/bin; cat packages.list ~/mended"'
   mount_cluster "$FAST_POLL"
-  submit a <<<"{sync: ~/bert, environment: {$lines}, command: echo \$PATH}"
+  submit a <<<"{sync: ~/bert, environment: {$keys}, command: echo \$PATH}"
   assert_equal "$(within cat jobs/a/wait)" CANCELLED
   await within grep 'mended: No such file' jobs/a/info jobs/a/diagnosis
-  rejected 'could not be built*mended: No such file' <<<"{sync: ~/bert, environment: {$lines, on: login}, command: x}"
+  rejected 'could not be built*mended: No such file' <<<"{sync: ~/bert, environment: {$keys, on: login}, command: x}"
   assert_no_output remote find .slurmfs/environments -name env -o -name seal
   remote touch mended
   within tee jobs/a/ctl <<<resubmit

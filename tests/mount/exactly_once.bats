@@ -78,7 +78,8 @@ save_until() { # NAME GATE
 # bats test_tags=slow
 @test "a job that is removed, or whose daemon dies, while its project is synced is never sent" {
   mkdir ~/project
-  echo 'print(1)' >~/project/main.py
+  # Only a large file travels by rsync.
+  head -c 5M /dev/urandom >~/project/weights
   add_gates rsync
   mount_cluster
   close_gate rsync.before

@@ -263,7 +263,7 @@ holds_less_than() { # MEGABYTES
   submit live <<<"$HELD"
   assert_once live
   refute grep -F "$STATE" "/proc/$DAEMON_PID/maps"
-  assert_equal "$(find "$STATE" -mindepth 1 -printf '%P %y\n' | sort | xargs)" 'journal.db f journal.db-wal f lock f log f'
+  assert_equal "$(find "$STATE" -mindepth 1 -printf '%P %y\n' | LC_ALL=C sort | xargs)" 'journal.db f journal.db-wal f lock f log f ssh d ssh/proxy f ssh_config f'
   assert_no_output find "$STATE" -perm /077
   lock=$(find "/proc/$DAEMON_PID/fd" -lname "$STATE/lock" -printf %f)
   assert_matches "$(<"/proc/$DAEMON_PID/fdinfo/$lock")" $'flags:\t[0-7]*2\n.*FLOCK +ADVISORY +WRITE'

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # `run`, and what a second run in one directory shows.
-# shellcheck disable=SC2016,SC2088,SC2154
+# shellcheck disable=SC2016,SC2088,SC2153,SC2154
 load ../harness/harness
 load jobs
 

@@ -135,6 +135,7 @@ END
   relay_cut
   refute -255 wait $!
   assert_contains "$(<~/said)" 'job lab goes on'
+  relay_start
   await within jobs/lab/shell true
   run -7 within jobs/lab/shell --end 'exit 7'
   assert_equal "$(within cat jobs/lab/wait)" CANCELLED

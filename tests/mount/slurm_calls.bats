@@ -78,7 +78,7 @@ count_states() {
   ((polls >= 1 && polls <= (SECONDS - began) / 2 + 2)) || fail "$polls squeue calls in $((SECONDS - began)) s"
 
   within rm -r jobs/live
-  await within grep -x CANCELLED history/*/live-*/status
+  prints CANCELLED within cat history/*/live-*/wait
   remount_cluster poll=0.2,poll_floor=0.2
   within cat queue >/dev/null
   before=$(calls) began=$SECONDS
