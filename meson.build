@@ -23,7 +23,10 @@ if get_option('buildtype') == 'debug'
   add_project_arguments('-DSLURMFS_CHECKED', language: 'c')
 endif
 
-libraries = [dependency('threads'), meson.get_compiler('c').find_library('m')]
+libraries = [dependency('threads')]
+foreach name : ['m', 'csv']
+  libraries += meson.get_compiler('c').find_library(name)
+endforeach
 foreach name : ['glib-2.0', 'fuse3', 'libssh2', 'jansson', 'yaml-0.1', 'sqlite3', 'zlib', 'libzstd']
   libraries += dependency(name, include_type: 'system')
 endforeach

@@ -102,7 +102,7 @@ static Job *find_raw_id(Cache *cache, guint32 id, int *task)
         if (!job->tasks)
             continue;
         for (g_hash_table_iter_init(&iter, job->tasks); g_hash_table_iter_next(&iter, NULL, (void **)&row);) {
-            if (row->raw_id == id) {
+            if (row->raw_id == id && !row->out) {
                 *task = row->task;
                 return job;
             }

@@ -13,6 +13,7 @@ enum {
     SETTLING = 60,
     CLOCK_SKEW = 5,
     MOST_PATHS = 40000,
+    MOST_FAILED_TASKS = 200,
 };
 
 /* A file that a target's answer is made from. */
@@ -67,7 +68,12 @@ static bool is_staged(const Job *job, const char *path)
 
 static void list_failed_logs(GArray *parts, const Job *job, int task)
 {
-    list_logs(parts, job, task == NO_TASK ? details_failed_task(job) : task);
+    g_autoptr(Ranges) failed = task == NO_TASK && job->tasks ? details_failed_tasks(job) : NULL;
+    if (!failed)
+        list_logs(parts, job, task);
+    for (int each = -1, count = 0; count < MOST_FAILED_TASKS && (each = ranges_next(failed, each)) >= 0;
+         count++)
+        list_logs(parts, job, each);
     /* This small file tells a log that was never written from one that was deleted with its folder. */
     if (parts->len && is_staged(job, g_array_index(parts, Part, 0).path))
         add_part(parts, NULL, task, g_strconcat(job->plan->staging_dir, "/" STAGE_PRIVATE "/turn.1", NULL));
@@ -116,10 +122,12 @@ static GBytes *compose_log_end(const GArray *parts)
             staged = part->excerpt != NULL;
             continue;
         }
+        if (part->excerpt && part->excerpt->skipped)
+            continue;
         g_autofree char *text = part->excerpt ? text_of(part) : NULL;
-        json_array_append_new(logs,
-                              json_pack("{ss so so sb}", "name", part->name, "path", text_json(part->path),
-                                        "text", text_json(text), "doubtful", part->of_another_run));
+        json_array_append_new(logs, json_pack("{si ss so so sb}", "task", part->task, "name", part->name,
+                                              "path", text_json(part->path), "text", text_json(text),
+                                              "doubtful", part->of_another_run));
     }
     return details_dump(json_pack("{so sb}", "logs", logs, "staged", staged));
 }
@@ -264,8 +272,10 @@ static void fetch(Batch *batch)
 
 static bool has_failed(const Job *job, int task)
 {
-    if (task == NO_TASK && job->tasks)
-        return details_failed_task(job) != NO_TASK;
+    if (task == NO_TASK && job->tasks) {
+        g_autoptr(Ranges) failed = details_failed_tasks(job);
+        return ranges_count(failed) > 0;
+    }
     Phase phase = job_phase(job, task);
     bool may_have_idled = phase == PHASE_CANCELED && job->plan && job->plan->attach_period;
     return job_has_started(job, task) && (phase == PHASE_ERROR || phase == PHASE_UNKNOWN || may_have_idled);

@@ -17,19 +17,14 @@ json_t *details_parse(GBytes *detail)
     return json_is_object(json) ? g_steal_pointer(&json) : json_null();
 }
 
-int details_failed_task(const Job *job)
+Ranges *details_failed_tasks(const Job *job)
 {
-    int first = NO_TASK;
-    GHashTableIter tasks;
-    void *task = NULL, *value = NULL;
+    Ranges *failed = ranges_new();
 
-    if (!job->tasks)
-        return NO_TASK;
-    for (g_hash_table_iter_init(&tasks, job->tasks); g_hash_table_iter_next(&tasks, &task, &value);) {
-        const Record *record = value;
-        if ((first == NO_TASK || GPOINTER_TO_INT(task) < first) && record->state &&
-            state_phase(record->state) == PHASE_ERROR)
-            first = GPOINTER_TO_INT(task);
+    for (int task = -1; (task = ranges_next(job->all_tasks, task)) >= 0;) {
+        const Record *row = g_hash_table_lookup(job->tasks, GINT_TO_POINTER(task));
+        if (row && row->state && state_phase(row->state) == PHASE_ERROR)
+            ranges_add(failed, task);
     }
-    return first;
+    return failed;
 }

@@ -16,8 +16,7 @@
  */
 json_t *details_parse(GBytes *detail);
 
-/* The task whose log stands for an array in DETAIL_LOG_END: the first that failed, else NO_TASK. */
-int details_failed_task(const Job *job);
+Ranges *details_failed_tasks(const Job *job);
 
 /* The reverse of details_parse(). Takes `json`. */
 GBytes *details_dump(json_t *json);

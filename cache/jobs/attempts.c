@@ -77,7 +77,7 @@ void attempts_assume_requeued(Job *job, int task)
         return;
     }
     for (g_hash_table_iter_init(&iter, job->tasks); g_hash_table_iter_next(&iter, NULL, (void **)&row);)
-        if (task == NO_TASK || row->task == task)
+        if (!row->out && (task == NO_TASK || row->task == task))
             requeue_row(job, row);
 }
 

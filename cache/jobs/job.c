@@ -60,6 +60,7 @@ const Field job_fields[] = {
     {FIELD(Job, record), FIELD_OBJECT, .type = &record_type},
     {FIELD(Job, groups), FIELD_ARRAY, .type = &record_type},
     {FIELD(Job, attempts), FIELD_ARRAY, .type = &attempt_type},
+    {FIELD(Job, carried_state), FIELD_TEXT},
     {"stdout_next_id", offsetof(Job, next_writer[STREAM_OUT].id), FIELD_UINT32},
     {"stdout_next_started", offsetof(Job, next_writer[STREAM_OUT].started), FIELD_INT64},
     {"stderr_next_id", offsetof(Job, next_writer[STREAM_ERR].id), FIELD_UINT32},
@@ -158,25 +159,26 @@ bool job_is_submitting(const Job *job)
     return job->life == JOB_RECORDING || job->life == JOB_SUBMITTING;
 }
 
-Job *job_piece(const Job *job, int task)
+Job *job_piece_before(const Job *job)
 {
-    for (guint left = job->pieces->len; left > 0; left--)
-        if (ranges_has(((Job *)job->pieces->pdata[left - 1])->all_tasks, task))
-            return job->pieces->pdata[left - 1];
-    return (Job *)job;
+    Job *newest = NULL;
+    for (guint i = 0; i < job->pieces->len; i++)
+        if (!newest || ((Job *)job->pieces->pdata[i])->key > newest->key)
+            newest = job->pieces->pdata[i];
+    return newest;
 }
 
-static const char *status_with_pieces(const Job *job)
+Job *job_last_run(Job *job)
 {
-    Phase first = PHASE_DRAFT;
-    for (guint i = 0; i <= job->pieces->len; i++) {
-        const Job *piece = i ? job->pieces->pdata[i - 1] : job;
-        for (int task = -1; (task = ranges_next(piece->all_tasks, task)) >= 0;) {
-            Phase phase = job_is_submitting(piece) ? PHASE_PENDING : job_phase(piece, task);
-            first = phase < first && job_piece(job, task) == piece ? phase : first;
-        }
-    }
-    return state_word(phase_state(first));
+    return job->record ? job : job_piece_before(job);
+}
+
+bool job_has_live_piece(const Job *job)
+{
+    for (guint i = 0; i < job->pieces->len; i++)
+        if (job_is_live(job->pieces->pdata[i]))
+            return true;
+    return false;
 }
 
 const char *job_status(const Job *job, int task)
@@ -187,9 +189,9 @@ const char *job_status(const Job *job, int task)
                                         [JOB_SUBMITTING] = "SUBMITTING"};
     if (job->life < JOB_SUBMITTED)
         return words[job->life];
-    if (task == NO_TASK && job->pieces->len)
-        return status_with_pieces(job);
     const Record *record = job_record(job, task);
+    if (task == NO_TASK && job->carried_state && state_phase(job->carried_state) < state_phase(record->state))
+        return state_word(state_of(job->carried_state));
     return record && record->state ? record->state : "UNKNOWN";
 }
 
@@ -220,10 +222,7 @@ bool job_itself_has_ended(const Job *job)
 
 bool job_has_ended(const Job *job, int task)
 {
-    for (guint i = 0; task == NO_TASK && i < job->pieces->len; i++)
-        if (job_is_live(job->pieces->pdata[i]))
-            return false;
-    return is_an_end(job, job_record(job, task));
+    return !(task == NO_TASK && job_has_live_piece(job)) && is_an_end(job, job_record(job, task));
 }
 
 bool job_is_open(const Job *job)
@@ -253,6 +252,9 @@ char *job_id(const Job *job, int task)
         return NULL;
     if (task == NO_TASK)
         return g_strdup_printf("%u", job->record->id);
+    const Record *row = job_record(job, task);
+    if (row && row->out)
+        return g_strdup_printf("%u_%d", row->id, task + row->shift);
     return g_strdup_printf("%u%c%d", job->record->id, job->record->shape == SHAPE_ARRAY ? '_' : '+', task);
 }
 
@@ -299,7 +301,11 @@ char *job_log_path(const Job *job, int task, Stream stream)
 {
     const Record *record = log_record(job, task);
     const char *pattern = log_pattern(job, task, job_logs_merged(job, task) ? STREAM_OUT : stream);
-    return record && pattern ? log_path_expand(pattern, record, record->group ? task : NO_TASK) : NULL;
+    if (!record || !pattern)
+        return NULL;
+    Record as_it_ran = *record;
+    as_it_ran.task += record->shift;
+    return log_path_expand(pattern, &as_it_ran, record->group ? task : NO_TASK);
 }
 
 char *job_run_name(const Job *job, int task)
@@ -337,11 +343,27 @@ static bool is_array(const Job *job)
 
 char *job_out_path(const Job *job, int task)
 {
-    const Plan *plan = (task == NO_TASK ? job : job_piece(job, task))->plan;
+    const Plan *plan = job->plan;
+    const Record *row = job_record(job, task);
     if (!plan)
         return NULL;
+    if (row && row->out)
+        return g_strdup_printf("%s/%d", row->out, task + row->shift);
     return is_array(job) && task != NO_TASK ? g_strdup_printf("%s/" STAGE_OUT "/%d", plan->staging_dir, task)
                                             : g_strconcat(plan->staging_dir, "/" STAGE_OUT, NULL);
+}
+
+char *job_code(const Job *job, int task)
+{
+    const Record *row = job_record(job, task);
+    if (row && row->out)
+        return g_strdup(row->code);
+    if (!job->plan || !job->plan->program)
+        return NULL;
+    g_autofree char *both = g_strconcat(job->plan->program, job->digest, NULL);
+    g_autofree char *sum = g_compute_checksum_for_string(G_CHECKSUM_SHA256, both, -1);
+    /* The letter keeps a spreadsheet from reading a number. */
+    return g_strdup_printf("c%.7s", sum);
 }
 
 char *job_status_file(const Job *job, int task)

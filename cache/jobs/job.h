@@ -18,7 +18,7 @@ typedef enum {
     PLACE_JOBS,
     PLACE_HISTORY,
     PLACE_NOWHERE, /* a draft that was removed */
-    PLACE_PIECE,   /* a further submission in the directory of its `owner` */
+    PLACE_PIECE,   /* an earlier run, of which its `owner` carries tasks: see carried.h */
 } JobPlace;
 
 /* What the outbox has yet to do for a job, besides submitting it. The journal holds these numbers. */
@@ -63,7 +63,7 @@ struct Job {
     Job *successor;           /* the job that took over its directory */
     gint64 replaces;          /* the key of the job whose directory it took over, or 0 */
     gint64 owner;             /* in PLACE_PIECE, the key of the job that has the directory */
-    GPtrArray *pieces;        /* of Job, borrowed, oldest first: those that it is the owner of */
+    GPtrArray *pieces;        /* of Job, borrowed: those that it is the owner of */
     bool plan_is_stored;      /* as it is now, for a job that has an id: see jobs_store_plan() */
     GHashTable *dirty_tasks;  /* the numbers of the tasks to write at the next commit, or NULL */
     GHashTable *kept_details; /* name -> GBytes: what was fetched about it for good; NULL until loaded */
@@ -98,6 +98,7 @@ struct Job {
     GPtrArray *groups;   /* of Record, for the other tasks; disjoint from each other and from `tasks` */
     Ranges *all_tasks;   /* the union of both */
     GPtrArray *attempts; /* of Attempt, oldest first */
+    char *carried_state; /* what `record` is for its own tasks, for those that it carries; or NULL */
 
     /* cache/details/shared_logs.c's. */
     NextWriter next_writer[2]; /* by Stream */
@@ -123,16 +124,15 @@ void *job_attach(Job *job, const char *name, size_t size, GDestroyNotify release
 /* Gives a job the empty `tasks` and `all_tasks` of an array. */
 void job_expect_tasks(Job *job);
 
-/*
- * One directory can hold several submissions: its own, and `pieces` that add tasks to its array or run some
- * again. Each is a Job, with a staging folder, an id and machines of its own. This gives the latest one that
- * has `task`, which is where everything about that task is found.
- */
-Job *job_piece(const Job *job, int task);
+/* The piece whose directory it took over, or NULL. */
+Job *job_piece_before(const Job *job);
+/* The job itself if Slurm has it, else that piece. */
+Job *job_last_run(Job *job);
+bool job_has_live_piece(const Job *job);
 
 /*
  * Each of these is about one task, or with NO_TASK about the whole job. The status and the end of a whole job
- * cover its pieces; all else is about its own submission.
+ * cover the tasks that it carries; all else is about its own submission.
  */
 
 /* NULL before Slurm has the job, and for a task that it lacks. For a task it may be a group's row. */
@@ -166,6 +166,8 @@ bool job_log_is_purged(const Job *job, int task, Stream stream);
 const char *job_workdir(const Job *job);
 /* $SLURMFS_OUT; for an array as a whole, the folder that holds those of its tasks. NULL for a foreign job. */
 char *job_out_path(const Job *job, int task);
+/* Equal for tasks that ran the same code. NULL if that is unknown. */
+char *job_code(const Job *job, int task);
 /* Absolute. NULL if it has none, as an array has none whose tasks each have their own. */
 char *job_status_file(const Job *job, int task);
 

@@ -1,5 +1,7 @@
 #include "cache/jobs/jobs.h"
 
+#include "cache/jobs/carried.h"
+
 static void enter(Jobs *jobs, Job *job)
 {
     job->key = ++jobs->last_key;
@@ -23,21 +25,6 @@ Job *jobs_new_draft(Jobs *jobs, const char *dir)
     return job;
 }
 
-Job *jobs_new_piece(Jobs *jobs, Job *owner, const char *array)
-{
-    g_autoptr(Ranges) tasks = ranges_parse(array);
-    Job *piece = job_new();
-
-    piece->dir = g_strdup(owner->dir);
-    piece->place = PLACE_PIECE;
-    piece->owner = owner->key;
-    job_expect_tasks(piece);
-    ranges_unite(piece->all_tasks, tasks);
-    enter(jobs, piece);
-    job_files_copy(jobs, owner, piece);
-    return piece;
-}
-
 void jobs_touch(Jobs *jobs, Job *job)
 {
     if (jobs_by_key(jobs, job->key) != job)
@@ -55,28 +42,30 @@ void jobs_touch(Jobs *jobs, Job *job)
     }
     jobs->hooks.changed(job, jobs->hooks.data);
 
-    if (job->place == PLACE_PIECE && jobs_by_key(jobs, job->owner))
-        jobs_touch(jobs, jobs_by_key(jobs, job->owner));
+    Job *owner = job->place == PLACE_PIECE ? jobs_by_key(jobs, job->owner) : NULL;
+    if (owner && owner->record) {
+        carried_follow(owner, job);
+        jobs_release_pieces(jobs, owner, false);
+        jobs_touch(jobs, owner);
+    }
     if (job->place == PLACE_NOWHERE && !job_is_open(job)) {
         job_files_erase(jobs, job);
         job_table_remove(jobs, job);
     }
 }
 
-/* Outside jobs/, each submission stands for itself. */
-static void release_pieces(Jobs *jobs, Job *job)
+void jobs_release_pieces(Jobs *jobs, Job *job, bool all)
 {
-    while (job->pieces->len) {
-        Job *piece = job->pieces->pdata[0];
-        jobs_move(jobs, piece, piece->record ? PLACE_HISTORY : PLACE_NOWHERE, NULL);
-    }
+    for (guint left = job->pieces->len; left > 0; left--)
+        if (all || !job_is_live(job->pieces->pdata[left - 1]))
+            jobs_move(jobs, job->pieces->pdata[left - 1], PLACE_HISTORY, NULL);
 }
 
 void jobs_move(Jobs *jobs, Job *job, JobPlace place, const char *dir)
 {
     JobPlace from = job->place;
     if (place != PLACE_JOBS)
-        release_pieces(jobs, job);
+        jobs_release_pieces(jobs, job, true);
     job_table_set_place(jobs, job, place, dir);
     if (from != place)
         jobs->hooks.moved(job, from, jobs->hooks.data);
@@ -103,7 +92,7 @@ void jobs_relist(Jobs *jobs, Job *job)
     jobs_move(jobs, job, PLACE_JOBS, dir);
 }
 
-Job *jobs_succeed(Jobs *jobs, Job *job)
+Job *jobs_succeed(Jobs *jobs, Job *job, bool as_piece)
 {
     Job *next = job_new();
     next->dir = g_strdup(job->dir);
@@ -111,10 +100,16 @@ Job *jobs_succeed(Jobs *jobs, Job *job)
     next->replaces = job->key;
     g_string_assign(next->events, job->events->str);
 
-    release_pieces(jobs, job);
-    job_table_set_place(jobs, job, PLACE_HISTORY, NULL);
     job->successor = job_ref(next);
     enter(jobs, next);
+    while (job->pieces->len) {
+        Job *piece = g_ptr_array_steal_index(job->pieces, 0);
+        piece->owner = next->key;
+        g_ptr_array_add(next->pieces, piece);
+        jobs_store(jobs, piece);
+    }
+    job->owner = as_piece ? next->key : 0;
+    job_table_set_place(jobs, job, as_piece ? PLACE_PIECE : PLACE_HISTORY, NULL);
     next->last_status = job->last_status;
     job_files_copy(jobs, job, next);
     job_files_drop_edits(jobs, job);

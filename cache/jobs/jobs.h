@@ -10,14 +10,15 @@
 void jobs_add(Jobs *jobs, Job *job);
 /* A draft with no files. */
 Job *jobs_new_draft(Jobs *jobs, const char *dir);
-/* A draft that is a further piece of `owner`, with the same files, for the tasks of `array`. */
-Job *jobs_new_piece(Jobs *jobs, Job *owner, const char *array);
 /* To be called after any change to a job. */
 void jobs_touch(Jobs *jobs, Job *job);
 /* `dir` is NULL to keep the name. A job that is nowhere and not open leaves the journal. */
 void jobs_move(Jobs *jobs, Job *job, JobPlace place, const char *dir);
-/* Gives an ended job's directory to a new draft with the same files, and moves the job to history/. */
-Job *jobs_succeed(Jobs *jobs, Job *job);
+/* Gives an ended job's directory to a new draft with the same files, and moves the job to history/. With
+ * `as_piece` the job may be live, and becomes the draft's piece instead. */
+Job *jobs_succeed(Jobs *jobs, Job *job, bool as_piece);
+/* Moves its pieces to history/: all, or those that have ended. */
+void jobs_release_pieces(Jobs *jobs, Job *job, bool all);
 /* Brings a job that turns out to be live back into jobs/, as NAME-ID. */
 void jobs_relist(Jobs *jobs, Job *job);
 /* NAME-ID, or a variant of it that no directory in jobs/ has. */

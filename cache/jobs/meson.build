@@ -1,5 +1,6 @@
 sources += files(
   'attempts.c',
+  'carried.c',
   'document.c',
   'files.c',
   'job.c',

@@ -125,6 +125,13 @@ Jobs *jobs_new(Journal *journal, TableHooks hooks)
         jobs_free(jobs);
         return NULL;
     }
+    /* A piece is older than its owner, and so was read before it. */
+    for (guint i = 0; i < jobs_known(jobs)->len; i++) {
+        Job *piece = jobs_known(jobs)->pdata[i];
+        Job *owner = piece->place == PLACE_PIECE ? jobs_by_key(jobs, piece->owner) : NULL;
+        if (owner)
+            g_ptr_array_add(owner->pieces, piece);
+    }
     journal_set_gather(journal, store_changed, jobs);
     return jobs;
 }

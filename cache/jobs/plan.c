@@ -10,6 +10,7 @@ static const char *const after_words[] = {
 static const Field after_fields[] = {
     {FIELD(After, kind), FIELD_WORD, .words = after_words},
     {FIELD(After, name), FIELD_TEXT},
+    {FIELD(After, out), FIELD_TEXT},
     {FIELD(After, line), FIELD_INT},
     {FIELD(After, column), FIELD_INT},
     {FIELD(After, job_key), FIELD_INT64},
@@ -56,6 +57,13 @@ static const Field sync_fields[] = {
 static const Field axis_fields[] = {
     {FIELD(SweepAxis, name), FIELD_TEXT},
     {FIELD(SweepAxis, values), FIELD_LIST},
+    {FIELD(SweepAxis, count), FIELD_INT},
+    {NULL},
+};
+
+static const Field carried_fields[] = {
+    {FIELD(CarriedTask, task), FIELD_INT},
+    {FIELD(CarriedTask, before), FIELD_INT},
     {NULL},
 };
 
@@ -68,6 +76,7 @@ static void axis_free(void *axis)
 static const FieldType after_type = {(GDestroyNotify)after_free, after_fields, sizeof(After)};
 static const FieldType file_type = {(GDestroyNotify)staged_file_free, file_fields, sizeof(StagedFile)};
 static const FieldType sync_type = {(GDestroyNotify)sync_order_free, sync_fields, sizeof(SyncOrder)};
+static const FieldType carried_type = {g_free, carried_fields, sizeof(CarriedTask)};
 static const FieldType axis_type = {axis_free, axis_fields, sizeof(SweepAxis)};
 
 static const Field plan_fields[] = {
@@ -107,6 +116,9 @@ static const Field plan_fields[] = {
     {FIELD(Plan, after), FIELD_ARRAY, .type = &after_type},
     {FIELD(Plan, files), FIELD_ARRAY, .type = &file_type},
     {FIELD(Plan, sweep), FIELD_ARRAY, .type = &axis_type},
+    {FIELD(Plan, sweep_in_rows), FIELD_FLAG},
+    {FIELD(Plan, carried), FIELD_ARRAY, .type = &carried_type},
+    {FIELD(Plan, program), FIELD_TEXT},
     {FIELD(Plan, sync), FIELD_OBJECT, .type = &sync_type},
     {NULL},
 };
@@ -146,20 +158,47 @@ void plan_free(Plan *plan)
     g_free(plan);
 }
 
+static int count_of(const SweepAxis *axis)
+{
+    return axis->count ? axis->count : (int)g_strv_length(axis->values);
+}
+
+int plan_points(const Plan *plan)
+{
+    int points = 1;
+    for (guint i = 0; i < plan->sweep->len; i++)
+        points = count_of(plan->sweep->pdata[i]) * (plan->sweep_in_rows ? 1 : points);
+    return points;
+}
+
 const char *plan_sweep_value(const Plan *plan, guint axis, int task)
 {
-    if (task < 0)
+    const SweepAxis *own = plan->sweep->pdata[axis];
+    if (task < 0 || task >= plan_points(plan))
         return NULL;
-    const char *value = NULL;
-    guint rest = (guint)task;
-    for (guint i = plan->sweep->len; i-- > 0;) {
-        const SweepAxis *each = plan->sweep->pdata[i];
-        guint count = g_strv_length(each->values);
-        if (count == 0)
-            return NULL;
-        if (i == axis)
-            value = each->values[rest % count];
-        rest /= count;
+    for (guint i = axis + 1; !plan->sweep_in_rows && i < plan->sweep->len; i++)
+        task /= MAX(count_of(plan->sweep->pdata[i]), 1);
+    return own->values[task % MAX(count_of(own), 1)];
+}
+
+static int compare_texts(const void *a, const void *b)
+{
+    return g_strcmp0(*(char *const *)a, *(char *const *)b);
+}
+
+char *plan_point(const Plan *plan, int task)
+{
+    g_autoptr(GPtrArray) pairs = g_ptr_array_new_with_free_func(g_free);
+
+    if (!plan->sweep->len)
+        return g_strdup_printf("%d", task);
+    if (task >= plan_points(plan))
+        return NULL;
+    for (guint i = 0; i < plan->sweep->len; i++) {
+        g_autofree char *value = text_quote(plan_sweep_value(plan, i, task));
+        g_ptr_array_add(pairs, g_strconcat(((SweepAxis *)plan->sweep->pdata[i])->name, "=", value, NULL));
     }
-    return rest == 0 ? value : NULL;
+    g_ptr_array_sort(pairs, compare_texts);
+    g_ptr_array_add(pairs, NULL);
+    return g_strjoinv("\n", (GStrv)pairs->pdata);
 }

@@ -19,12 +19,22 @@ typedef struct {
     char *name;       /* a directory in jobs/, or an id such as 12 or 12_3 */
     int line, column; /* where the spec says so */
     gint64 job_key;   /* the job that `name` meant when it was saved; 0 for an id */
+    char *out;        /* the $SLURMFS_OUT of the run that it was last found to mean; or NULL */
 } After;
+
+/* In a staging directory, followed by the index of an `after`: a symlink to its `out`. */
+#define STAGE_AFTER ".slurmfs/after."
 
 typedef struct {
     char *name;
     GStrv values;
+    int count; /* 0 in a plan of format 1 */
 } SweepAxis;
+
+/* A task that is not run again, and its number in the run before. */
+typedef struct {
+    int task, before;
+} CarriedTask;
 
 /* Text is NULL, and a list is empty but never NULL, where the spec says nothing. */
 typedef struct {
@@ -46,6 +56,9 @@ typedef struct {
     char *output, *error; /* absolute patterns; `error` NULL if merged; both NULL if only the cluster knows */
     char *array;          /* as --array takes it */
     GPtrArray *sweep;     /* of SweepAxis, the last one fastest */
+    bool sweep_in_rows;   /* or else they are columns of one length */
+    GPtrArray *carried;   /* of CarriedTask, until it has an id */
+    bool runs_nothing;    /* every task is carried, so it is not to be submitted */
     bool hold;
     bool marks;           /* the script appends to STAGE_MARKS (cache/jobs/marks.h) */
     bool keeps_variables; /* it leaves them in a process for `shell` (fs/spec/job-shells.sh) */
@@ -67,7 +80,8 @@ typedef struct {
     char *environment; /* the folder in which one is built first */
 
     /* For telling whether a later save would run the same. */
-    char *inputs;         /* a sum of the defaults and of the script or template; NULL if there are none */
+    char *inputs;  /* a sum of the defaults, the script or template, and the sheet; NULL if there are none */
+    char *program; /* a sum of what the spec runs, whatever the points are */
     char *cluster_script; /* the path of a `cluster:` script, whose cksum is in STAGE_SCRIPT_SUM; or NULL */
 } Plan;
 
@@ -91,3 +105,7 @@ extern const FieldType plan_type;
 
 /* Borrowed. NULL if the task is outside the sweep. */
 const char *plan_sweep_value(const Plan *plan, guint axis, int task);
+/* 1 without a sweep. */
+int plan_points(const Plan *plan);
+/* A text that is equal for the same point of two plans. NULL if the task is outside the sweep. */
+char *plan_point(const Plan *plan, int task);

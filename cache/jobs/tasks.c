@@ -30,7 +30,7 @@ static Ranges *own_tasks(const Job *job, bool only_unfinished)
     Record *row;
 
     for (g_hash_table_iter_init(&iter, job->tasks); g_hash_table_iter_next(&iter, NULL, (void **)&row);)
-        if (!only_unfinished || !state_is_final(row->state))
+        if (!only_unfinished || (!row->out && !state_is_final(row->state)))
             g_array_append_val(numbers, row->task);
     g_array_sort(numbers, compare_ints);
     for (guint i = 0; i < numbers->len; i++)
@@ -38,12 +38,20 @@ static Ranges *own_tasks(const Job *job, bool only_unfinished)
     return ranges;
 }
 
+guint tasks_count(const Job *job)
+{
+    guint count = job->carried_state ? 0 : ranges_count(job->all_tasks);
+    for (int task = -1; job->carried_state && (task = ranges_next(job->all_tasks, task)) >= 0;)
+        count += !job_record(job, task)->out;
+    return count;
+}
+
 Ranges *tasks_unfinished(const Job *job)
 {
     Ranges *ranges = own_tasks(job, true);
     for (guint i = 0; i < job->groups->len; i++) {
         const Record *group = job->groups->pdata[i];
-        if (!state_is_final(group->state))
+        if (!group->out && !state_is_final(group->state))
             ranges_unite(ranges, group->group);
     }
     return ranges;
@@ -169,7 +177,7 @@ bool tasks_put(Job *job, Record *const *rows, guint count)
 
 static bool assume(Record *row, State state)
 {
-    if (state_is_final(row->state))
+    if (row->out || state_is_final(row->state))
         return false;
     record_set_state(row, state);
     record_set(&row->reason, NULL);
@@ -193,7 +201,7 @@ void tasks_assume(Job *job, const Ranges *which, State state)
         Record part = *(Record *)job->groups->pdata[i];
         g_autoptr(Ranges) both = intersection(part.group, which);
         part.group = both;
-        if (!state_is_final(part.state) && ranges_count(both))
+        if (!part.out && !state_is_final(part.state) && ranges_count(both))
             g_ptr_array_add(parts, record_copy(&part));
     }
     for (guint i = 0; i < parts->len; i++) {
@@ -225,16 +233,30 @@ static void summary_add(Summary *summary, const Record *row)
     summary->all_ended &= row->ended || state_is_final(row->state);
 }
 
-void tasks_summarise(Job *job)
+static Summary summarise(const Job *job, bool carried)
 {
     Summary summary = {.all_ended = true};
     GHashTableIter iter;
-    void *row;
+    Record *row;
 
-    for (g_hash_table_iter_init(&iter, job->tasks); g_hash_table_iter_next(&iter, NULL, &row);)
-        summary_add(&summary, row);
+    for (g_hash_table_iter_init(&iter, job->tasks); g_hash_table_iter_next(&iter, NULL, (void **)&row);)
+        if ((row->out != NULL) == carried)
+            summary_add(&summary, row);
     for (guint i = 0; i < job->groups->len; i++)
-        summary_add(&summary, job->groups->pdata[i]);
+        if ((((Record *)job->groups->pdata[i])->out != NULL) == carried)
+            summary_add(&summary, job->groups->pdata[i]);
+    return summary;
+}
+
+void tasks_summarise_carried(Job *job)
+{
+    Summary summary = summarise(job, true);
+    text_set(&job->carried_state, summary.leader ? state_word(phase_state(summary.phase)) : NULL);
+}
+
+void tasks_summarise(Job *job)
+{
+    Summary summary = summarise(job, false);
     if (!summary.leader)
         return;
 

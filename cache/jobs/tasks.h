@@ -13,12 +13,15 @@ void tasks_assume(Job *job, const Ranges *which, State state);
 void tasks_note_changed(Job *job, int task);
 /* Makes the job's `record` the summary of its tasks. */
 void tasks_summarise(Job *job);
+void tasks_summarise_carried(Job *job);
 
 /*
  * Adds to `rows` one for each task that had a row of its own, and that squeue now lists in the group `row`.
  */
 void tasks_find_requeued(const Job *job, const Record *row, GPtrArray *rows);
 Ranges *tasks_of_rows(Record *const *rows, guint count);
+/* These leave out the tasks that it carries, as do tasks_assume() and tasks_summarise(). */
+guint tasks_count(const Job *job);
 Ranges *tasks_unfinished(const Job *job);
 bool tasks_have_ended(const Job *job, const Ranges *which);
 /* Those of `which` that have no row of their own. */

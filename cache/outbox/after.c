@@ -162,7 +162,20 @@ static Job *coming_run(Cache *cache, const Job *job, Job *earlier)
                : earlier;
 }
 
-static int resolve(OutboxEntry *entry, const After *after, GString *terms, char **error)
+static void add_job(OutboxEntry *entry, GString *terms, AfterKind kind, const Job *earlier, int task)
+{
+    g_autofree char *target = job_id(earlier, earlier->record->shape == SHAPE_ARRAY ? task : NO_TASK);
+    add_term(terms, slurm_kinds[kind], target);
+    note_after_id(entry->cache, entry->job, earlier->record->id);
+}
+
+static void note_out(After *after, const Job *earlier, int task)
+{
+    g_free(after->out);
+    after->out = job_out_path(earlier, task);
+}
+
+static int resolve(OutboxEntry *entry, After *after, GString *terms, char **error)
 {
     Cache *cache = entry->cache;
     Job *job = entry->job;
@@ -191,24 +204,36 @@ static int resolve(OutboxEntry *entry, const After *after, GString *terms, char 
         return NOT_YET;
     }
 
-    /* Slurm would never count a submission as COMPLETED whose failed tasks another one has run again. */
-    if (earlier && earlier->pieces->len && job_is_live(earlier))
+    /* Slurm would never count an array as COMPLETED whose failed tasks another one has run again. */
+    AfterKind kind = after->kind;
+    bool is_whole = earlier && task == NO_TASK, judges = kind == AFTER_OK || kind == AFTER_FAILED;
+    if (is_whole && judges && earlier->record && job_has_live_piece(earlier))
         return NOT_YET;
+    bool is_spoilt =
+        is_whole && earlier->carried_state && state_of(earlier->carried_state) != STATE_COMPLETED;
 
     if (!earlier) {
         *error = complain(after, after->job_key ? "which was removed before it was submitted" : unknown_name);
     } else if (earlier->life != JOB_SUBMITTED) {
         *error = complain(after, "which did not reach Slurm; mend that first, then save this again");
+    } else if (is_spoilt && kind == AFTER_OK) {
+        *error = complain(after, "some of whose tasks did not complete and are not being run again; write "
+                                 "`resubmit unfinished` to its ctl first");
     } else if (!job_has_ended(earlier, task)) {
-        g_autofree char *target = job_id(earlier, earlier->record->shape == SHAPE_ARRAY ? task : NO_TASK);
-        add_term(terms, slurm_kinds[after->kind], target);
-        note_after_id(cache, job, earlier->record->id);
+        kind = is_spoilt && kind == AFTER_FAILED ? AFTER_ANY : kind;
+        for (guint i = 0; is_whole && kind == AFTER_ANY && i < earlier->pieces->len; i++)
+            add_job(entry, terms, kind, earlier->pieces->pdata[i], NO_TASK);
+        if (task != NO_TASK || !job_itself_has_ended(earlier))
+            add_job(entry, terms, kind, earlier, task);
+        note_out(after, earlier, task);
         return await_fresh(cache, earlier);
     } else if (!is_met(after->kind, job_status(earlier, task))) {
         g_autofree char *what = g_strdup_printf("which ended as %s, so this dependency can never be met; run "
                                                 "that again first, or wait for it with `after: {any: ...}`",
                                                 job_status(earlier, task));
         *error = complain(after, what);
+    } else {
+        note_out(after, earlier, task);
     }
     return *error ? -EINVAL : 0;
 }
@@ -311,6 +336,40 @@ static void held(const SlurmReply *reply, void *entry)
                  "`echo release > ctl` lets it run");
 }
 
+static void update_dependency(const LinkReply *reply, void *data)
+{
+    OutboxEntry *entry = data;
+    g_autofree char *id = job_id(entry->job, NO_TASK), *update = g_steal_pointer(&entry->dependency);
+
+    if (reply->error)
+        entry_end(entry, true, 0);
+    else if (reply->status)
+        slurm_act(entry->cache->link, ACTION_HOLD, id, NULL, held, entry);
+    else
+        slurm_act(entry->cache->link, ACTION_UPDATE, id, update, retargeted, entry);
+}
+
+/* The links behind $SLURMFS_AFTER_NAME must lead to the new run before Slurm may start the job. */
+static void relink(OutboxEntry *entry)
+{
+    const Plan *plan = entry->job->plan;
+    g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
+
+    for (guint i = 0; i < plan->after->len; i++) {
+        const After *after = plan->after->pdata[i];
+        g_autofree char *link = g_strdup_printf("%s/" STAGE_AFTER "%u", plan->staging_dir, i);
+        if (after->out)
+            g_strv_builder_add_many(builder, after->out, link, NULL);
+    }
+    g_auto(GStrv) args = g_strv_builder_end(builder);
+    LinkRequest request = {
+        .lane = LANE_SLURM,
+        .script = "while [ $# != 0 ]; do ln -sfT -- \"$1\" \"$2\" || exit; shift 2; done",
+        .args = (const char *const *)args,
+    };
+    link_request(entry->cache->link, &request, update_dependency, entry);
+}
+
 void after_retarget(OutboxEntry *entry)
 {
     Cache *cache = entry->cache;
@@ -328,10 +387,11 @@ void after_retarget(OutboxEntry *entry)
     if (result == NOT_YET)
         return;
     bool possible = !result && add_other_terms(cache, job, terms);
-    g_autofree char *id = job_id(job, NO_TASK), *update = g_strconcat("Dependency=", terms->str, NULL);
+    g_autofree char *id = job_id(job, NO_TASK);
     entry_begin(entry, ENTRY_REQUESTING);
     if (possible) {
-        slurm_act(cache->link, ACTION_UPDATE, id, update, retargeted, entry);
+        entry->dependency = g_strconcat("Dependency=", terms->str, NULL);
+        relink(entry);
     } else if (is_waiting(job) && !(job->record->dependency && strstr(job->record->dependency, "(failed)"))) {
         /* Slurm would start it on the strength of the earlier run. */
         slurm_act(cache->link, ACTION_HOLD, id, NULL, held, entry);

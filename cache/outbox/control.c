@@ -26,6 +26,8 @@ typedef struct {
     bool respects_protection; /* also that from another machine */
     char *what, *who;
     Outcome *outcome;
+    char *argument;
+    GPtrArray *others; /* of Job: the live pieces, whose turn comes next */
 } Act;
 
 static void assume_done(Cache *cache, Job *job, int task, Action action)
@@ -54,6 +56,24 @@ static const char *remark(const Act *act, const SlurmReply *reply)
     return "";
 }
 
+static void acted(const SlurmReply *reply, void *data);
+
+static void send_act(Act *act)
+{
+    g_autofree char *id = job_id(act->job, act->task);
+    const char *argument = act->argument;
+
+    g_free(act->what);
+    act->what = g_strdup_printf("%s %s%s%s", action_names[act->action], id, argument ? " " : "",
+                                argument ? argument : "");
+    Action action =
+        act->action == ACTION_CANCEL && act->job->foreign ? ACTION_CANCEL_UNLESS_CRON : act->action;
+    /* An `unprotect` may not have arrived yet. */
+    if (act->respects_protection && !(act->job->owed & OWED_PROTECTION))
+        argument = CANCEL_UNLESS_PROTECTED;
+    slurm_act(act->cache->link, action, id, argument, acted, act);
+}
+
 static void acted(const SlurmReply *reply, void *data)
 {
     Act *act = data;
@@ -78,9 +98,16 @@ static void acted(const SlurmReply *reply, void *data)
         if (job->tasks)
             tracking_distrust(job);
     }
+    job_unref(job);
+    if (!reply->error && act->others->len) {
+        act->job = g_ptr_array_steal_index(act->others, 0);
+        send_act(act);
+        return;
+    }
     outcome_close(cache, act->outcome,
                   !reply->error || reply->error == -EPERM ? reply->error : -EHOSTUNREACH);
-    job_unref(job);
+    g_ptr_array_unref(act->others);
+    g_free(act->argument);
     g_free(act->what);
     g_free(act->who);
     g_free(act);
@@ -103,23 +130,22 @@ bool control_holds_id(Cache *cache, Job *job)
 static int start(Act act, const char *argument, Requester requester)
 {
     Cache *cache = act.cache;
-    g_autofree char *id = job_id(act.job, act.task);
 
     if (!control_holds_id(cache, act.job)) {
         events_add(cache, act.job, requester.who, "%s was refused: its id now belongs to another job",
                    action_names[act.action]);
         return -EPERM;
     }
-    act.job = job_ref(act.job);
-    act.what = g_strdup_printf("%s %s%s%s", action_names[act.action], id, argument ? " " : "",
-                               argument ? argument : "");
+    act.others = g_ptr_array_new_with_free_func((GDestroyNotify)job_unref);
+    for (guint i = 0; act.task == NO_TASK && i < act.job->pieces->len; i++)
+        if (job_is_live(act.job->pieces->pdata[i]) && control_holds_id(cache, act.job->pieces->pdata[i]))
+            g_ptr_array_add(act.others, job_ref(act.job->pieces->pdata[i]));
+    act.job = act.others->len && job_itself_has_ended(act.job) ? g_ptr_array_steal_index(act.others, 0)
+                                                               : job_ref(act.job);
+    act.argument = g_strdup(argument);
     act.who = g_strdup(requester.who);
     act.outcome = outcome_issue(requester);
-    Action action = act.action == ACTION_CANCEL && act.job->foreign ? ACTION_CANCEL_UNLESS_CRON : act.action;
-    /* An `unprotect` may not have arrived yet. */
-    if (act.respects_protection && !(act.job->owed & OWED_PROTECTION))
-        argument = CANCEL_UNLESS_PROTECTED;
-    slurm_act(cache->link, action, id, argument, acted, g_memdup2(&act, sizeof act));
+    send_act(g_memdup2(&act, sizeof act));
     return NOT_YET;
 }
 
@@ -161,6 +187,16 @@ static int act_on(Act act, const char *argument, Requester requester)
         return error;
     if (action == ACTION_CANCEL && job_has_ended(job, task))
         return 0;
+    const Record *row = job_record(job, task);
+    if (row && row->out) {
+        act.job = jobs_by_id(cache->jobs, row->id);
+        if (act.job && act.job->place == PLACE_PIECE && !row->shift)
+            return start(act, argument, requester);
+        events_add(cache, job, requester.who,
+                   "%s was refused: task %d ran in an earlier submission, which has ended",
+                   action_names[action], task);
+        return -EPERM;
+    }
     /* Nothing keeps an ended job's state fresh, and only squeue tells whether its id has passed on. */
     if (job_has_ended(job, NO_TASK) && (error = poller_need_all(cache, requester.since)))
         return error;
@@ -169,6 +205,13 @@ static int act_on(Act act, const char *argument, Requester requester)
 
 int control_act(Cache *cache, Job *job, int task, Action action, const char *argument, Requester requester)
 {
+    /* Slurm would also run the attempts again that a later one has replaced. */
+    if (action == ACTION_REQUEUE && task == NO_TASK && job->carried_state && !*requester.outcome) {
+        events_add(
+            cache, job, requester.who,
+            "requeue was refused: its tasks belong to several submissions; requeue single ones, or `resubmit`");
+        return -EPERM;
+    }
     if (action == ACTION_REQUEUE && job->purged && !*requester.outcome) {
         events_add(cache, job, requester.who,
                    "requeue was refused: the job was purged; `resubmit` runs it anew");
@@ -190,14 +233,16 @@ int control_remove_task(Cache *cache, Job *job, int task, Requester requester)
 static int withdraw(Cache *cache, Job *job, Requester requester)
 {
     g_autoptr(GPtrArray) all = g_ptr_array_new_with_free_func((GDestroyNotify)job_unref);
-    bool was_draft = job_is_draft(job);
+    bool was_draft = job_is_draft(job) && !job_has_live_piece(job);
 
     if (job_is_submitting(job))
         events_add(cache, job, requester.who,
                    submission_may_have_left(job) ? "withdrawn; if Slurm has it, it will be cancelled"
                                                  : "withdrawn");
-    for (guint i = 0; i <= job->pieces->len; i++)
-        g_ptr_array_add(all, job_ref(i ? job->pieces->pdata[i - 1] : job));
+    g_ptr_array_add(all, job_ref(job));
+    for (guint i = 0; i < job->pieces->len; i++)
+        if (job_is_live(job->pieces->pdata[i]))
+            g_ptr_array_add(all, job_ref(job->pieces->pdata[i]));
     leave_jobs(cache, job, requester.who);
     for (guint i = 0; i < all->len; i++)
         submission_withdraw(cache, all->pdata[i]);
@@ -244,7 +289,10 @@ static void withdrawn_cancelled(const SlurmReply *reply, void *data)
     const char *after = job->place == PLACE_HISTORY ? "removal" : "cancellation";
 
     if (!reply->error) {
-        events_add(entry->cache, job, NULL, "cancelled, since it turned up after its %s", after);
+        events_add(entry->cache, job, NULL,
+                   job->owner || job->carried_state ? "cancelled by the %s of its directory"
+                                                    : "cancelled, since it turned up after its %s",
+                   after);
         assume_done(entry->cache, job, NO_TASK, ACTION_CANCEL);
     } else if (reply->error == -EPERM) {
         events_add(entry->cache, job, NULL, "it turned up after its %s, and Slurm refused to cancel it: %s",

@@ -172,6 +172,8 @@ static bool needs(const Job *live, const Job *ended)
                                                                    mentions(live->record->output, ended)));
 }
 
+static const char carried[] = "a later run of its array has some of its tasks; purge that one first";
+
 /* Why the job must stay, as far as this machine knows; or NULL. */
 static char *find_obstacle(const Purge *purge, Job *job)
 {
@@ -181,8 +183,10 @@ static char *find_obstacle(const Purge *purge, Job *job)
     if (!job->plan || !job->record)
         return g_strdup(job->foreign ? "it was not submitted from this machine"
                                      : "Slurm has no record of it");
-    if (!job_has_ended(job, NO_TASK) || job->owner || job->pieces->len)
-        return g_strdup(job_has_ended(job, NO_TASK) ? "it has several submissions" : "it has not ended");
+    if (!job_has_ended(job, NO_TASK))
+        return g_strdup("it has not ended");
+    if (job->place == PLACE_PIECE)
+        return g_strdup(carried);
     if (job->protected)
         return g_strdup("it is protected");
     if (job->owed & OWED_FETCH)
@@ -212,6 +216,8 @@ static char *judge(const Purge *purge, const char *line)
                                      line + strlen("results "));
     if (g_str_equal(line, "protected"))
         return g_strdup("it was protected from another machine");
+    if (g_str_equal(line, "carried"))
+        return g_strdup(carried);
     return g_str_equal(line, "free") ? NULL : g_strdup("its folder is not as slurmfs made it");
 }
 

@@ -27,6 +27,7 @@ typedef struct {
     /* What after.c remembers from one look to the next. */
     gint64 resolving_since;
     bool behind_sync; /* it waits for the id of a job that is being synced */
+    char *dependency; /* for Slurm, once the request under way has been answered */
 
     /* The same for fetch.c. */
     gint64 describing_since, next_fetch_at;

@@ -171,6 +171,11 @@ static GPtrArray *gather_files(Cache *cache, const Job *job, char **error)
     add_login_sums(files, link_info(cache->link)->login_sums, plan->secrets);
     if (plan->sync && job->commit)
         add_file(files, STAGE_COMMIT, S_IFREG | 0600, job->commit);
+    for (guint i = 0; i < plan->after->len; i++) {
+        g_autofree char *link = g_strdup_printf(STAGE_AFTER "%u", i);
+        if (((After *)plan->after->pdata[i])->out)
+            add_file(files, link, S_IFLNK | 0777, ((After *)plan->after->pdata[i])->out);
+    }
     if (plan->script)
         add_file(files, STAGE_SCRIPT, S_IFREG | 0700, plan->script);
     if (secrets->len) {

@@ -29,6 +29,7 @@
 #include "cache/outbox/submission.h"
 
 #include "cache/events.h"
+#include "cache/jobs/carried.h"
 #include "cache/jobs/files.h"
 #include "cache/outbox/queue.h"
 #include "cache/poller/tracking.h"
@@ -166,8 +167,14 @@ void submission_reject(Cache *cache, Job *job, const char *error)
 /* The draft that a save in this job's directory goes to, with nothing left of an earlier save. */
 static Job *start_over(Cache *cache, Job *job, Plan *plan)
 {
+    /* After a save that submits nothing, the next may yet reuse the sweep's points. */
+    bool submits = plan && !plan->dry_run, carries = plan && plan->carried->len;
+    bool may_be_reused = job->record && job->plan && job->tasks &&
+                         (job->plan->sweep->len || job_is_live(job) || job->carried_state);
     if (!job_is_draft(job))
-        job = jobs_succeed(cache->jobs, job);
+        job = jobs_succeed(cache->jobs, job, carries || (!submits && may_be_reused));
+    if (submits && !carries)
+        jobs_release_pieces(cache->jobs, job, true);
     plan_free(job->plan);
     job->plan = plan;
     text_set(&job->error, NULL);
@@ -281,6 +288,8 @@ void submission_accept(Cache *cache, Job *job, guint32 id, gint64 answered_at)
         jobs_move(cache->jobs, job, PLACE_NOWHERE, NULL);
 
     tracking_accepted(job, id, answered_at, submission_state(job) == SUBMISSION_SENDING);
+    carried_take(job);
+    g_ptr_array_set_size(plan->carried, 0);
     text_set(&job->error, NULL);
     text_set(&job->notice, NULL);
     g_ptr_array_set_size(plan->files, 0);
@@ -291,6 +300,7 @@ void submission_accept(Cache *cache, Job *job, guint32 id, gint64 answered_at)
               (plan->secrets[0] ? OWED_SECRETS : 0) |
                   (plan->image || plan->environment ? OWED_IMPORT_REPORT : 0));
     submission_enter(cache, job, SUBMISSION_ACCEPTED);
+    jobs_release_pieces(cache->jobs, job, false);
 
     if (job->place == PLACE_NOWHERE && job->owed & OWED_CANCEL)
         jobs_move(cache->jobs, job, PLACE_HISTORY, NULL);

@@ -2,6 +2,7 @@
 
 #include "cache/events.h"
 #include "cache/jobs/attempts.h"
+#include "cache/jobs/tasks.h"
 #include "remote/slurm/submit.h"
 
 #include <string.h>
@@ -117,7 +118,7 @@ static bool is_newly_ahead(Watched *watched)
 {
     const Job *job = watched->job;
     const GPtrArray *marks = watched->marks;
-    guint exits = 0, tasks = job->record->shape == SHAPE_ARRAY ? ranges_count(job->all_tasks) : 1;
+    guint exits = 0, tasks = job->record->shape == SHAPE_ARRAY ? tasks_count(job) : 1;
     const Mark *last = marks->len > watched->compared ? marks->pdata[marks->len - 1] : NULL;
 
     watched->compared = marks->len;

@@ -21,7 +21,8 @@ typedef struct {
 
 /* What an operation keeps between its calls. */
 typedef struct {
-    bool begun; /* it has done what it must do only once */
+    bool begun;         /* it has done what it must do only once */
+    gint64 earlier_key; /* of the job that it is to replace, or 0 */
     Outcome *outcome;
     guint64 flush; /* for cache_flush() */
     void *data;

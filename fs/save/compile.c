@@ -119,6 +119,7 @@ static void compilation_clear(void *data)
     g_free(compilation->made.error);
     g_clear_pointer(&compilation->made.files, g_ptr_array_unref);
     g_bytes_unref(compilation->input.text);
+    g_clear_pointer(&compilation->input.earlier, g_ptr_array_unref);
     g_strfreev(compilation->input.environment);
     g_string_chunk_free(compilation->strings);
 }
@@ -158,8 +159,23 @@ static Compilation *launch(Tree *tree, Compilation *compilation)
     return compilation;
 }
 
-Compilation *compilation_start(Tree *tree, const Job *job, const char *only_tasks, bool compare,
-                               void (*done)(void *data), void *data)
+static GPtrArray *list_earlier(Compilation *compilation, const Job *run)
+{
+    GPtrArray *tasks = g_ptr_array_new_with_free_func(g_free);
+
+    for (int task = -1; (task = ranges_next(run->all_tasks, task)) >= 0;) {
+        bool may_write = job_has_started(run, task) || !job_has_ended(run, task);
+        g_autofree char *point = plan_point(run->plan, task),
+                        *out = may_write ? job_out_path(run, task) : NULL;
+        EarlierTask each = {task, keep(compilation, point), keep(compilation, out),
+                            job_state(run, task) == STATE_COMPLETED};
+        g_ptr_array_add(tasks, g_memdup2(&each, sizeof each));
+    }
+    return tasks;
+}
+
+Compilation *compilation_start(Tree *tree, const Job *job, const Job *last_run, const char *only_tasks,
+                               bool compare, void (*done)(void *data), void *data)
 {
     Compilation *compilation = compilation_new(tree, done, data);
     g_autoptr(GDateTime) now = g_date_time_new_now_local();
@@ -171,6 +187,9 @@ Compilation *compilation_start(Tree *tree, const Job *job, const char *only_task
     compilation->input.directory = keep(compilation, job->dir);
     compilation->input.token = keep(compilation, token);
     compilation->input.only_tasks = keep(compilation, only_tasks);
+    compilation->made.in_part = compilation->failure.in_part = only_tasks != NULL;
+    if (last_run && last_run->plan && last_run->record->shape == SHAPE_ARRAY && !last_run->purged)
+        compilation->input.earlier = list_earlier(compilation, last_run);
     if (compare && job->plan) {
         compilation->link = tree->cache->link;
         compilation->mountpoint = keep(compilation, tree->cache->options.mountpoint);

@@ -168,10 +168,14 @@ static void on_compiled(void *data)
         plan ? outbox_bind_after(cache, save->job, plan->after, plan->dry_run) : g_strdup(compiled->error);
 
     /* An ended job can have been requeued meanwhile. */
-    if (job_is_live(save->job)) {
+    if (error && compiled->in_part && save->job->record) {
+        ignore(save, error);
+    } else if (!compiled->in_part && (job_is_live(save->job) || job_has_live_piece(save->job))) {
         ignore(save, "the job is live");
     } else if (error) {
         reject(save, error);
+    } else if (plan && plan->runs_nothing) {
+        ignore(save, "every point has COMPLETED already; `echo resubmit > ctl` runs them all again");
     } else {
         outbox_submit(cache, save->job, g_steal_pointer(&compiled->plan), compiled->files,
                       save->writer.label);
@@ -204,7 +208,7 @@ static char *describe_missing_files(Save *save)
 }
 
 /* Nothing more is waited for. */
-static void conclude(Save *save, const char *only_tasks)
+static void conclude_as(Save *save, const char *only_tasks, bool afresh)
 {
     Job *job = save->job;
     const StagedFile *spec = job_files_find(job, SPEC_NAME);
@@ -221,9 +225,15 @@ static void conclude(Save *save, const char *only_tasks)
         reject(save, missing);
     } else {
         bool compare = !save->ordered && may_have_succeeded && !job->purged && job_files_is_unchanged(job);
-        save->compilation = compilation_start(save->tree, job, only_tasks, compare, on_compiled, save);
+        save->compilation = compilation_start(save->tree, job, afresh ? NULL : job_last_run(job), only_tasks,
+                                              compare, on_compiled, save);
         enter(save, SAVE_COMPILING);
     }
+}
+
+static void conclude(Save *save)
+{
+    conclude_as(save, NULL, false);
 }
 
 static gboolean on_timer(void *data)
@@ -234,7 +244,7 @@ static gboolean on_timer(void *data)
     if (save->state == SAVE_IDLE)
         save_free(save);
     else
-        conclude(save, NULL);
+        conclude(save);
     return G_SOURCE_REMOVE;
 }
 
@@ -243,7 +253,7 @@ static void stop_awaiting_writer(Save *save)
     if (is_awaiting(save) && save->open_files)
         enter(save, SAVE_AWAITING_FILES);
     else if (is_awaiting(save))
-        conclude(save, NULL);
+        conclude(save);
 }
 
 static void on_writer_exit(bool killed, void *data)
@@ -307,7 +317,7 @@ void save_written(Tree *tree, Job *job, const Caller *writer, const char *error)
         save->rejected_at = clock_now();
         reject(save, error);
     } else if (writer->kind == CALLER_SHELL) {
-        conclude(save, NULL);
+        conclude(save);
     } else {
         save->exit_watch = tree->watch_exit(writer, on_writer_exit, save);
         enter(save, SAVE_AWAITING_WRITER);
@@ -316,11 +326,11 @@ void save_written(Tree *tree, Job *job, const Caller *writer, const char *error)
     }
 }
 
-void save_ordered(Tree *tree, Job *job, const Caller *caller, const char *only_tasks)
+void save_ordered(Tree *tree, Job *job, const Caller *caller, const char *only_tasks, bool afresh)
 {
     Save *save = begin(tree, job, caller, true);
     if (save)
-        conclude(save, only_tasks);
+        conclude_as(save, only_tasks, afresh);
 }
 
 void save_writer_done(Tree *tree, Job *job)

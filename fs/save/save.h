@@ -24,7 +24,7 @@ void save_written(Tree *tree, Job *job, const Caller *writer, const char *error)
  * `submit` or `resubmit` was written to ctl: there is no waiting and no dry run, and an unchanged spec
  * counts.
  */
-void save_ordered(Tree *tree, Job *job, const Caller *caller, const char *only_tasks);
+void save_ordered(Tree *tree, Job *job, const Caller *caller, const char *only_tasks, bool afresh);
 /* The writer will bring no further files. */
 void save_writer_done(Tree *tree, Job *job);
 /* The spec is about to be changed or removed, so a save that still waits is off. */

@@ -115,6 +115,12 @@ const StagedFile *build_find_file(const Build *build, const char *path)
     return NULL;
 }
 
+char *build_after_variable(const After *after)
+{
+    return g_strcanon(g_strconcat("SLURMFS_AFTER_", after->name, NULL),
+                      G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS, '_');
+}
+
 GStrv build_texts(const DocNode *list)
 {
     GStrv texts = g_new0(char *, doc_count(list) + 1);

@@ -31,6 +31,8 @@ typedef struct {
     char *text_sum;        /* of `text` as it was read, unless it lies beside the spec */
     GPtrArray *directives; /* of SbatchOption: its #SBATCH lines; of a heterogeneous job, the first part's */
 
+    char *sheet_sum; /* if the points come from a sheet */
+
     GString *prepare;                    /* calls of the functions in prepare-checks.sh and its kin */
     GPtrArray *libraries;                /* the embedded shell that they need */
     GString *before_setup, *after_setup; /* lines of the batch script that ready `launch` */
@@ -46,6 +48,7 @@ typedef struct {
 bool build_secrets(Build *build);
 bool build_project(Build *build);
 bool build_source(Build *build);
+bool build_sweep(Build *build);
 bool build_request(Build *build);
 bool build_paths(Build *build);
 bool build_environment(Build *build);
@@ -54,6 +57,15 @@ bool build_script(Build *build);
 
 /* The order that syncs `folder`, with no copy. It reads the project's own file into `build`. */
 SyncOrder *build_sync_order(Build *build, const DocNode *folder);
+
+/* Takes out of `*tasks`, which is as for --array or NULL, those that an earlier run has done. */
+bool build_choose_tasks(Build *build, char **tasks);
+/* The lines that set the variables of the task's point. */
+void build_append_sweep(Build *build, GString *script);
+/* An item of `args`: as it is, unless it names a value of the point. */
+void build_append_argument(const Build *build, GString *out, const char *word);
+/* The variable that holds the $SLURMFS_OUT of a job that this one is after. */
+char *build_after_variable(const After *after);
 
 /* Puts `launch` into the template. */
 bool build_fill_command(Build *build);

@@ -1,6 +1,7 @@
 /* How the command is started: as it stands, or under srun, on each node and in a container. */
 #include "fs/spec/build.h"
 #include "fs/spec/image.h"
+#include "fs/spec/points.h"
 
 #include <string.h>
 
@@ -27,8 +28,9 @@ static void append_words(GString *line, char *const *words)
 }
 
 /* What the job sets, and the image's own variables must not override. */
-static GStrv variable_names(const Spec *spec)
+static GStrv variable_names(const Build *build)
 {
+    const Spec *spec = build->spec;
     g_autoptr(GStrvBuilder) names = g_strv_builder_new();
     g_strv_builder_add_many(names, "SLURMFS_JOB_DIR", "SLURMFS_OUT", "PYTHONUNBUFFERED", NULL);
     if (spec->sync.given)
@@ -36,8 +38,15 @@ static GStrv variable_names(const Spec *spec)
     if (spec->distributed.given)
         g_strv_builder_add_many(names, "NNODES", "WORLD_SIZE", "NUM_GPU_PER_NODE", "MASTER_ADDR",
                                 "MASTER_PORT", NULL);
-    GStrv lists[] = {doc_names(spec->default_env), doc_names(spec->env), doc_names(spec->sweep),
-                     build_texts(spec->secrets)};
+    for (guint i = 0; i < build->plan->sweep->len; i++) {
+        g_autofree char *variable = points_variable(((const SweepAxis *)build->plan->sweep->pdata[i])->name);
+        g_strv_builder_add_many(names, variable, i ? NULL : "SLURMFS_ARGS", NULL);
+    }
+    for (guint i = 0; i < build->plan->after->len; i++) {
+        g_autofree char *variable = build_after_variable(build->plan->after->pdata[i]);
+        g_strv_builder_add(names, variable);
+    }
+    GStrv lists[] = {doc_names(spec->default_env), doc_names(spec->env), build_texts(spec->secrets)};
     for (size_t i = 0; i < G_N_ELEMENTS(lists); i++) {
         g_strv_builder_addv(names, (const char **)lists[i]);
         g_strfreev(lists[i]);
@@ -149,7 +158,7 @@ static void append_pyxis(Build *build, GString *line, const char *mounts)
     const Spec *spec = build->spec;
     build_prepare(build, prepare_container_sh, "require_pyxis", spec->container.given, NULL);
     g_autofree char *image = container_image(build);
-    g_auto(GStrv) names = variable_names(spec);
+    g_auto(GStrv) names = variable_names(build);
     g_autofree char *variables = g_strjoinv(",", names);
     if (build->plan->image) {
         g_string_append(build->after_setup, "slurmfs_choose_image");
@@ -177,7 +186,7 @@ static void append_apptainer(Build *build, GString *line, const char *mounts)
     build_prepare(build, prepare_container_sh, "require_apptainer", spec->container.given,
                   spec->modules || spec->setup || doc_lookup(spec->env, "PATH") ? "warn" : "refuse", NULL);
     g_autofree char *image = container_image(build);
-    g_auto(GStrv) names = variable_names(spec);
+    g_auto(GStrv) names = variable_names(build);
     g_string_append(build->after_setup, "slurmfs_into_apptainer");
     append_words(build->after_setup, names);
 

@@ -19,19 +19,6 @@ static bool request_name(Build *build)
     return true;
 }
 
-/* Returns the number of points. */
-static guint plan_sweep(Plan *plan, const DocNode *sweep)
-{
-    guint points = 1;
-    for (guint i = 0; i < doc_count(sweep); i++) {
-        SweepAxis *axis = g_new0(SweepAxis, 1);
-        *axis = (SweepAxis){g_strdup(doc_key(sweep, i)->text), build_texts(doc_value(sweep, i))};
-        g_ptr_array_add(plan->sweep, axis);
-        points *= doc_count(doc_value(sweep, i));
-    }
-    return points;
-}
-
 static bool request_array(Build *build)
 {
     const Spec *spec = build->spec;
@@ -45,10 +32,10 @@ static bool request_array(Build *build)
     g_autofree char *tasks = written ? g_strndup(written, strcspn(written, "%")) : NULL;
     if (spec->sweep) {
         g_free(tasks);
-        tasks = g_strdup_printf("0-%u", plan_sweep(build->plan, spec->sweep) - 1);
+        tasks = g_strdup_printf("0-%d", plan_points(build->plan) - 1);
     }
-    if (build->input->only_tasks)
-        text_set(&tasks, build->input->only_tasks);
+    if (!build_choose_tasks(build, &tasks))
+        return false;
     if (!tasks)
         return !own_parallel || build->cluster_path ||
                doc_fail(spec->parallel, build->error,

@@ -220,7 +220,7 @@ static bool rule_variables(Spec *spec, char **error)
     g_autoptr(GHashTable) names = g_hash_table_new(g_str_hash, g_str_equal);
     for (guint i = 0; i < doc_count(spec->secrets); i++)
         g_hash_table_add(names, doc_item(spec->secrets, i)->text);
-    const DocNode *maps[] = {spec->sweep, spec->env};
+    const DocNode *maps[] = {spec->sweep && spec->sweep->kind == DOC_MAP ? spec->sweep : NULL, spec->env};
     for (size_t m = 0; m < G_N_ELEMENTS(maps); m++) {
         for (guint i = 0; i < doc_count(maps[m]); i++) {
             const DocNode *name = doc_key(maps[m], i);

@@ -105,22 +105,11 @@ static void append_variables(Build *build, const DocNode *env, GString *out)
     }
 }
 
-static void append_sweep(const Plan *plan, GString *out)
+static void append_after(const Plan *plan, GString *out)
 {
-    guint stride = 1;
-    for (guint i = 0; i < plan->sweep->len; i++)
-        stride *= g_strv_length(((const SweepAxis *)plan->sweep->pdata[i])->values);
-    for (guint i = 0; i < plan->sweep->len; i++) {
-        const SweepAxis *axis = plan->sweep->pdata[i];
-        guint count = g_strv_length(axis->values);
-        stride /= MAX(count, 1);
-        g_string_append(out, "slurmfs_values=(");
-        for (guint n = 0; n < count; n++) {
-            g_string_append(out, n ? " " : "");
-            build_append_quoted(out, axis->values[n]);
-        }
-        g_string_append_printf(out, ")\nexport %s=\"${slurmfs_values[SLURM_ARRAY_TASK_ID / %u %% %u]}\"\n",
-                               axis->name, stride, count);
+    for (guint i = 0; i < plan->after->len; i++) {
+        g_autofree char *variable = build_after_variable(plan->after->pdata[i]);
+        g_string_append_printf(out, "export %s=" IN_STAGE(STAGE_AFTER "%u") "\n", variable, i);
     }
 }
 
@@ -131,12 +120,13 @@ static void warn_if_folded(Build *build, const char *key, const DocNode *node)
                    key);
 }
 
-static void append_existing(const Spec *spec, GString *out)
+static void append_existing(const Build *build, GString *out)
 {
+    const Spec *spec = build->spec;
     g_string_append(out, "slurmfs_exec \"$SLURMFS_JOB_DIR/" STAGE_OWN_SCRIPT "\"");
     for (guint i = 0; i < doc_count(spec->args); i++) {
         g_string_append_c(out, ' ');
-        build_append_quoted(out, doc_item(spec->args, i)->text);
+        build_append_argument(build, out, doc_item(spec->args, i)->text);
     }
     g_string_append(out, "\n\n# Never reached: the commands of that script, for reading.\n");
 }
@@ -190,7 +180,8 @@ static void append_body(Build *build, GString *out)
     g_string_append(out, build->before_setup->str);
     append_variables(build, spec->default_env, out);
     append_variables(build, spec->env, out);
-    append_sweep(build->plan, out);
+    append_after(build->plan, out);
+    build_append_sweep(build, out);
     g_string_append(out, doc_count(spec->secrets) > 0 ? "slurmfs_load_secrets\n" : "");
     build_append_modules(spec->modules, out);
     g_string_append(out, build->activation->str);
@@ -209,7 +200,7 @@ static void append_body(Build *build, GString *out)
 
     warn_if_folded(build, "command", spec->command);
     if (build->source)
-        append_existing(spec, out);
+        append_existing(build, out);
     else
         g_string_append_printf(
             out, "%s%s\n", has_own_text(build) ? "slurmfs_first=$((LINENO + 1))\n" : "exec ", build->launch);

@@ -14,6 +14,7 @@ static void build_clear(Build *build)
     doc_unref(build->project_file);
     g_free(build->text);
     g_free(build->text_sum);
+    g_free(build->sheet_sum);
     g_free(build->cluster_path);
     g_free(build->launch);
     g_free(build->checkpoint);
@@ -102,12 +103,35 @@ static char *sum_inputs(const Build *build)
     if (defaults)
         add_node(sum, defaults);
     g_checksum_update(sum, (const guchar *)(build->text_sum ? build->text_sum : ""), -1);
-    return defaults || build->text_sum ? g_strdup(g_checksum_get_string(sum)) : NULL;
+    g_checksum_update(sum, (const guchar *)(build->sheet_sum ? build->sheet_sum : ""), -1);
+    return defaults || build->text_sum || build->sheet_sum ? g_strdup(g_checksum_get_string(sum)) : NULL;
+}
+
+static char *sum_program(const Build *build)
+{
+    const Spec *spec = build->spec;
+    const DocNode *nodes[] = {spec->command, spec->script, spec->task,    spec->args,
+                              spec->setup,   spec->env,    spec->modules, spec->container.image};
+    const GPtrArray *files = build->input->files;
+    g_autoptr(GChecksum) sum = g_checksum_new(G_CHECKSUM_SHA256);
+
+    for (size_t i = 0; i < G_N_ELEMENTS(nodes); i++)
+        add_node(sum, nodes[i] ? nodes[i] : &(DocNode){0});
+    g_checksum_update(sum, (const guchar *)(build->text_sum ? build->text_sum : ""), -1);
+    for (guint i = 0; files && i < files->len; i++) {
+        const StagedFile *file = files->pdata[i];
+        bool is_code = !g_str_equal(file->path, "spec.yaml") &&
+                       g_strcmp0(file->path, spec->sweep ? spec->sweep->text : NULL);
+        if (is_code && file->data)
+            g_checksum_update(sum, g_bytes_get_data(file->data, NULL), (gssize)g_bytes_get_size(file->data));
+    }
+    return g_strdup(g_checksum_get_string(sum));
 }
 
 static bool build_finish(Build *build)
 {
     build->plan->inputs = sum_inputs(build);
+    build->plan->program = build->plan->array || build->cluster_path ? sum_program(build) : NULL;
     build->plan->cluster_script = g_strdup(build->cluster_path);
     g_strfreev(build->plan->warnings);
     build->plan->warnings = g_strv_builder_end(build->warnings);
@@ -120,7 +144,7 @@ static bool build_finish(Build *build)
 Plan *spec_compile(const SpecInput *input, char **error)
 {
     static bool (*const steps[])(Build *) = {
-        build_stage, build_settings,    build_project, build_source, build_request,
+        build_stage, build_settings,    build_project, build_source, build_sweep,  build_request,
         build_paths, build_environment, build_launch,  build_script, build_finish,
     };
     char *problem = NULL;

@@ -8,6 +8,14 @@ enum {
     SPEC_MAX_SIZE = 1 << 20
 };
 
+/* A task of the array that ran in this directory before. */
+typedef struct {
+    int task;
+    char *point; /* from plan_point() */
+    char *out;   /* its $SLURMFS_OUT; NULL if it never ran */
+    bool completed;
+} EarlierTask;
+
 typedef struct {
     GBytes *text;
     const Server *server;
@@ -18,6 +26,7 @@ typedef struct {
     GStrv environment;      /* the mount's, to see that each secret is set */
     GPtrArray *files;       /* of StagedFile: what lies beside the spec */
     const char *only_tasks; /* for `resubmit failed`: replaces the array's task numbers; or NULL */
+    GPtrArray *earlier;     /* of EarlierTask, for `only_tasks` and `reuse`; or NULL */
     /* Reads a file of this machine, up to `max` bytes. Returns 0 or a negative errno. */
     int (*read_file)(const char *path, size_t max, GBytes **content, void *data);
     void *data;

@@ -1,6 +1,7 @@
 #include "fs/spec/types.h"
 
 #include "fs/config/typing.h"
+#include "fs/spec/points.h"
 #include "fs/spec/units.h"
 
 #include <string.h>
@@ -322,8 +323,6 @@ const ValueType type_arguments = {ONE_OR_MORE, expect_value, read_arguments};
 
 static bool expect_name(const DocNode *node, const char *key, char **error)
 {
-    static const char *const fixed[] = {"BASHOPTS",  "BASH_VERSINFO", "EUID", "PPID",
-                                        "SHELLOPTS", "UID",           NULL};
     if (!expect_line(node, key, error))
         return false;
     const char *name = node->text;
@@ -333,7 +332,7 @@ static bool expect_name(const DocNode *node, const char *key, char **error)
         return doc_fail(node, error,
                         "`%.*s` in `%s` is not the name of a variable; use letters, digits and _",
                         (int)MIN(strcspn(name, "=") + 1, 60), name, key);
-    return !g_strv_contains(fixed, name) ||
+    return !points_is_fixed_variable(name) ||
            doc_fail(node, error, "bash does not let `%s` be set; choose another name", name);
 }
 const ValueType type_names = {ONE_OR_MORE, expect_name};
@@ -352,32 +351,13 @@ const ValueType type_env = {
 
 static char *read_sweep(const DocNode *node, const char *key, char **error)
 {
-    static const char example[] = "{LR: [0.1, 0.01], SEED: [1, 2]}";
-    if (!doc_expect_map(node, key, example, error))
-        return NULL;
-    if (doc_count(node) == 0)
-        return doc_fail_null(node, error, "`sweep` is empty; write variables with values, such as %s",
-                             example);
-    guint64 points = 1;
-    for (guint i = 0; i < doc_count(node); i++) {
-        const DocNode *name = doc_key(node, i), *values = doc_value(node, i);
-        /* First, since `{A: 1,2}` makes a name of the second value. */
-        if (doc_is_empty(values) || (values->kind == DOC_LIST && doc_count(values) == 0))
-            return doc_fail_null(name, error,
-                                 "`%.60s` has no values; put a variable's values in brackets, as in %s",
-                                 name->text, example);
-        if (!expect_name(name, key, error) || !expect_each(values, name->text, expect_value, error))
-            return NULL;
-        if (values->plain && strchr(values->text, ','))
-            return refuse(values, name->text, "a list in brackets such as [1, 2], or one value in quotes",
-                          error);
-        points *= doc_count(values);
-        if (points > SWEEP_MAX_POINTS)
-            return doc_fail_null(name, error, "`sweep` has over 100,000 points; split it over several jobs");
-    }
-    return g_strdup("");
+    g_auto(Points) points = points_new(error);
+    bool names_sheet = node->kind == DOC_TEXT && !strpbrk(node->text, "=[{");
+    return accepted(names_sheet ? expect_line(node, key, error) : points_read(&points, node));
 }
-const ValueType type_sweep = {"{'type': 'object', 'additionalProperties': " ONE_OR_MORE "}",
+const ValueType type_sweep = {"{'type': ['object', 'array', 'string'], 'items': {'type': 'object'}, "
+                              "'additionalProperties': {'anyOf': [" ONE_OR_MORE
+                              ", {'type': 'object', 'required': ['range']}]}}",
                               .read = read_sweep};
 const ValueType type_builder = {"{'enum': ['job', 'login']}", .expected = "job or login",
                                 .pattern = "^(job|login)$"};

@@ -30,7 +30,3 @@ extern const ValueType type_line, type_words, type_flag, type_count, type_positi
 extern const ValueType type_command, type_arguments, type_shell, type_lines, type_inner_paths, type_options,
     type_env, type_names, type_sweep, type_size, type_before, type_signal_name, type_port, type_runtime,
     type_arch, type_interval, type_idle, type_builder;
-
-enum {
-    SWEEP_MAX_POINTS = 100000,
-};

@@ -67,30 +67,28 @@ static int protect(const Order *order)
     return 0;
 }
 
-/* NULL if there is none. */
-static char *tasks_in_phase(const Job *job, Phase phase)
+#define IN(phase) (1U << (phase))
+
+/* Those that have ended in one of the phases. NULL if there is none. */
+static char *tasks_in(const Job *job, unsigned phases)
 {
     g_autoptr(Ranges) found = ranges_new();
-    for (int task = -1; (task = ranges_next(job->all_tasks, task)) >= 0;)
-        if (job_phase(job, task) == phase)
+    for (int task = -1; (task = ranges_next(job->all_tasks, task)) >= 0;) {
+        /* A piece may yet learn more of a task than the copy says. */
+        const Record *row = job_record(job, task);
+        bool is_open = row->out && !state_is_final(row->state) && job_has_live_piece(job);
+        if (phases & IN(job_phase(job, task)) && job_has_ended(job, task) && !is_open)
             ranges_add(found, task);
+    }
     return ranges_count(found) ? ranges_format(found) : NULL;
 }
 
-/*
- * Jobs that are `after` this one will wait for the new run only, so `events` names the tasks that it lacks.
- */
-static void note_left_out(const Order *order, Job *job, Phase phase)
+static const char *obstacle_to_submit(const Order *order, Job *job, char **tasks)
 {
-    g_autofree char *tasks = tasks_in_phase(job, phase);
-    if (tasks)
-        events_add(order->cache, job, order->requester.who, "resubmit failed leaves out the %s tasks %s",
-                   state_word(phase_state(phase)), tasks);
-}
-
-static const char *obstacle_to_submit(const Order *order, const Job *job, char **tasks)
-{
-    bool again = order->verb->variant, array = job->record && job->record->shape == SHAPE_ARRAY;
+    const Job *last = job_last_run(job);
+    bool again = order->verb->variant, failed = g_str_equal(order->argument, "failed");
+    bool in_part = *order->argument && last && last->record->shape == SHAPE_ARRAY;
+    unsigned phases = IN(PHASE_ERROR) | (failed ? 0 : IN(PHASE_CANCELED) | IN(PHASE_UNKNOWN));
 
     if (job->place != PLACE_JOBS)
         return "the job is in history/; copy its directory into jobs/ and submit that";
@@ -98,13 +96,24 @@ static const char *obstacle_to_submit(const Order *order, const Job *job, char *
         return "there is no spec.yaml";
     if (!again && !job_is_draft(job))
         return "the job has been submitted; `resubmit` runs an ended one again";
-    if (job_is_live(job))
+    if (job_is_submitting(job) || ((job_is_live(job) || job_has_live_piece(job)) && !in_part))
         return "the job has not ended; `cancel` it first";
-    if (*order->argument && array && !(*tasks = tasks_in_phase(job, PHASE_ERROR)))
-        return "no task has failed";
-    if (*order->argument && !array && job_phase(job, NO_TASK) != PHASE_ERROR)
-        return "the job has not failed";
+    if (in_part && last->purged)
+        return "it was purged, and the other tasks' results with it; `resubmit` runs them all";
+    if (in_part && !(*tasks = tasks_in(last, phases)))
+        return failed ? "no task has failed" : "every task has completed or is live";
+    if (*order->argument && !in_part && !(phases & IN(job_phase(job, NO_TASK))))
+        return failed ? "the job has not failed" : "the job has completed, or has not run";
     return NULL;
+}
+
+/* Just after a cancel, Slurm has yet to say how each task ended. */
+static bool is_settling(const Job *job)
+{
+    bool settling = job->provisional;
+    for (guint i = 0; i < job->pieces->len; i++)
+        settling |= ((const Job *)job->pieces->pdata[i])->provisional;
+    return settling;
 }
 
 static int submit(const Order *order)
@@ -113,28 +122,38 @@ static int submit(const Order *order)
     Tree *tree = order->node->tree;
     Job *job = order->node->parent->job;
 
-    if (*order->argument && !g_str_equal(order->argument, "failed"))
-        return refuse(order, -EINVAL, "write `resubmit` or `resubmit failed`");
+    if (*order->argument && !g_str_equal(order->argument, "failed") &&
+        !g_str_equal(order->argument, "unfinished"))
+        return refuse(order, -EINVAL, "write `resubmit`, `resubmit failed` or `resubmit unfinished`");
     if (!request->progress.begun) {
         g_autofree char *tasks = NULL;
         int error = job_files_load(order->cache->jobs, job);
         if (error || (error = poller_need_job(order->cache, job, request->since)))
             return error;
+        if (is_settling(job) && !request->timed_out && cache_is_connected(order->cache)) {
+            poller_hurry(order->cache);
+            return NOT_YET;
+        }
         const char *obstacle = obstacle_to_submit(order, job, &tasks);
         if (obstacle)
             return refuse(order, -EPERM, obstacle);
-        if (tasks) {
-            note_left_out(order, job, PHASE_CANCELED);
-            note_left_out(order, job, PHASE_UNKNOWN);
-        }
+        g_autofree char *left_out = tasks && g_str_equal(order->argument, "failed")
+                                        ? tasks_in(job_last_run(job), IN(PHASE_CANCELED) | IN(PHASE_UNKNOWN))
+                                        : NULL;
+        if (left_out)
+            events_add(order->cache, job, order->requester.who,
+                       "resubmit failed leaves out the tasks %s, so the array will not be COMPLETED; "
+                       "`resubmit unfinished` runs them",
+                       left_out);
         request->progress.begun = true;
-        save_ordered(tree, job, &request->caller, tasks);
+        request->progress.earlier_key = tasks && job->record ? job->key : 0;
+        save_ordered(tree, job, &request->caller, tasks, order->verb->variant && !tasks);
     }
     /* Once it is SUBMITTING the order has been carried out, even if the cluster is slow to answer. */
     int error = save_await(request, tree, job, AWAIT_ID);
     if (error == NOT_YET && (!request->timed_out || request->wait.no_deadline || job_is_draft(job)))
         return NOT_YET;
-    return job->life == JOB_REJECTED ? -EINVAL : 0;
+    return job->life == JOB_REJECTED || job->key == request->progress.earlier_key ? -EINVAL : 0;
 }
 
 static int fetch(const Order *order)
@@ -255,7 +274,7 @@ static const Verb job_verbs[] = {
     {"signal", "SIG", act, ACTION_SIGNAL, .of_tasks = true},
     {"set", "KEY=VALUE", act, ACTION_UPDATE, .of_tasks = true},
     {"submit", NULL, submit, false},
-    {"resubmit", "[failed]", submit, true},
+    {"resubmit", "[failed|unfinished]", submit, true},
     {"fetch", "[DIR]", fetch, .harmless = true},
     {"sync", NULL, sync_job},
     {"purge", "[force] [dry]", purge_folders},

@@ -15,6 +15,7 @@
 #include "fs/views/views.h"
 
 #define TASKS_FOLDER ".tasks"
+#define FAILED_FOLDER ".failed"
 #define WORK_FOLDER ".work"
 #define OUT_FOLDER ".out"
 
@@ -149,6 +150,12 @@ static char *render_tasks_tsv(const Node *node)
     return view_tasks_tsv(&view, detail(node, DETAIL_LAST_HIGHLIGHTS));
 }
 
+static char *render_tasks_json(const Node *node)
+{
+    JobView view = job_view(node);
+    return view_tasks_json(&view, detail(node, DETAIL_LAST_HIGHLIGHTS));
+}
+
 static char *render_shell(const Node *node)
 {
     return shell_script(node->tree->cache->link, node->job, node->task);
@@ -198,6 +205,11 @@ static bool has_tasks(const Node *folder)
 static bool is_array(const Node *folder)
 {
     return has_tasks(folder) && folder->job->record->shape == SHAPE_ARRAY;
+}
+
+static bool has_failed_folder(const Node *folder)
+{
+    return is_array(folder) && !job_files_find(folder->job, FAILED_FOLDER);
 }
 
 static bool has_merged_logs(const Node *folder)
@@ -263,6 +275,7 @@ static const Member job_members[] = {
     {"progress",   &generated_type,     FILE_MODE,    has_status_file, prepare_detail,      render_detail,    .variant = DETAIL_PROGRESS},
     {"check",      &generated_type,     FILE_MODE,    has_check,       prepare_detail,      render_detail,    .variant = DETAIL_CHECK, .unlisted = true},
     {"tasks.tsv",  &generated_type,     FILE_MODE,    is_array,        prepare_with_detail, render_tasks_tsv, .variant = DETAIL_LAST_HIGHLIGHTS, .costly = true},
+    {"tasks.json", &generated_type,     FILE_MODE,    is_array,        prepare_with_detail, render_tasks_json, .variant = DETAIL_LAST_HIGHLIGHTS, .costly = true, .yields = true},
     {"shell",      &generated_type,     PROGRAM_MODE, has_id,          job_prepare,         render_shell},
     {"run",        &generated_type,     PROGRAM_MODE, has_run,         .render = render_run, .yields = true},
     {"stdout",     &log_type,           FILE_MODE,    has_stdout,      .variant = STREAM_OUT},
@@ -275,6 +288,8 @@ static const Member job_members[] = {
     {"wait",       &wait_type,          FILE_MODE,    .unlisted = true},
     {"tasks",      &link_type,          S_IFLNK,      has_tasks,       .render = render_link},
     {TASKS_FOLDER, &tasks_type,         S_IFDIR,      has_tasks,       .unlisted = true},
+    {"failed",     &link_type,          S_IFLNK,      has_failed_folder, .render = render_link, .yields = true},
+    {FAILED_FOLDER, &failed_tasks_type, S_IFDIR,      is_array,        .unlisted = true, .yields = true},
     {"work",       &link_type,          S_IFLNK,      has_workdir,     .render = render_link},
     {WORK_FOLDER,  &remote_folder_type, S_IFDIR,      has_workdir,     .variant = VIEW_WORK, .unlisted = true},
     {"out",        &link_type,          S_IFLNK,      has_out,         .render = render_link, .yields = true},

@@ -246,6 +246,9 @@ static char *remote_path(const Node *node)
 {
     if (is_out(node))
         return job_out_path(node->job, node->task);
+    const Record *row = node->remote_path ? NULL : job_record(node->job, node->task);
+    if (row && row->out && row->workdir)
+        return g_strdup(row->workdir);
     return g_strdup(node->remote_path ? node->remote_path : job_workdir(node->job));
 }
 

@@ -2,6 +2,7 @@
 
 #include "fs/node/member.h"
 #include "fs/save/await.h"
+#include "fs/tree/generated.h"
 
 static int parse_task(const Job *job, const char *name)
 {
@@ -52,4 +53,42 @@ const NodeType tasks_type = {
     .list = tasks_list,
     .list_attributes = true,
     .remove = tasks_remove,
+};
+
+static char *render_task_link(const Node *node)
+{
+    return g_strconcat("../tasks/", node->name, NULL);
+}
+
+static int failed_lookup(Request *request, Node *folder, const char *name, Node **out)
+{
+    static const Member link = {"", &link_type, S_IFLNK, .render = render_task_link};
+    int error = request->cached_only ? 0 : job_prepare(request, folder), task = parse_task(folder->job, name);
+    if (error || task == NO_TASK || job_phase(folder->job, task) != PHASE_ERROR)
+        return error ? error : -ENOENT;
+    *out = node_get(folder, name, &link_type, folder->job, task);
+    (*out)->member = &link;
+    (*out)->fleeting = true;
+    return 0;
+}
+
+static int failed_list(Request *request, Node *folder, DirList *list)
+{
+    int error = job_prepare(request, folder);
+    char name[16];
+
+    for (int task = -1; !error && (task = ranges_next(folder->job->all_tasks, task)) >= 0;) {
+        g_snprintf(name, sizeof name, "%d", task);
+        if (job_phase(folder->job, task) == PHASE_ERROR)
+            dir_list_add(list, name, S_IFLNK, false);
+    }
+    dir_list_sort(list);
+    return error;
+}
+
+const NodeType failed_tasks_type = {
+    .stat = node_stat_folder,
+    .is_stale = member_is_stale,
+    .lookup = failed_lookup,
+    .list = failed_list,
 };

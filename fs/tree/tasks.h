@@ -4,3 +4,5 @@
 #include "fs/node/node.h"
 
 extern const NodeType tasks_type;
+/* A link into that for each task that has failed. */
+extern const NodeType failed_tasks_type;

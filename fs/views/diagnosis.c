@@ -7,6 +7,7 @@
 #include <string.h>
 
 enum {
+    MOST_CAUSES = 8,
     EVIDENCE_LINES = 4,
     LOG_END_LINES = 15,
     TRACEBACK_LINES = 30,
@@ -148,10 +149,23 @@ static char *join_logs(const json_t *logs, When *state)
     return text->len ? text_printable_lines(text->str) : NULL;
 }
 
-static void explain(GString *out, const Record *record, const char *state, GBytes *log_end)
+/* Of DETAIL_LOG_END. An array's has those of several tasks; one that names no task is about the first. */
+static json_t *logs_of(const json_t *found, int task, bool is_first)
 {
-    g_autoptr(json_t) found = details_parse(log_end);
-    const json_t *logs = json_object_get(found, "logs");
+    const json_t *all = json_object_get(found, "logs");
+    json_t *logs = json_array();
+
+    for (size_t i = 0; i < json_array_size(all); i++) {
+        const json_t *own = json_object_get(json_array_get(all, i), "task");
+        if (own ? json_integer_value(own) == task : is_first)
+            json_array_append(logs, json_array_get(all, i));
+    }
+    return logs;
+}
+
+static void explain(GString *out, const Record *record, const char *state, const json_t *found,
+                    const json_t *logs)
+{
     When log_state = WHEN_ALWAYS;
     g_autofree char *log = join_logs(logs, &log_state);
     if (log_state != WHEN_ALWAYS && json_is_true(json_object_get(found, "staged")))
@@ -190,12 +204,86 @@ static void explain(GString *out, const Record *record, const char *state, GByte
     write_evidence(out, rule, lines, traceback);
 }
 
-/* An array is explained by its first task that failed, and by why its other tasks wait. */
-static void explain_tasks(GString *out, const Job *job, GBytes *log_end)
+/* What failures with one cause have in common. An exception's message often names the task, so only its type
+ * counts. */
+static char *cause_of(const Record *record, const json_t *logs)
+{
+    When log_state = WHEN_ALWAYS;
+    g_autofree char *log = join_logs(logs, &log_state);
+    const Rule *rule = rules_match(record, log, log_state);
+    g_auto(GStrv) split = g_strsplit(log ? log : "", "\n", -1);
+    Lines traceback = find_traceback((Lines){split, split + g_strv_length(split)});
+
+    if (rule)
+        return g_strdup(rule->finding);
+    if (traceback.first)
+        return g_strndup(traceback.end[-1], strcspn(traceback.end[-1], ":"));
+    return g_strdup_printf("%s %d %d", record->state, record->exit_code, record->signal);
+}
+
+static int by_size(const void *a, const void *b)
+{
+    return (int)ranges_count(*(Ranges *const *)b) - (int)ranges_count(*(Ranges *const *)a);
+}
+
+/* Of Ranges, the largest first. The tasks whose logs were not read go to `unread`, unless none was. */
+static GPtrArray *group_failures(const Job *job, const Ranges *failed, const json_t *found, Ranges *unread)
+{
+    GPtrArray *groups = g_ptr_array_new_with_free_func((GDestroyNotify)ranges_free);
+    g_autoptr(GHashTable) by_cause = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    bool any_read = json_array_size(json_object_get(found, "logs"));
+
+    for (int task = -1; (task = ranges_next(failed, task)) >= 0;) {
+        g_autoptr(json_t) logs = logs_of(found, task, task == ranges_next(failed, -1));
+        if (any_read && !json_array_size(logs)) {
+            ranges_add(unread, task);
+            continue;
+        }
+        g_autofree char *cause = cause_of(facts_record(job, task), logs);
+        if (!g_hash_table_contains(by_cause, cause)) {
+            g_ptr_array_add(groups, ranges_new());
+            g_hash_table_insert(by_cause, g_strdup(cause), groups->pdata[groups->len - 1]);
+        }
+        ranges_add(g_hash_table_lookup(by_cause, cause), task);
+    }
+    g_ptr_array_sort(groups, by_size);
+    return groups;
+}
+
+static void explain_failures(GString *out, const Job *job, const Ranges *failed, const json_t *found)
+{
+    g_autoptr(Ranges) others = ranges_new();
+    g_autoptr(GPtrArray) groups = group_failures(job, failed, found, others);
+
+    for (guint i = 0; i < groups->len; i++) {
+        const Ranges *group = groups->pdata[i];
+        int task = ranges_next(group, -1);
+        g_autofree char *tasks = ranges_format(group);
+        g_autoptr(json_t) logs = logs_of(found, task, task == ranges_next(failed, -1));
+        if (i >= MOST_CAUSES) {
+            ranges_unite(others, group);
+            continue;
+        }
+        if (ranges_count(group) == 1)
+            g_string_append_printf(out, "\nTask %d failed like this:\n", task);
+        else
+            g_string_append_printf(out, "\n%u tasks (%.60s%s) failed like task %d:\n", ranges_count(group),
+                                   tasks, strlen(tasks) > 60 ? "..." : "", task);
+        explain(out, facts_record(job, task), job_status(job, task), found, logs);
+    }
+    if (ranges_count(others))
+        g_string_append_printf(out, "\n%u more have failed. Each has its own diagnosis in failed/.\n",
+                               ranges_count(others));
+    if (job->plan)
+        g_string_append(out, "\n`echo resubmit failed > ctl` runs only the failed tasks again.\n");
+}
+
+/* An array is explained by why its tasks wait, and by the causes of its failures. */
+static void explain_tasks(GString *out, const Job *job, const json_t *found)
 {
     g_autoptr(json_t) counts = facts_task_counts(job);
     g_autofree char *tasks = facts_describe_counts(counts);
-    int failed = details_failed_task(job);
+    g_autoptr(Ranges) failed = details_failed_tasks(job);
     const Record *waiting = NULL;
 
     write_fact(out, "Tasks", tasks);
@@ -205,16 +293,18 @@ static void explain_tasks(GString *out, const Job *job, GBytes *log_end)
     }
     if (waiting) {
         g_string_append(out, "\nThe tasks that wait:\n");
-        explain(out, waiting, waiting->state, NULL);
+        explain(out, waiting, waiting->state, NULL, NULL);
     }
-    if (failed != NO_TASK) {
-        g_string_append_printf(out, "\nTask %d is the first that failed:\n", failed);
-        explain(out, facts_record(job, failed), job_status(job, failed), log_end);
-        if (job->plan && job_has_ended(job, NO_TASK))
-            g_string_append(out, "\n`echo resubmit failed > ctl` runs only the failed tasks again.\n");
+    if (ranges_count(failed)) {
+        explain_failures(out, job, failed, found);
+    } else if (!waiting) {
+        Record whole = *facts_record(job, NO_TASK);
+        whole.state = job_status(job, NO_TASK);
+        explain(out, &whole, whole.state, NULL, NULL);
     }
-    if (!waiting && failed == NO_TASK)
-        explain(out, facts_record(job, NO_TASK), job_status(job, NO_TASK), NULL);
+    if (job->plan && (json_object_get(counts, "CANCELLED") || json_object_get(counts, "UNKNOWN")))
+        g_string_append(
+            out, "\n`echo resubmit unfinished > ctl` runs all that have not completed, the cancelled too.\n");
 }
 
 /* Of a failed job's log the rules speak; this is for one that is merely silent. */
@@ -285,7 +375,7 @@ static void write_stray_spec(GString *out, const Job *job)
 char *view_diagnosis(const JobView *view, GBytes *log_end)
 {
     const Job *job = view->job;
-    g_autoptr(json_t) progress = details_parse(view->progress);
+    g_autoptr(json_t) progress = details_parse(view->progress), found = details_parse(log_end);
     GString *out = g_string_new(NULL);
 
     if (g_strcmp0(json_string_value(json_object_get(progress, "status")), "FAILURE") == 0) {
@@ -296,9 +386,10 @@ char *view_diagnosis(const JobView *view, GBytes *log_end)
         format_append_paragraph(
             out, "It was purged: its staging folder is gone, with the logs and results in it.");
     if (facts_is_summary(job, view->task))
-        explain_tasks(out, job, log_end);
+        explain_tasks(out, job, found);
     else
-        explain(out, facts_record(job, view->task), job_status(job, view->task), log_end);
+        explain(out, facts_record(job, view->task), job_status(job, view->task), found,
+                json_object_get(found, "logs"));
     write_awaited(out, job, view->task);
     write_unsynced(out, job, log_end);
     write_stray_spec(out, job);

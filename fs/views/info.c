@@ -122,7 +122,9 @@ static void put_outcome(json_t *info, const JobView *view, const Record *record)
     put(info, "state", text_json(job_status(job, view->task)));
     put(info, "phase", text_json(phase_word(facts_phase(view))));
     put(info, "reason", text_json(record->reason));
-    put(info, "exit_code", facts_number(record->exit_code, 0));
+    /* A rerun's own row says nothing of the tasks that it carries. */
+    bool speaks = !summary || g_strcmp0(record->state, job_status(job, NO_TASK)) == 0;
+    put(info, "exit_code", facts_number(speaks ? record->exit_code : -1, 0));
     put(info, "signal", facts_number(record->signal, 0));
     put(info, "error", text_json(job->life == JOB_REJECTED ? job->error : NULL));
     put(info, "notice", text_json(job->notice));

@@ -26,6 +26,7 @@ char *view_info_json(const JobView *view);
 char *view_usage(const JobView *view, GBytes *usage);
 char *view_diagnosis(const JobView *view, GBytes *log_end);
 char *view_tasks_tsv(const JobView *view, GBytes *last_highlights);
+char *view_tasks_json(const JobView *view, GBytes *last_highlights);
 
 /* `jobs` is of Job. */
 char *view_queue(const ClusterView *cluster, GPtrArray *jobs);

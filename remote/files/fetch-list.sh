@@ -26,7 +26,12 @@ while [ "$count" -gt 0 ]; do
   count=$((count - 1))
   shift
 done
-if [ -d "$out" ] && [ -n "$(find -H "$out" ! -type d -print -quit)" ]; then (cd -- "$out" && tree . out/); fi
+if [ -e "${out%/*}/.slurmfs/carries" ]; then
+  # The tasks that an earlier run did are symlinks to its folders.
+  for task in "$out"/*; do
+    [ ! -e "$task" ] || (cd -- "$out" && tree "./${task##*/}" out/)
+  done
+elif [ -d "$out" ] && [ -n "$(find -H "$out" ! -type d -print -quit)" ]; then (cd -- "$out" && tree . out/); fi
 
 cd -- "$workdir" 2>/dev/null || gone=yes
 IFS=

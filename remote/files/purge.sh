@@ -41,14 +41,17 @@ results() (
     above == "" { print path; exit }'
 )
 
-# ID NAME FETCHED WORKDIR PATTERN...: prints a line: "free", "protected", "foreign", or "results" and one of them.
+# ID NAME FETCHED WORKDIR PATTERN...: prints a line: "free", "protected", "foreign", "carried", or "results" and one of them.
 examine() {
+  [ -n "${carried+read}" ] || carried=$(going='' && read_all carries)
   if [ -e "$HOME/.slurmfs/protected/${SLURM_CLUSTERS-}.$1" ]; then
     echo protected
   elif [ ! -e "./$2" ] && [ ! -L "./$2" ]; then
     echo free
   elif ! is_staging "$2"; then
     echo foreign
+  elif used=$carried && is_used "$2"; then
+    echo carried
   else
     shift
     [ ! -e "$1/.slurmfs/copy.sh" ] || /bin/sh "./$1/.slurmfs/copy.sh" share "$stage_dir/$1" >/dev/null 2>&1

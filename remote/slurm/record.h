@@ -52,6 +52,11 @@ typedef struct {
     GPtrArray *earlier;
     bool batch;     /* false for srun's and salloc's allocations */
     bool accounted; /* from sacct, whose text is less exact than squeue's */
+
+    /* Only in the copy that a later run of the same array has (cache/jobs/carried.h). */
+    const char *out;  /* the folder that holds its $SLURMFS_OUT */
+    const char *code; /* see job_code() */
+    int shift;        /* Slurm's number of the task, less `task` */
 } Record;
 
 Record *record_new(void);

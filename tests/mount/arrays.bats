@@ -27,7 +27,7 @@ END
   remote touch mended
   tell jobs/grid 'resubmit failed'
   assert_ends jobs/grid COMPLETED
-  assert_equal "$(within sh -c 'cat jobs/grid/tasks/*/stdout')" $'[LLM] 0.1/2\n[LLM] 0.01/2'
+  assert_equal "$(within sh -c 'cat jobs/grid/tasks/*/stdout')" $'[LLM] 0.1/1\n[LLM] 0.1/2\n[LLM] 0.01/1\n[LLM] 0.01/2'
   assert_equal "$(within cat "by-id/${first}_0/stdout")" '[LLM] 0.1/1'
   assert_refused jobs/grid 'resubmit failed' 'not permitted' 'no task has failed'
 }

@@ -85,7 +85,7 @@ says() { # JOB PART...: its diagnosis has each, wherever the lines break
     says step 'srun could not launch a step' '| srun: error'
     says odd 'no known cause' 'Exit status: 3' '| 99   | 100'
     says local 'only the compute node can see' 'Set `output`' "/tmp/$CLUSTER_USER.log"
-    says tasks '1 COMPLETED, 2 FAILED' 'Task 1 is the first that failed' 'nosuch: command not found' 'resubmit failed'
+    says tasks '1 COMPLETED, 2 FAILED' '2 tasks (1-2) failed like task 1' 'nosuch: command not found' 'resubmit failed'
     says tasks/tasks/2 'nosuch: command not found'
     says "$launch" 'could not launch it' '`output`'
   }

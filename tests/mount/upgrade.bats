@@ -23,7 +23,7 @@ load jobs
   assert_equal "$(within cat jobs/live/{wait,stdout} jobs/held/{wait,tasks/{0,1}/stdout} jobs/ended/out/day | xargs)" \
     'COMPLETED monday COMPLETED 4 monday 5 monday monday'
   prints monday cat ~/bert/slurm-runs/live-*/out/day
-  prints $'TASK\tN\n0\t4\n1\t5' within cut -f 1,2 jobs/held/tasks.tsv
+  prints $'task\tN\n0\t4\n1\t5' within cut -f 1,2 jobs/held/tasks.tsv
 
   refute within tee jobs/ended/ctl <<<purge
   within tee ctl <<<'purge older=0s'

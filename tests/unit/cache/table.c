@@ -138,7 +138,7 @@ Test(table, an_edit_after_the_end_goes_to_the_next_run_and_history_keeps_what_ra
 
     job = reopened("a");
     cr_assert_not(job_files_is_unchanged(job));
-    Job *next = jobs_succeed(jobs, job);
+    Job *next = jobs_succeed(jobs, job, false);
     assert_shows(job, "", "code=old spec.yaml=spec ");
     assert_shows(next, "", "code=new code~=backup spec.yaml=spec ");
     g_autofree char *day = job_day(job);
@@ -238,7 +238,7 @@ Test(table, equal_content_is_stored_once_and_its_space_comes_back_with_the_last_
     for (guint32 id = 1; id <= 10; id++) {
         submit(job, id, "FAILED");
         cr_assert_eq(commit(), 0);
-        job = jobs_succeed(jobs, job);
+        job = jobs_succeed(jobs, job, false);
     }
     put_large(twin, "data", 1, 2);
     put_large(twin, "own", 2, 20);
@@ -303,7 +303,7 @@ Test(table, files_that_are_not_in_memory_pass_to_the_next_run_and_back_to_a_draf
     while (job_files_load_names(jobs, ended) == NOT_YET || job_files_load_names(jobs, refused) == NOT_YET)
         g_main_context_iteration(NULL, TRUE);
     cr_assert_eq(mib_in_memory(), 0, "listing loads no content");
-    Job *next = jobs_succeed(jobs, ended);
+    Job *next = jobs_succeed(jobs, ended, false);
     job_files_thaw(jobs, refused);
     assert_holds(next, "edited", 2, 1);
 

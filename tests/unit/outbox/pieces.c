@@ -21,11 +21,10 @@ static ModelFolder *rerun_first_task(void)
 {
     Plan *plan = plan_for("a");
     plan_make_array(plan, 1);
-    ModelFolder *folder = model_folder(plan->staging_dir);
-    Job *piece = jobs_new_piece(cache->jobs, job_in("a"), plan->array);
-    g_autoptr(GPtrArray) files = job_files_collect(piece);
-    outbox_submit(cache, piece, plan, files, NULL);
-    return folder;
+    for (int task = 1; task < 3; task++)
+        g_ptr_array_add(plan->carried, g_memdup2(&(CarriedTask){task, task}, sizeof(CarriedTask)));
+    read_status("a");
+    return save(plan);
 }
 
 static const char *status_after_a_poll(void)
@@ -43,24 +42,47 @@ Test(pieces, the_directory_ends_only_with_its_last_piece_and_by_each_tasks_lates
     model_set(first, 2, "COMPLETED");
     cr_assert_str_eq(status_after_a_poll(), "PENDING");
     cr_assert_not(job_has_ended(job_in("a"), NO_TASK));
+    cr_assert_eq(jobs_by_id(cache->jobs, first->id)->place, PLACE_HISTORY);
 
     mounted_crash();
     model_set(rerun->job, NO_TASK, "COMPLETED");
     mounted_again(true);
     cr_assert_str_eq(status_after_a_poll(), "COMPLETED");
     cr_assert(job_has_ended(job_in("a"), NO_TASK));
-    cr_assert_eq(job_piece(job_in("a"), 0)->record->id, rerun->job->id);
-    cr_assert_eq(job_piece(job_in("a"), 1)->record->id, first->id);
+    cr_assert_eq(job_record(job_in("a"), 0)->id, rerun->job->id);
+    cr_assert_eq(job_record(job_in("a"), 1)->id, first->id);
     cr_assert_eq(jobs_listed(cache->jobs)->len, 1);
     cr_assert_eq(slurm.jobs->len, 2);
 }
 
-Test(pieces, a_piece_that_slurm_refuses_fails_the_directory)
+Test(pieces, a_rerun_that_slurm_refuses_loses_no_task_even_across_a_crash)
 {
-    model_set(partly_failed(), NO_TASK, "COMPLETED");
+    ModelJob *first = partly_failed();
     rerun_first_task()->sbatch = SBATCH_REFUSES;
+    cr_assert_str_eq(status_after_a_poll(), "REJECTED");
+    mounted_crash();
+    model_set(first, 2, "FAILED");
+    mounted_again(true);
+    ModelFolder *rerun = rerun_first_task();
+    cr_assert_str_eq(status_after_a_poll(), "PENDING");
+    model_set(rerun->job, NO_TASK, "COMPLETED");
     cr_assert_str_eq(status_after_a_poll(), "FAILED");
+    cr_assert_eq(ranges_count(job_in("a")->all_tasks), 3);
     cr_assert(job_has_ended(job_in("a"), NO_TASK));
+}
+
+Test(pieces, a_task_that_was_left_out_keeps_the_array_from_completing_and_from_releasing_others)
+{
+    model_set(partly_failed(), 2, "CANCELLED");
+    ModelFolder *rerun = rerun_first_task();
+    pass_seconds(6);
+    Plan *plan = plan_for("b");
+    plan_add_after(plan, "a");
+    ModelFolder *later = submit(plan);
+    model_set(rerun->job, NO_TASK, "COMPLETED");
+    cr_assert_str_eq(status_after_a_poll(), "CANCELLED");
+    cr_assert_str_eq(read_status("b"), "REJECTED");
+    cr_assert_null(later->job);
 }
 
 Test(pieces, a_job_that_is_after_the_directory_waits_for_every_piece)
@@ -70,10 +92,10 @@ Test(pieces, a_job_that_is_after_the_directory_waits_for_every_piece)
     Plan *plan = plan_for("b");
     plan_add_after(plan, "a");
     ModelFolder *later = submit(plan);
-    model_set(first, 2, "COMPLETED");
+    model_set(rerun->job, NO_TASK, "COMPLETED");
     pass_seconds(130);
     cr_assert_null(later->job);
-    model_set(rerun->job, NO_TASK, "COMPLETED");
+    model_set(first, 2, "COMPLETED");
     pass_seconds(70);
     cr_assert(later->job);
 }

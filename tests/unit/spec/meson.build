@@ -1,1 +1,1 @@
-unit_sources = files('fixture.c', 'plans.c', 'rejections.c', 'scripts.c', 'typed.c')
+unit_sources = files('fixture.c', 'plans.c', 'rejections.c', 'scripts.c', 'sheets.c', 'typed.c')
