@@ -5,6 +5,8 @@
 #define FRESH (300 * MILLISECOND)
 #define FRESH_SETTLED (60 * SECOND)
 #define POLL_FASTEST (250 * MILLISECOND)
+#define POLL_EAGER (50 * MILLISECOND)
+#define EAGER_FOR (2 * SECOND)
 #define POLL_SLOWEST (2 * SECOND)
 /* A network filesystem may show a job's last lines this long after its end. */
 #define SETTLING (90 * SECOND)
@@ -46,6 +48,25 @@ static gboolean poll_tick(void *data)
         return G_SOURCE_CONTINUE;
     logs->poll_source = 0;
     return G_SOURCE_REMOVE;
+}
+
+/* Whoever has just begun to follow an empty log is waiting for a job's first line. */
+static gboolean eager_tick(void *data)
+{
+    Logs *logs = data;
+    bool any = false;
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, logs->polled);
+    for (void *key; g_hash_table_iter_next(&each, &key, NULL);) {
+        Log *log = key;
+        if (!log->followers || log->sealed_at || log->state.size || clock_now() - log->active_at > EAGER_FOR)
+            continue;
+        batch_add(log, QUEUE_FOLLOWED);
+        any = true;
+    }
+    if (!any)
+        logs->eager_source = 0;
+    return any;
 }
 
 static void poll_start(Log *log)
@@ -122,6 +143,8 @@ void log_follow(Log *log)
     if (!log->sealed_at)
         log->active_at = clock_now();
     poll_start(log);
+    if (!log->logs->eager_source)
+        log->logs->eager_source = clock_timer(POLL_EAGER / MILLISECOND, eager_tick, log->logs);
 }
 
 void log_unfollow(Log *log)
