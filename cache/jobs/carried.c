@@ -79,3 +79,18 @@ void carried_follow(Job *job, const Job *piece)
     add_rows(rows, piece, tasks);
     put_rows(job, rows);
 }
+
+void carried_stop_following(Job *job)
+{
+    g_autoptr(GPtrArray) rows = g_ptr_array_new_with_free_func((GDestroyNotify)record_free);
+    g_autoptr(Ranges) live = ranges_new();
+
+    for (int task = -1; job->carried_state && (task = ranges_next(job->all_tasks, task)) >= 0;)
+        if (job_record(job, task)->out && job_phase(job, task) <= PHASE_PENDING)
+            ranges_add(live, task);
+    if (ranges_count(live))
+        add_rows(rows, job, live);
+    for (guint i = 0; i < rows->len; i++)
+        record_set_state(rows->pdata[i], STATE_CANCELLED);
+    put_rows(job, rows);
+}

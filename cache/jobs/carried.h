@@ -11,3 +11,5 @@
 void carried_take(Job *job);
 /* Brings the copies of the piece's rows up to date. */
 void carried_follow(Job *job, const Job *piece);
+/* For a job that was removed, which cancels its pieces too. */
+void carried_stop_following(Job *job);

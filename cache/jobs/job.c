@@ -222,7 +222,10 @@ bool job_itself_has_ended(const Job *job)
 
 bool job_has_ended(const Job *job, int task)
 {
-    return !(task == NO_TASK && job_has_live_piece(job)) && is_an_end(job, job_record(job, task));
+    bool carries_live =
+        job->place == PLACE_PIECE && job->carried_state && state_phase(job->carried_state) <= PHASE_PENDING;
+    return !(task == NO_TASK && (carries_live || job_has_live_piece(job))) &&
+           is_an_end(job, job_record(job, task));
 }
 
 bool job_is_open(const Job *job)

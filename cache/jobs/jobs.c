@@ -43,6 +43,14 @@ void jobs_touch(Jobs *jobs, Job *job)
     jobs->hooks.changed(job, jobs->hooks.data);
 
     Job *owner = job->place == PLACE_PIECE ? jobs_by_key(jobs, job->owner) : NULL;
+    for (guint i = 0; owner && i < owner->pieces->len; i++) {
+        Job *later = owner->pieces->pdata[i];
+        if (later->key > job->key && later->carried_state) {
+            carried_follow(later, job);
+            jobs_store(jobs, later);
+            jobs->hooks.changed(later, jobs->hooks.data);
+        }
+    }
     if (owner && owner->record) {
         carried_follow(owner, job);
         jobs_release_pieces(jobs, owner, false);
@@ -64,8 +72,10 @@ void jobs_release_pieces(Jobs *jobs, Job *job, bool all)
 void jobs_move(Jobs *jobs, Job *job, JobPlace place, const char *dir)
 {
     JobPlace from = job->place;
-    if (place != PLACE_JOBS)
+    if (place != PLACE_JOBS) {
         jobs_release_pieces(jobs, job, true);
+        carried_stop_following(job);
+    }
     job_table_set_place(jobs, job, place, dir);
     if (from != place)
         jobs->hooks.moved(job, from, jobs->hooks.data);

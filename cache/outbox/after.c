@@ -162,11 +162,12 @@ static Job *coming_run(Cache *cache, const Job *job, Job *earlier)
                : earlier;
 }
 
-static void add_job(OutboxEntry *entry, GString *terms, AfterKind kind, const Job *earlier, int task)
+static int add_job(OutboxEntry *entry, GString *terms, AfterKind kind, Job *earlier, int task)
 {
     g_autofree char *target = job_id(earlier, earlier->record->shape == SHAPE_ARRAY ? task : NO_TASK);
     add_term(terms, slurm_kinds[kind], target);
     note_after_id(entry->cache, entry->job, earlier->record->id);
+    return await_fresh(entry->cache, earlier);
 }
 
 static void note_out(After *after, const Job *earlier, int task)
@@ -207,8 +208,10 @@ static int resolve(OutboxEntry *entry, After *after, GString *terms, char **erro
     /* Slurm would never count an array as COMPLETED whose failed tasks another one has run again. */
     AfterKind kind = after->kind;
     bool is_whole = earlier && task == NO_TASK, judges = kind == AFTER_OK || kind == AFTER_FAILED;
-    if (is_whole && judges && earlier->record && job_has_live_piece(earlier))
-        return NOT_YET;
+    bool must_wait = is_whole && judges && earlier->record && job_has_live_piece(earlier);
+    /* The failure that it waits for in Slurm would start it meanwhile. */
+    if (must_wait)
+        return kind == AFTER_FAILED && job->record ? -EINVAL : NOT_YET;
     bool is_spoilt =
         is_whole && earlier->carried_state && state_of(earlier->carried_state) != STATE_COMPLETED;
 
@@ -221,12 +224,15 @@ static int resolve(OutboxEntry *entry, After *after, GString *terms, char **erro
                                  "`resubmit unfinished` to its ctl first");
     } else if (!job_has_ended(earlier, task)) {
         kind = is_spoilt && kind == AFTER_FAILED ? AFTER_ANY : kind;
+        int fresh = task != NO_TASK || !job_itself_has_ended(earlier)
+                        ? add_job(entry, terms, kind, earlier, task)
+                        : 0;
         for (guint i = 0; is_whole && kind == AFTER_ANY && i < earlier->pieces->len; i++)
-            add_job(entry, terms, kind, earlier->pieces->pdata[i], NO_TASK);
-        if (task != NO_TASK || !job_itself_has_ended(earlier))
-            add_job(entry, terms, kind, earlier, task);
+            if (!job_itself_has_ended(earlier->pieces->pdata[i]) &&
+                add_job(entry, terms, kind, earlier->pieces->pdata[i], NO_TASK))
+                fresh = NOT_YET;
         note_out(after, earlier, task);
-        return await_fresh(cache, earlier);
+        return fresh;
     } else if (!is_met(after->kind, job_status(earlier, task))) {
         g_autofree char *what = g_strdup_printf("which ended as %s, so this dependency can never be met; run "
                                                 "that again first, or wait for it with `after: {any: ...}`",

@@ -127,7 +127,7 @@ int cancel_many(Cache *cache, const char *const *which, Requester requester)
         Job *job = named->pdata[i];
         if (!job_is_live(job))
             continue;
-        if (jobs_by_name(cache->jobs, job->dir)->protected) {
+        if ((job->place == PLACE_PIECE ? jobs_by_key(cache->jobs, job->owner) : job)->protected) {
             protected++;
         } else if (job_is_submitting(job) && only_pending && submission_may_have_left(job)) {
             events_add(cache, job, requester.who,

@@ -131,17 +131,24 @@ static int start(Act act, const char *argument, Requester requester)
 {
     Cache *cache = act.cache;
 
-    if (!control_holds_id(cache, act.job)) {
+    if (act.job->record && !control_holds_id(cache, act.job)) {
         events_add(cache, act.job, requester.who, "%s was refused: its id now belongs to another job",
                    action_names[act.action]);
         return -EPERM;
     }
     act.others = g_ptr_array_new_with_free_func((GDestroyNotify)job_unref);
     for (guint i = 0; act.task == NO_TASK && i < act.job->pieces->len; i++)
-        if (job_is_live(act.job->pieces->pdata[i]) && control_holds_id(cache, act.job->pieces->pdata[i]))
+        if (!job_itself_has_ended(act.job->pieces->pdata[i]) &&
+            control_holds_id(cache, act.job->pieces->pdata[i]))
             g_ptr_array_add(act.others, job_ref(act.job->pieces->pdata[i]));
-    act.job = act.others->len && job_itself_has_ended(act.job) ? g_ptr_array_steal_index(act.others, 0)
-                                                               : job_ref(act.job);
+    act.job = act.others->len && (!act.job->record || job_itself_has_ended(act.job))
+                  ? g_ptr_array_steal_index(act.others, 0)
+                  : job_ref(act.job);
+    if (!act.job->record) {
+        job_unref(act.job);
+        g_ptr_array_unref(act.others);
+        return 0;
+    }
     act.argument = g_strdup(argument);
     act.who = g_strdup(requester.who);
     act.outcome = outcome_issue(requester);
@@ -177,6 +184,8 @@ static int act_on(Act act, const char *argument, Requester requester)
     int error = await_answer(cache, job, requester.since);
     if (error)
         return error;
+    if (action == ACTION_CANCEL && job_is_draft(job) && job_has_live_piece(job))
+        return start(act, argument, requester);
     if (job->life != JOB_SUBMITTED) {
         events_add(cache, job, requester.who, "%s was refused: Slurm does not have the job, which is %s%s",
                    action_names[action], job_status(job, NO_TASK),

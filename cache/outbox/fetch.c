@@ -77,6 +77,7 @@ static void looked_again(const TransferReply *reply, void *data)
             clock_now() + operation->job->plan->fetch_every * G_TIME_SPAN_SECOND;
         entry_end(operation->entry, false, 0);
     }
+    operation->job->fetched &= reply->error != -EIO;
     if (reply->brought || reply->error == -EIO)
         operation_end(reply->error, reply->message, operation);
     else
@@ -86,8 +87,8 @@ static void looked_again(const TransferReply *reply, void *data)
 static void transferred(const TransferReply *reply, void *data)
 {
     Operation *operation = data;
-    if (operation->after_end && reply->complete && job_has_ended(operation->job, NO_TASK))
-        operation->job->fetched = true;
+    if (operation->after_end)
+        operation->job->fetched = reply->complete && job_has_ended(operation->job, NO_TASK);
     operation_end(reply->error, reply->message, operation);
 }
 

@@ -174,6 +174,20 @@ static bool needs(const Job *live, const Job *ended)
 
 static const char carried[] = "a later run of its array has some of its tasks; purge that one first";
 
+/* The cluster is asked too, but a rerun may have begun since. */
+static bool is_carried(Cache *cache, const Job *ended)
+{
+    GPtrArray *known = jobs_known(cache->jobs);
+    for (guint i = 0; i < known->len; i++) {
+        const Job *job = known->pdata[i];
+        for (int task = -1;
+             job->carried_state && !job->purged && (task = ranges_next(job->all_tasks, task)) >= 0;)
+            if (job_has_started(job, task) && mentions(job_record(job, task)->out, ended))
+                return true;
+    }
+    return false;
+}
+
 /* Why the job must stay, as far as this machine knows; or NULL. */
 static char *find_obstacle(const Purge *purge, Job *job)
 {
@@ -185,7 +199,7 @@ static char *find_obstacle(const Purge *purge, Job *job)
                                      : "Slurm has no record of it");
     if (!job_has_ended(job, NO_TASK))
         return g_strdup("it has not ended");
-    if (job->place == PLACE_PIECE)
+    if (job->place == PLACE_PIECE || is_carried(purge->cache, job))
         return g_strdup(carried);
     if (job->protected)
         return g_strdup("it is protected");

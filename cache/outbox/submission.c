@@ -172,7 +172,7 @@ static Job *start_over(Cache *cache, Job *job, Plan *plan)
     bool may_be_reused = job->record && job->plan && job->tasks &&
                          (job->plan->sweep->len || job_is_live(job) || job->carried_state);
     if (!job_is_draft(job))
-        job = jobs_succeed(cache->jobs, job, carries || (!submits && may_be_reused));
+        job = jobs_succeed(cache->jobs, job, (carries && job->record) || (!submits && may_be_reused));
     if (submits && !carries)
         jobs_release_pieces(cache->jobs, job, true);
     plan_free(job->plan);

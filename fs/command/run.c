@@ -76,7 +76,8 @@ static bool replace_live_job(const Run *run)
 static bool may_reuse(const Run *run, const json_t *info)
 {
     g_autofree char *text = run_read_file(run->folder, "spec.yaml");
-    return text && g_str_has_prefix(text, RUN_MARK) && !json_is_true(json_object_get(info, "protected")) &&
+    return text && g_str_has_prefix(text, RUN_MARK) && g_strcmp0(field(info, "phase"), "draft") != 0 &&
+           !field(info, "error") && !json_is_true(json_object_get(info, "protected")) &&
            (is_live(info) ? run->spec->replace : !run->spec->detach || run->spec->replace) &&
            !run->spec->dry_run;
 }
@@ -120,12 +121,12 @@ static char *submit(Run *run)
     g_autofree char *old = run_read_file(run->folder, "spec.yaml"),
                     *earlier = run_read_file(run->folder, "id");
     g_autofree char *whole = old ? g_strconcat(old, "\n", NULL) : NULL;
-    bool saves = spec->text && (spec->dry_run || g_strcmp0(whole, spec->text) != 0);
+    bool saves = spec->text && (spec->dry_run || spec->reuses || g_strcmp0(whole, spec->text) != 0);
 
     int error = saves ? run_write_file(run->folder, "spec.yaml", spec->text) : 0;
     g_autofree char *status = run_read_file(run->folder, "status");
     if (!error && !spec->dry_run && !run_was_interrupted() && (!saves || g_strcmp0(status, "DRAFT") == 0))
-        error = run_write_file(run->folder, "ctl", "resubmit\n");
+        error = run_write_file(run->folder, "ctl", saves ? "submit\n" : "resubmit\n");
     close(run->lock);
     if (error && error != EINVAL) {
         complain("cannot submit in %s: %s; see its events", run->folder, g_strerror(error));
@@ -142,6 +143,10 @@ static int end_without_job(const Run *run)
                   g_str_has_prefix(field(info, "notice"), "dry run passed");
     const char *words = field(info, "error") ? field(info, "error") : field(info, "notice");
     g_autofree char *explained = words ? run_spec_explain(run->spec, words) : NULL;
+    g_autofree char *events = words ? NULL : run_read_file(run->folder, "events");
+    if (events && g_strrstr(events, "not submitted: "))
+        explained = g_strdup(g_strrstr(events, "not submitted: "));
+    passed |= run->spec->reuses && g_strcmp0(field(info, "state"), "COMPLETED") == 0;
 
     run_stop_attending();
     if (explained)

@@ -295,6 +295,12 @@ static bool take_flag(RunSpec *spec, const char *word)
     return flag || complain("run has no flag %s; write a spec's keys as KEY=VALUE, and see run --help", word);
 }
 
+static bool is_true(const Maker *maker, const char *key)
+{
+    const char *text = json_string_value(get(maker->tree, key));
+    return text && doc_flag(&(DocNode){.kind = DOC_TEXT, .text = (char *)text, .plain = true}) == 1;
+}
+
 static bool take_words(Maker *maker, char **words)
 {
     g_autofree char *own = maker->again ? g_build_filename(maker->again, "spec.yaml", NULL) : NULL;
@@ -320,14 +326,13 @@ static bool take_words(Maker *maker, char **words)
         add_project(maker, !has_file);
 
     RunSpec *spec = maker->result;
-    const char *dry_run = json_string_value(get(maker->tree, "dry_run"));
-    spec->dry_run =
-        dry_run && doc_flag(&(DocNode){.kind = DOC_TEXT, .text = (char *)dry_run, .plain = true}) == 1;
+    spec->dry_run = is_true(maker, "dry_run");
+    spec->reuses = is_true(maker, "reuse");
     spec->interactive = !get(maker->tree, "command") && !get(maker->tree, "script") &&
                         !get(maker->tree, "task") && (get(maker->tree, "idle") || (!has_file && !own));
     if (spec->interactive && !get(maker->tree, "idle"))
         set(maker, "idle", json_string(INTERACTIVE_IDLE), "run");
-    if (changed || has_command)
+    if (changed || has_command || spec->reuses)
         write_text(maker);
     return true;
 }

@@ -16,6 +16,7 @@ typedef struct {
     bool interactive; /* there is nothing to run */
     bool dry_run;
     bool detach, replace, help;
+    bool reuses; /* only a save, and no `resubmit`, leaves out the points that have completed */
 } RunSpec;
 
 /* `again` is the directory of the job whose spec to start from, or NULL. `text` is NULL if that stays as it

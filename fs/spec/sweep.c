@@ -126,7 +126,8 @@ static bool carry_the_others(Build *build, const Ranges *again)
     for (guint i = 0; i < earlier->len; i++) {
         const EarlierTask *each = earlier->pdata[i];
         g_autofree char *point = plan_point(build->plan, each->task);
-        if (g_strcmp0(point, each->point) != 0)
+        if (g_strcmp0(point, each->point) != 0 ||
+            (build->plan->sweep->len && plan_points(build->plan) != (int)earlier->len && build->sheet_sum))
             return doc_fail(
                 doc_root(build->spec->document), build->error,
                 "the sweep's points have changed since the last run; add `reuse: true` and save, which "
@@ -195,6 +196,14 @@ bool build_choose_tasks(Build *build, char **tasks)
         return false;
     if (!input->only_tasks)
         carry_completed(build, chosen);
+    const DocNode *to = build->spec->fetch.to;
+    for (guint i = 0; to && !strstr(to->text, "{job}") && i < build->plan->carried->len; i++)
+        if (((CarriedTask *)build->plan->carried->pdata[i])->task !=
+            ((CarriedTask *)build->plan->carried->pdata[i])->before)
+            return doc_fail(
+                to, build->error,
+                "completed points have new numbers, so their results would mix with those fetched "
+                "before; end `to` with /{job}, or add new points last");
     if (build->plan->carried->len) {
         note_carried(build);
         g_free(*tasks);

@@ -10,6 +10,9 @@ command -v rsync >/dev/null || {
   exit 1
 }
 
+# For purge.sh.
+[ -z "$out" ] || touch -- "${out%/*}/.slurmfs/listed" 2>/dev/null
+
 remark() {
   printf '%s 0 0\0\0%s\0\0' "$1" "$2"
 }

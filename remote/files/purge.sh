@@ -22,6 +22,12 @@ results() (
   began=$folder/.slurmfs/job.sh
   [ ! -e "$folder/.slurmfs/prepare" ] || began=$folder/.slurmfs/prepare
   [ -e "$began" ] || began=/
+  listed=$folder/.slurmfs/listed
+  [ -e "$listed" ] || listed=$began
+  # No fetch has brought a .git, or what was written after it began.
+  find_files() {
+    find "$@" \( \( -newercc "$listed" -o -path '*/.git/*' \) -printf 'omitted %p\n' -o -printf 'written %p\n' \)
+  }
   {
     if [ "$fetched" = y ]; then
       printf 'brought %s\n' "$folder/out"
@@ -31,14 +37,14 @@ results() (
         printf 'brought %s\n' "$workdir/$pattern" "$workdir"/$pattern
       done
     fi
-    find -H "$folder/." -xdev \( -name .slurmfs -o -name '.slurmfs-*' -o -name __pycache__ \) -prune -o -type f \
-      ! -name 'slurm-*.out' ! -name 'slurm-*.err' \( -links 1 -o -perm -u+w \) -newercc "$began" -printf 'written %p\n' &&
-      { [ ! -d "$folder/out" ] || find "$folder/out" -xdev -type f ! -newercc "$began" -printf 'written %p\n'; } ||
+    find_files -H "$folder/." -xdev \( -name .slurmfs -o -name '.slurmfs-*' -o -name __pycache__ \) -prune -o -type f \
+      ! -name 'slurm-*.out' ! -name 'slurm-*.err' \( -links 1 -o -perm -u+w \) -newercc "$began" &&
+      { [ ! -d "$folder/out" ] || find_files "$folder/out" -xdev -type f ! -newercc "$began"; } ||
       echo 'written what cannot be read'
   } | awk '{ path = substr($0, 9); while (sub(/\/\.?\//, "/", path)); sub(/\/\.?$/, "", path) }
     $1 == "brought" { brought[path]; next }
     { for (above = path; above != "" && !(above in brought);) if (!sub(/\/[^\/]*$/, "", above)) above = "" }
-    above == "" { print path; exit }'
+    above == "" || $1 == "omitted" { print path; exit }'
 )
 
 # ID NAME FETCHED WORKDIR PATTERN...: prints a line: "free", "protected", "foreign", "carried", or "results" and one of them.
@@ -94,11 +100,12 @@ $1
   return 1
 }
 
+# stage_dir may hold the user's own things, so only a name that slurmfs would give counts.
 # A sync names its bundles in `uses` and then checks their seals. So the seal goes first, and `uses` is read again.
 drop_unused() {
   used=$(read_all uses) || exit
   for item in code/*.* environments/*.*; do
-    if [ ! -d "$item" ] || [ -L "$item" ] || [ -L "${item%/*}" ] || is_used "$item"; then continue; fi
+    if ! printf '%s\n' "$item" | grep -Eqx '[^/]*/.*\.[0-9a-f]{16}' || [ ! -d "$item" ] || [ -L "$item" ] || [ -L "${item%/*}" ] || is_used "$item"; then continue; fi
     set -- "$@" "$item"
     [ "$dry" = y ] || [ ! -e "$item/seal" ] || mv -- "$item/seal" "$item/unsealed" || exit
   done
@@ -116,7 +123,8 @@ drop_unused() {
 drop_images() {
   [ -d images ] && [ ! -L images ] || return 0
   used=$(read_all job.sh) || exit
-  find images -mindepth 1 -maxdepth 1 ! -type d -regex '.*-[0-9a-f]+\.\([a-z0-9_]+\.\)?sqsh.*' -mmin "+$minutes" |
+  find images -regextype posix-extended -mindepth 1 -maxdepth 1 ! -type d -regex '.*-[0-9a-f]{12}\.([a-z0-9_]+\.)?sqsh.*' \
+    -mmin "+$minutes" |
     while IFS= read -r item; do
       image=$(printf '%s\n' "$item" | sed 's/^\(.*-[0-9a-f]\{12\}\)\..*/\1/')
       case $used in *"$image"*) continue ;; esac

@@ -60,6 +60,10 @@ refused() { # NAME LINE CAUSE
   assert_equal "$(within cat jobs/{out,fetched,partly,excluded,edited,kept,first}/wait | sort -u)" COMPLETED
   refused out purge 'never fetched, such as'
   refused partly purge sub/b.csv
+  late=$(job_field fetched staging_dir)/out/late
+  remote touch "$late"
+  refused fetched purge out/late
+  remote rm "$late"
   refused kept 'purge force' protected
   refused first 'purge force' 'the live job live needs it'
   refused live 'purge force' 'has not ended'
@@ -83,13 +87,13 @@ refused() { # NAME LINE CAUSE
   rejected 'nvalid partition' <<<'{command: x, partition: none}'
   submit user <<<"{command: ls $S/images/used-0123456789ab.sqsh, hold: true}"
   job_id user
-  remote mkdir "$S/images" "$S/notes"
-  remote touch "$S"/images/{{used,unused}-0123456789ab.x86_64.sqsh,own.sqsh} "$S/notes/file"
+  remote mkdir -p "$S"/{images,notes,code/llama.cpp,environments/py3.11}
+  remote touch "$S"/images/{{used,unused}-0123456789ab.x86_64.sqsh,own-24.01.sqsh} "$S/notes/file"
   remote sh -c 'touch -d "3 days ago" "$0"/images/* "$0"/*/.slurmfs' "$S"
   remote touch "$S/images/new-0123456789ab.x86_64.sqsh"
   within tee ctl <<<'purge older=2d'
-  assert_equal "$(folders) $(remote ls "$S"/{images,notes} | grep -v : | xargs)" \
-    'user new-0123456789ab.x86_64.sqsh own.sqsh used-0123456789ab.x86_64.sqsh file'
+  assert_equal "$(folders) $(remote ls "$S"/{code,environments,images,notes} | grep -v : | xargs)" \
+    'user llama.cpp py3.11 new-0123456789ab.x86_64.sqsh own-24.01.sqsh used-0123456789ab.x86_64.sqsh file'
 }
 
 @test "cluster/storage agrees with du, tells the quota, and measures an ended job once" {

@@ -110,7 +110,21 @@ END
   mount_cluster "$FAST_POLL"
   submit grid <<<'{command: exit $N, sweep: ~/n.csv}'
   assert_ends jobs/grid FAILED
-  printf '%s\n' N 1 0 >~/n.csv
-  assert_refused jobs/grid 'resubmit failed' 'Invalid argument' 'points have changed'
+  for rows in '1 0' '0 1 2'; do
+    tr ' ' '\n' <<<"N $rows" >~/n.csv
+    assert_refused jobs/grid 'resubmit failed' 'Invalid argument' 'points have changed'
+  done
   assert_equal "$(column grid 2,3)" '0 COMPLETED 1 FAILED'
+}
+
+@test "run with reuse runs only the new rows" {
+  printf '%s\n' N a >~/n.csv
+  echo '{command: echo $N >>~/ran, sweep: n.csv, reuse: true}' >~/grid.yaml
+  mount_cluster "$FAST_POLL"
+  within ./run ~/grid.yaml
+  echo b >>~/n.csv
+  within jobs/grid/run
+  run -0 within ./run ~/grid.yaml
+  assert_contains "$output" 'not submitted'
+  assert_equal "$(remote cat ran | xargs)" 'a b'
 }

@@ -115,3 +115,21 @@ Test(pieces, removing_the_directory_cancels_or_withdraws_every_piece)
     cr_assert_null(unsent->job);
     cr_assert_eq(jobs_listed(cache->jobs)->len, 0);
 }
+
+Test(pieces, a_rerun_that_is_itself_run_again_ends_with_the_tasks_that_it_carries)
+{
+    ModelJob *first = partly_failed();
+    ModelFolder *second = rerun_first_task();
+    pass_seconds(1);
+    model_set(second->job, NO_TASK, "FAILED");
+    pass_seconds(6);
+    ModelFolder *third = rerun_first_task();
+    pass_seconds(1);
+    model_set(third->job, NO_TASK, "COMPLETED");
+    cr_assert_str_eq(status_after_a_poll(), "RUNNING");
+    cr_assert(job_is_live(jobs_by_id(cache->jobs, second->job->id)));
+    model_set(first, 2, "COMPLETED");
+    cr_assert_str_eq(status_after_a_poll(), "COMPLETED");
+    cr_assert_str_eq(job_status(jobs_by_id(cache->jobs, second->job->id), NO_TASK), "FAILED");
+    cr_assert_eq(job_in("a")->pieces->len, 0);
+}
