@@ -3,9 +3,10 @@
 if [ -n "$3" ]; then
   read -r id <"$1/.slurmfs/build" && [ ! -s "$3/seal" ] && [ -e "$3/build.$id.log" ] &&
     ! grep -qs '^start ' "$1/.slurmfs/marks" && grep -qa '^slurmfs: the build failed$' "$3/build.$id.log" || exit 0
-  echo "the environment could not be built, so the job never started. If compute nodes have no network, add \`on: login\` \
-under \`environment\`. $3/build.$id.log ends:"
+  echo "the environment could not be built, so the job never started. $3/build.$id.log ends:"
   grep -av '^slurmfs: the build failed$' "$3/build.$id.log" | tail -n 20 | tail -c 3000
+  ! grep -qaiE 'connect|resol[uv]|network' "$3/build.$id.log" ||
+    echo "If compute nodes have no network, add \`on: login\` under \`environment\`."
   exit 0
 fi
 read -r id <"$1/.slurmfs/import" && grep -qx 'slurmfs: the import failed' "$2.$id.log" || exit 0

@@ -220,14 +220,17 @@ static void spare(Purge *purge, Job *job, const char *why)
                why);
 }
 
-static char *judge(const Purge *purge, const char *line)
+static char *judge(const Purge *purge, const Job *job, const char *line)
 {
     if (g_str_has_prefix(line, "results "))
         return purge->order.force
                    ? NULL
                    : g_strdup_printf("it has results that were never fetched, such as %s; fetch them, "
-                                     "or add `force`",
-                                     line + strlen("results "));
+                                     "or add `force`%s",
+                                     line + strlen("results "),
+                                     job->synced_again
+                                         ? ". What `sync` brought into the live job looks like a result too"
+                                         : "");
     if (g_str_equal(line, "protected"))
         return g_strdup("it was protected from another machine");
     if (g_str_equal(line, "carried"))
@@ -261,7 +264,7 @@ static void examined(const LinkReply *reply, void *data)
         Job *job = purge->jobs->pdata[i];
         /* The answer may have taken minutes, in which a job can have come to need this one. */
         g_autofree char *why = find_obstacle(purge, job);
-        if (why || (why = judge(purge, whole ? lines[line] : ""))) {
+        if (why || (why = judge(purge, job, whole ? lines[line] : ""))) {
             spare(purge, job, why);
             g_ptr_array_remove_index(purge->jobs, i);
         } else {

@@ -190,8 +190,13 @@ static int follow(const Run *run, const char *folder)
         complain("%s", transfer);
     complain("%s", state);
     g_autofree char *diagnosis = status && !run_was_interrupted() ? run_read_file(folder, "diagnosis") : NULL;
+    /* The log has just been shown. */
+    g_auto(GStrv) parts =
+        diagnosis && !is_array
+            ? g_regex_split_simple("\n\nThe (?:last traceback|log ends):", diagnosis, G_REGEX_RAW, 0)
+            : NULL;
     if (diagnosis)
-        tell_lines(diagnosis);
+        tell_lines(parts && parts[0] ? parts[0] : diagnosis);
     return !status && transfer && strstr(transfer, " failed: ") ? EXIT_FAILURE : status;
 }
 

@@ -96,6 +96,18 @@ static const char *field(const json_t *info, const char *key)
     return json_string_value(json_object_get(info, key));
 }
 
+/* The job that builds its environment is one that the user never named. */
+static char *describe_dependency(const json_t *info)
+{
+    const char *colon = field(info, "dependency") ? strchr(field(info, "dependency"), ':') : NULL;
+    g_autofree char *id = colon ? g_strndup(colon + 1, strspn(colon + 1, "0123456789")) : NULL;
+    g_autofree char *folder = id && *id ? g_build_filename(mount, "by-id", id, NULL) : NULL;
+    g_autoptr(json_t) other = folder ? run_read_info(folder) : NULL;
+    return field(other, "name")
+               ? g_strdup_printf("PENDING: it waits for job %s, %s", id, field(other, "name"))
+               : NULL;
+}
+
 /* NULL if there is nothing to tell. The end is told by whoever waits for it. */
 static char *describe(const json_t *info)
 {
@@ -107,6 +119,9 @@ static char *describe(const json_t *info)
     if (g_strcmp0(state, "SUBMITTING") == 0)
         return field(info, "notice") ? g_strconcat("the submission waits: ", field(info, "notice"), NULL)
                                      : NULL;
+    char *awaited = g_strcmp0(field(info, "reason"), "Dependency") == 0 ? describe_dependency(info) : NULL;
+    if (awaited)
+        return awaited;
     if (g_strcmp0(phase, "pending") == 0 && field(info, "reason"))
         return g_strconcat(state, ": ", field(info, "reason"), NULL);
     if (g_strcmp0(state, "RUNNING") == 0 && field(info, "nodes"))

@@ -12,6 +12,7 @@
 #include <string.h>
 
 #define INTERACTIVE_IDLE "10m"
+#define SOURCE_MARK "# From the file with the SHA-1 "
 
 typedef struct {
     RunSpec *result;
@@ -19,6 +20,7 @@ typedef struct {
     json_t *origins; /* by key */
     char *cwd, *program;
     const char *again;
+    char *source; /* the last line of the text, which names the spec file that it was made of; or NULL */
 } Maker;
 
 static bool matches(const char *pattern, const char *text)
@@ -114,6 +116,31 @@ static bool check_form(const DocNode *node, char **error)
     return valid;
 }
 
+static void note_source(Maker *maker, const char *path, GBytes *content)
+{
+    g_autofree char *sum = g_compute_checksum_for_bytes(G_CHECKSUM_SHA1, content);
+    g_autofree char *whole = g_canonicalize_filename(path, maker->cwd), *printable = text_printable(whole);
+    maker->source = g_strdup_printf(SOURCE_MARK "%s: %s\n", sum, printable);
+}
+
+/* A job's own `run` takes the job's own spec, so an edit to that file would go unnoticed. */
+static void check_source(Maker *maker, const char *text)
+{
+    g_auto(GStrv) parts = g_regex_split_simple("(?m)^(" SOURCE_MARK "(\\w+): (.*)\\n)", text, G_REGEX_RAW, 0);
+    g_autofree char *content = NULL;
+
+    if (g_strv_length(parts) < 4)
+        return;
+    maker->source = g_strdup(parts[1]);
+    g_autofree char *sum = g_file_get_contents(parts[3], &content, NULL, NULL)
+                               ? g_compute_checksum_for_string(G_CHECKSUM_SHA1, content, -1)
+                               : NULL;
+    if (sum && !g_str_equal(sum, parts[2]))
+        complain(
+            "warning: %s has changed, and this runs the job's own spec.yaml; for the new one, use: run %s",
+            parts[3], parts[3]);
+}
+
 static bool read_spec_file(Maker *maker, const char *path, const char *base)
 {
     g_autoptr(GError) failure = NULL;
@@ -131,6 +158,10 @@ static bool read_spec_file(Maker *maker, const char *path, const char *base)
     g_autoptr(Document) document = doc_parse(path, bytes, &error);
     if (!document || !check_form(doc_root(document), &error))
         return complain("%s", error);
+    if (maker->again)
+        check_source(maker, content);
+    else
+        note_source(maker, path, bytes);
     const DocNode *root = doc_root(document);
     json_decref(maker->tree);
     maker->tree = from_node(root, "", base);
@@ -276,7 +307,7 @@ static void write_text(Maker *maker)
         g_string_append_c(text, '\n');
         g_ptr_array_add(spec->origins, g_strdup(json_string_value(json_object_get(maker->origins, key))));
     }
-    spec->text = g_string_free(text, FALSE);
+    spec->text = g_string_free(g_string_append(text, maker->source ? maker->source : ""), FALSE);
 }
 
 static bool is_assignment(const char *word)
@@ -357,6 +388,7 @@ RunSpec *run_spec_new(char **words, const char *again)
     json_decref(maker.origins);
     g_free(maker.cwd);
     g_free(maker.program);
+    g_free(maker.source);
     return valid ? g_steal_pointer(&spec) : NULL;
 }
 

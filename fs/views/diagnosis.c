@@ -275,7 +275,9 @@ static void explain_failures(GString *out, const Job *job, const Ranges *failed,
         g_string_append_printf(out, "\n%u more have failed. Each has its own diagnosis in failed/.\n",
                                ranges_count(others));
     if (job->plan)
-        g_string_append(out, "\n`echo resubmit failed > ctl` runs only the failed tasks again.\n");
+        g_string_append(
+            out,
+            "\n`echo resubmit failed > ctl` runs only the failed tasks again. If you mend the points themselves, add `reuse: true` and save.\n");
 }
 
 /* An array is explained by why its tasks wait, and by the causes of its failures. */
@@ -385,6 +387,11 @@ char *view_diagnosis(const JobView *view, GBytes *log_end)
     if (job->purged)
         format_append_paragraph(
             out, "It was purged: its staging folder is gone, with the logs and results in it.");
+    /* Why its image or environment could not be made says all. */
+    if (job->notice && job->record && job_has_ended(job, NO_TASK)) {
+        write_fact(out, "It never ran", job->notice);
+        return g_string_free(out, FALSE);
+    }
     if (facts_is_summary(job, view->task))
         explain_tasks(out, job, found);
     else

@@ -212,7 +212,8 @@ static const Rule rules[] = {
      .remedy = "Check `modules` against `./shell module avail`, run at the top of the mount."},
     {SHOWS("^(\\[\\w+\\]: )?(ModuleNotFoundError|ImportError): "),
      .finding = "Python could not import a module.",
-     .remedy = "Activate the right environment in `setup`, or load it with `modules`."},
+     .remedy =
+         "Add it to the file that `environment` names, activate the right environment in `setup`, or load it with `modules`."},
     {SHOWS("error while loading shared libraries"), NO_LIBRARY},
     {SHOWS("can't open file .*\\[Errno 2\\]"), .finding = NO_PROGRAM, .remedy = BRING_PROGRAM},
     {SHOWS("(conda|mamba): (command )?not found$|before .conda activate|not been properly configured"),

@@ -67,7 +67,7 @@ gives() { # NAME TEXT
   mount_cluster "$FAST_POLL"
   submit a <<<"{sync: ~/bert, environment: {$keys}, command: echo \$PATH}"
   assert_equal "$(within cat jobs/a/wait)" CANCELLED
-  await within grep 'mended: No such file' jobs/a/info jobs/a/diagnosis
+  assert_matches "$(within cat jobs/a/diagnosis)" '^It never ran: the environment could not be built.*mended: No such file'
   rejected 'could not be built*mended: No such file' <<<"{sync: ~/bert, environment: {$keys, on: login}, command: x}"
   assert_no_output remote find .slurmfs/environments -name env -o -name seal
   remote touch mended

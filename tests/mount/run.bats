@@ -42,6 +42,8 @@ start_run() { # WORD...
   cd ~
   prints monday within "$MNT/run" bert/sub/train.yaml time=2m
   assert_equal "$(remote squeue -h -t all -j "$(job_id train)" -o %l)" 2:00
+  echo 'mem: 1G' >>"$P/sub/train.yaml"
+  assert_contains "$(within "$MNT/jobs/train/run" 2>&1)" 'sub/train.yaml has changed'
   prints '2: a b c' within "$MNT/run" bert/batch.sh -- 'a b' c
 
   touch "$P/.cluster.yaml"
@@ -49,7 +51,7 @@ start_run() { # WORD...
   prints monday within "$MNT/run" -- cat ../version
   prints monday within "$MNT/run" -- cat ../version
   refute within "$MNT/run" sync=false -- cat ../version
-  assert_equal "$(within ls "$MNT/jobs" | xargs) $(slurm_jobs | wc -l)" 'batch cat train 5'
+  assert_equal "$(within ls "$MNT/jobs" | xargs) $(slurm_jobs | wc -l)" 'batch cat train 6'
 }
 
 @test "Ctrl-C cancels a run and a lost terminal does not; a live job is replaced only on request" {
