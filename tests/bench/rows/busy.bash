@@ -18,10 +18,10 @@ hold_jobs() { # COUNT: the user then has that many live jobs, submitted behind t
 }
 
 # Each mount starts without jobs, and has had its first answer from squeue.
-mount_fresh() {
+mount_fresh() { # [OPTION]
   [[ ! ${DAEMON_PID:-} ]] || unmount_cluster
   rm -rf "$XDG_STATE_HOME/slurmfs" "$XDG_CACHE_HOME/slurmfs"
-  mount_settled keep=0
+  mount_settled "${1:-keep=0}"
 }
 
 # A failure is a result here, and must not end the run.
@@ -67,8 +67,9 @@ row_rest() {
 row_late() {
   local FAILURES=0 job
   hold_jobs 1
-  mount_fresh
-  job=$(echo jobs/held1-*)
+  # The job's directory must outlast its end.
+  mount_fresh keep=1
+  job=jobs/held1-$(remote squeue -h --me -o %i)
   slow_down squeue=20
   sleep 7
   remote scancel --me
