@@ -119,8 +119,14 @@ Job *history_peek_id(Cache *cache, const char *text, int *task)
     Job *job = jobs_by_id(cache->jobs, id);
     if (!job)
         return *task == NO_TASK ? find_raw_id(cache, id, task) : NULL;
-    g_autofree char *spelled = job_id(job, *task);
-    return job_record(job, *task) && g_str_equal(spelled, text) ? job : NULL;
+    const Piece *piece = job_piece(job, id);
+    if (piece && *task != NO_TASK) {
+        g_autoptr(Ranges) tasks = piece_tasks_in(piece, job->plan->pack, *task);
+        if ((*task = ranges_next(tasks, -1)) < 0)
+            return NULL;
+    }
+    g_autofree char *spelled = *task == NO_TASK ? g_strdup_printf("%u", id) : job_id(job, *task);
+    return job_record(job, *task) && g_strcmp0(spelled, text) == 0 ? job : NULL;
 }
 
 int history_find_id(Cache *cache, const char *text, gint64 since, Job **job, int *task)
@@ -137,7 +143,7 @@ int history_find_id(Cache *cache, const char *text, gint64 since, Job **job, int
     Job *whole = jobs_by_id(cache->jobs, id);
     if (whole)
         return poller_need_job(cache, whole, since) == NOT_YET ? NOT_YET : -ENOENT;
-    if (g_hash_table_contains(cache->jobs->archived, GUINT_TO_POINTER(id))) {
+    if (g_hash_table_contains(cache->jobs->archived, GUINT_TO_POINTER(jobs_first_id(cache->jobs, id)))) {
         error = lookup_state(cache, g_strdup_printf("journal %u", id), 0, since, &lookup);
         if (lookup)
             jobs_recall_id(cache->jobs, id, lookup);

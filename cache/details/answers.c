@@ -318,11 +318,13 @@ GArray *batch_ids(const Batch *batch)
         if (g_hash_table_add(seen, GUINT_TO_POINTER(target->job->record->id)))
             g_array_append_val(ids, target->job->record->id);
         const Ranges *tasks =
-            target->job->carried_state && target->task == NO_TASK ? target->job->all_tasks : NULL;
+            (target->job->carried_state || target->job->pieces->len) && target->task == NO_TASK
+                ? target->job->all_tasks
+                : NULL;
         for (int task = tasks ? ranges_next(tasks, -1) : target->task; task >= 0;
              task = ranges_next(tasks, task)) {
             const Record *row = job_record(target->job, task);
-            if (row && g_hash_table_add(seen, GUINT_TO_POINTER(row->id)))
+            if (row && row->id && g_hash_table_add(seen, GUINT_TO_POINTER(row->id)))
                 g_array_append_val(ids, row->id);
         }
     }

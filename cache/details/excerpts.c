@@ -24,6 +24,7 @@ typedef struct {
     const Excerpt *excerpt; /* once fetched; NULL if there is no such file */
     bool of_another_run;
     char *replacement; /* what is shown for a log that a later job has overwritten */
+    char *known;       /* in place of `path`, the line that would be found there */
 } Part;
 
 typedef struct {
@@ -34,7 +35,7 @@ typedef struct {
 
 static const char *tag_of(const Job *job)
 {
-    return job->plan && job->plan->highlight ? job->plan->highlight : "[LLM]";
+    return job->plan && job->plan->highlight ? job->plan->highlight : DEFAULT_HIGHLIGHT;
 }
 
 static bool same_tag(const Job *a, const Job *b)
@@ -46,6 +47,7 @@ static void part_clear(void *part)
 {
     g_free(((Part *)part)->path);
     g_free(((Part *)part)->replacement);
+    g_free(((Part *)part)->known);
 }
 
 static void add_part(GArray *parts, const char *name, int task, char *path)
@@ -81,9 +83,13 @@ static void list_failed_logs(GArray *parts, const Job *job, int task)
 
 static void list_task_logs(GArray *parts, const Job *job, int whole)
 {
-    for (int task = -1; (task = ranges_next(job->all_tasks, task)) >= 0;)
-        if (job_has_started(job, task))
+    for (int task = -1; (task = ranges_next(job->all_tasks, task)) >= 0;) {
+        const Record *row = job_record(job, task);
+        if (row && row->highlight)
+            g_array_append_vals(parts, &(Part){"stdout", task, .known = g_strdup(row->highlight)}, 1);
+        else if (job_has_started(job, task) && !record_has_exit_mark(row))
             list_logs(parts, job, task);
+    }
 }
 
 static void list_status_file(GArray *parts, const Job *job, int task)
@@ -159,6 +165,11 @@ static GBytes *compose_last_highlights(const GArray *parts)
 
     for (guint i = 0; i < parts->len; i++) {
         const Part *part = &g_array_index(parts, Part, i);
+        if (part->known) {
+            g_autofree char *line = readable(part->known);
+            g_string_append_printf(out, "%d\t%s%s", part->task, line,
+                                   g_str_has_suffix(line, "\n") ? "" : "\n");
+        }
         if (!part->excerpt || part->task == written)
             continue;
         g_autofree char *line = readable(part->excerpt->skipped ? "(not searched in time)\n"
@@ -219,7 +230,7 @@ static void answer(Target *target, bool required, const Recipe *recipe, GArray *
 
     for (guint i = 0; i < parts->len; i++) {
         Part *part = &g_array_index(parts, Part, i);
-        part->excerpt = g_hash_table_lookup(excerpts, part->path);
+        part->excerpt = part->path ? g_hash_table_lookup(excerpts, part->path) : NULL;
         judge_owner(target->job, part);
         replaced |= part->replacement != NULL;
         found |= part->name && part->excerpt;
@@ -258,7 +269,8 @@ static void fetch(Batch *batch)
         recipe->list(parts, target->job, target->task);
         g_ptr_array_add(all_parts, parts);
         for (guint k = 0; k < parts->len; k++)
-            g_ptr_array_add(paths, g_array_index(parts, Part, k).path);
+            if (g_array_index(parts, Part, k).path)
+                g_ptr_array_add(paths, g_array_index(parts, Part, k).path);
     }
     if (batch->source->alike)
         order.tag = tag_of(((const Target *)batch->targets->pdata[0])->job);

@@ -17,7 +17,7 @@ typedef struct {
     bool final;
 } Sum;
 
-/* The rows of the target that have started. */
+/* The rows of the target that have started. One stands for the packed tasks of a slot: a live one, if any. */
 static GPtrArray *started_records(const Target *target)
 {
     GPtrArray *records = g_ptr_array_new();
@@ -30,9 +30,17 @@ static GPtrArray *started_records(const Target *target)
             g_ptr_array_add(records, (void *)record);
         return records;
     }
-    for (g_hash_table_iter_init(&tasks, target->job->tasks); g_hash_table_iter_next(&tasks, NULL, &task);)
-        if (((const Record *)task)->started)
+    g_autoptr(GHashTable) slots = g_hash_table_new(NULL, NULL);
+    for (g_hash_table_iter_init(&tasks, target->job->tasks); g_hash_table_iter_next(&tasks, NULL, &task);) {
+        record = task;
+        void *slot = GUINT_TO_POINTER(record->raw_id);
+        if (record->started && !record->packed)
             g_ptr_array_add(records, task);
+        else if (record->started && (!record->ended || !g_hash_table_contains(slots, slot)))
+            g_hash_table_insert(slots, slot, task);
+    }
+    for (g_hash_table_iter_init(&tasks, slots); g_hash_table_iter_next(&tasks, NULL, &task);)
+        g_ptr_array_add(records, task);
     return records;
 }
 
@@ -46,7 +54,7 @@ static bool is_same_run(const Usage *usage, const Record *record)
 {
     if (!usage->started)
         return usage->sampled;
-    return usage->started >= record->started - START_SLACK &&
+    return (record->packed || usage->started >= record->started - START_SLACK) &&
            (!record->ended || usage->started <= record->ended + START_SLACK);
 }
 
@@ -57,7 +65,7 @@ static void sum_add(Sum *sum, const Usage *usage, const Record *record)
         return;
     }
     sum->final &= usage->final;
-    if (is_running(record) && !usage->sampled) {
+    if ((is_running(record) || (record->packed && !usage->final)) && !usage->sampled) {
         sum->unsampled++;
         return;
     }

@@ -9,6 +9,7 @@ static Record *copy_row(const Job *from, const Record *row)
         g_autofree char *out = job_out_path(from, NO_TASK), *code = job_code(from, NO_TASK);
         record_set(&copy->out, out);
         record_set(&copy->code, code);
+        copy->slot = !from->pieces->len ? 0 : row->group ? -1 : job_slot(from, row->task) + 1;
     }
     if (!row->output) {
         record_set(&copy->output, from->plan->output);
@@ -42,7 +43,7 @@ static void put_rows(Job *job, const GPtrArray *rows)
 
 void carried_take(Job *job)
 {
-    const Job *earlier = job_piece_before(job);
+    const Job *earlier = job_run_before(job);
     g_autoptr(GPtrArray) rows = g_ptr_array_new_with_free_func((GDestroyNotify)record_free);
     g_autoptr(Ranges) same = ranges_new();
 
@@ -62,21 +63,22 @@ void carried_take(Job *job)
     }
     add_rows(rows, earlier, same);
     put_rows(job, rows);
-    for (guint i = 0; i < job->pieces->len; i++)
-        carried_follow(job, job->pieces->pdata[i]);
+    for (guint i = 0; i < job->kept_runs->len; i++)
+        carried_follow(job, job->kept_runs->pdata[i]);
 }
 
-void carried_follow(Job *job, const Job *piece)
+void carried_follow(Job *job, const Job *run)
 {
     g_autoptr(GPtrArray) rows = g_ptr_array_new_with_free_func((GDestroyNotify)record_free);
     g_autoptr(Ranges) tasks = ranges_new();
 
+    g_autofree char *out = job_out_path(run, NO_TASK);
     for (int task = -1; job->record && (task = ranges_next(job->all_tasks, task)) >= 0;) {
         const Record *row = job_record(job, task);
-        if (row && row->out && !row->shift && row->id == piece->record->id)
+        if (row && !row->shift && g_strcmp0(row->out, out) == 0)
             ranges_add(tasks, task);
     }
-    add_rows(rows, piece, tasks);
+    add_rows(rows, run, tasks);
     put_rows(job, rows);
 }
 

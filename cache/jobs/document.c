@@ -3,7 +3,7 @@
 /* A save that is being recorded is on the disk by the time that anybody reads this. */
 static const char *const lives[] = {"draft",     "rejected", "submitting", "submitting",
                                     "submitted", "lost",     NULL};
-static const char *const places[] = {"jobs", "history", "nowhere", "piece", NULL};
+static const char *const places[] = {"jobs", "history", "nowhere", "kept", NULL};
 
 static const Field state_fields[] = {
     {"stage", offsetof(Job, life), FIELD_WORD, .words = lives},

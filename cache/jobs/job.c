@@ -54,6 +54,10 @@ const Field job_fields[] = {
     {FIELD(Job, dirty_tree), FIELD_FLAG},
     {FIELD(Job, warnings), FIELD_ARRAY, .type = &text_type},
     {FIELD(Job, after_ids), FIELD_TEXT},
+    {FIELD(Job, offer), FIELD_OBJECT, .type = &piece_type},
+    {FIELD(Job, offers), FIELD_INT},
+    {FIELD(Job, held), FIELD_FLAG},
+    {FIELD(Job, pieces), FIELD_ARRAY, .type = &piece_type},
     {FIELD(Job, foreign), FIELD_FLAG},
     {FIELD(Job, first_submitted), FIELD_INT64},
     {FIELD(Job, earliest), FIELD_INT64},
@@ -72,7 +76,7 @@ const Field job_fields[] = {
 Job *job_new_from(const json_t *document)
 {
     g_autoptr(Job) job = g_new(Job, 1);
-    *job = (Job){.references = 1, .pieces = g_ptr_array_new(), .events = g_string_new(NULL)};
+    *job = (Job){.references = 1, .kept_runs = g_ptr_array_new(), .events = g_string_new(NULL)};
     return fields_load(job_fields, job, document) ? g_steal_pointer(&job) : NULL;
 }
 
@@ -108,8 +112,9 @@ static void job_free(Job *job)
 {
     fields_clear(job_fields, job);
     plan_free(job->plan);
+    g_free(job->claim_name);
     ranges_free(job->all_tasks);
-    g_ptr_array_unref(job->pieces);
+    g_ptr_array_unref(job->kept_runs);
     g_string_free(job->events, TRUE);
     g_clear_pointer(&job->tasks, g_hash_table_unref);
     g_clear_pointer(&job->dirty_tasks, g_hash_table_unref);
@@ -159,26 +164,34 @@ bool job_is_submitting(const Job *job)
     return job->life == JOB_RECORDING || job->life == JOB_SUBMITTING;
 }
 
-Job *job_piece_before(const Job *job)
+Job *job_run_before(const Job *job)
 {
     Job *newest = NULL;
-    for (guint i = 0; i < job->pieces->len; i++)
-        if (!newest || ((Job *)job->pieces->pdata[i])->key > newest->key)
-            newest = job->pieces->pdata[i];
+    for (guint i = 0; i < job->kept_runs->len; i++)
+        if (!newest || ((Job *)job->kept_runs->pdata[i])->key > newest->key)
+            newest = job->kept_runs->pdata[i];
     return newest;
 }
 
 Job *job_last_run(Job *job)
 {
-    return job->record ? job : job_piece_before(job);
+    return job->record ? job : job_run_before(job);
 }
 
-bool job_has_live_piece(const Job *job)
+bool job_has_live_kept_run(const Job *job)
 {
-    for (guint i = 0; i < job->pieces->len; i++)
-        if (job_is_live(job->pieces->pdata[i]))
+    for (guint i = 0; i < job->kept_runs->len; i++)
+        if (job_is_live(job->kept_runs->pdata[i]))
             return true;
     return false;
+}
+
+Piece *job_piece(const Job *job, guint32 id)
+{
+    for (guint left = job->pieces->len; left > 0; left--)
+        if (((Piece *)job->pieces->pdata[left - 1])->id == id)
+            return job->pieces->pdata[left - 1];
+    return NULL;
 }
 
 const char *job_status(const Job *job, int task)
@@ -212,7 +225,8 @@ static bool is_an_end(const Job *job, const Record *record)
     const char *state = record ? record->state : NULL;
     if (record != job->record && (state_of(state) == STATE_COMPLETED || state_of(state) == STATE_FAILED))
         return true;
-    return !job->provisional && (state_is_final(state) || state_of(state) == STATE_UNKNOWN);
+    bool awaits_offer = job->offer && record == job->record;
+    return !job->provisional && !awaits_offer && (state_is_final(state) || state_of(state) == STATE_UNKNOWN);
 }
 
 bool job_itself_has_ended(const Job *job)
@@ -223,8 +237,8 @@ bool job_itself_has_ended(const Job *job)
 bool job_has_ended(const Job *job, int task)
 {
     bool carries_live =
-        job->place == PLACE_PIECE && job->carried_state && state_phase(job->carried_state) <= PHASE_PENDING;
-    return !(task == NO_TASK && (carries_live || job_has_live_piece(job))) &&
+        job->place == PLACE_KEPT && job->carried_state && state_phase(job->carried_state) <= PHASE_PENDING;
+    return !(task == NO_TASK && (carries_live || job_has_live_kept_run(job))) &&
            is_an_end(job, job_record(job, task));
 }
 
@@ -249,16 +263,26 @@ bool job_has_started(const Job *job, int task)
     return phase != PHASE_PENDING && (record->nodes || phase != PHASE_CANCELED);
 }
 
-char *job_id(const Job *job, int task)
+int job_slot(const Job *job, int task)
 {
-    if (!job->record)
-        return NULL;
-    if (task == NO_TASK)
-        return g_strdup_printf("%u", job->record->id);
     const Record *row = job_record(job, task);
     if (row && row->out)
-        return g_strdup_printf("%u_%d", row->id, task + row->shift);
-    return g_strdup_printf("%u%c%d", job->record->id, job->record->shape == SHAPE_ARRAY ? '_' : '+', task);
+        return row->slot < 0 ? NO_TASK : row->slot ? row->slot - 1 : task + row->shift;
+    if (!job->pieces->len)
+        return task;
+    const Piece *piece = row ? job_piece(job, row->id) : NULL;
+    return piece ? piece_slot(piece, job->plan->pack, task) : NO_TASK;
+}
+
+char *job_id(const Job *job, int task)
+{
+    const Record *row = job_record(job, task);
+    guint32 id = row ? row->id : job->record ? job->record->id : 0;
+    int slot = id && task != NO_TASK ? job_slot(job, task) : NO_TASK;
+
+    if (slot == NO_TASK)
+        return id ? g_strdup_printf("%u", id) : NULL;
+    return g_strdup_printf("%u%c%d", id, job->record->shape == SHAPE_ARRAY ? '_' : '+', slot);
 }
 
 bool job_id_parse(const char *text, guint32 *id, int *task)
@@ -294,21 +318,34 @@ static const char *log_pattern(const Job *job, int task, Stream stream)
     return stream == STREAM_OUT ? job->plan->output : job->plan->error;
 }
 
+static bool is_packed(const Job *job, int task)
+{
+    return task != NO_TASK && job_record(job, task) && job_record(job, task)->packed;
+}
+
 bool job_logs_merged(const Job *job, int task)
 {
     const char *output = log_pattern(job, task, STREAM_OUT), *error = log_pattern(job, task, STREAM_ERR);
-    return output && (!error || g_str_equal(output, error));
+    return output && (!error || g_str_equal(output, error)) && !is_packed(job, task);
 }
 
 char *job_log_path(const Job *job, int task, Stream stream)
 {
     const Record *record = log_record(job, task);
     const char *pattern = log_pattern(job, task, job_logs_merged(job, task) ? STREAM_OUT : stream);
-    if (!record || !pattern)
+    /* fs/spec/job-pack.sh writes these. */
+    if (is_packed(job, task)) {
+        g_autofree char *stage =
+            record->out ? g_path_get_dirname(record->out) : g_strdup(job->plan->staging_dir);
+        return g_strdup_printf("%s/slurm-task-%d.%s", stage, task + record->shift,
+                               stream == STREAM_OUT ? "out" : "err");
+    }
+    if (!record || !pattern || (task != NO_TASK && job_slot(job, task) == NO_TASK))
         return NULL;
     Record as_it_ran = *record;
-    as_it_ran.task += record->shift;
-    return log_path_expand(pattern, &as_it_ran, record->group ? task : NO_TASK);
+    if (task != NO_TASK && !record->group)
+        as_it_ran.task = job_slot(job, task);
+    return log_path_expand(pattern, &as_it_ran, record->group ? job_slot(job, task) : NO_TASK);
 }
 
 char *job_run_name(const Job *job, int task)

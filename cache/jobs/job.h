@@ -1,6 +1,7 @@
 /* A job as the mount knows it: a draft, a submission, or something that Slurm reported. */
 #pragma once
 
+#include "cache/jobs/piece.h"
 #include "cache/jobs/plan.h"
 #include "cache/question.h"
 #include "remote/slurm/record.h"
@@ -18,7 +19,7 @@ typedef enum {
     PLACE_JOBS,
     PLACE_HISTORY,
     PLACE_NOWHERE, /* a draft that was removed */
-    PLACE_PIECE,   /* an earlier run, of which its `owner` carries tasks: see carried.h */
+    PLACE_KEPT,    /* an earlier run, of which its `owner` carries tasks: see carried.h */
 } JobPlace;
 
 /* What the outbox has yet to do for a job, besides submitting it. The journal holds these numbers. */
@@ -60,10 +61,11 @@ struct Job {
     gint64 changed;          /* the last change of status, in seconds since 1970 */
     const char *last_status; /* interned for good */
     gint64 used_at;
+    char *claim_name;         /* its key in `by_staging_dir`, or NULL */
     Job *successor;           /* the job that took over its directory */
     gint64 replaces;          /* the key of the job whose directory it took over, or 0 */
-    gint64 owner;             /* in PLACE_PIECE, the key of the job that has the directory */
-    GPtrArray *pieces;        /* of Job, borrowed: those that it is the owner of */
+    gint64 owner;             /* in PLACE_KEPT, the key of the job that has the directory */
+    GPtrArray *kept_runs;     /* of Job, borrowed: those that it is the owner of */
     bool plan_is_stored;      /* as it is now, for a job that has an id: see jobs_store_plan() */
     GHashTable *dirty_tasks;  /* the numbers of the tasks to write at the next commit, or NULL */
     GHashTable *kept_details; /* name -> GBytes: what was fetched about it for good; NULL until loaded */
@@ -87,6 +89,9 @@ struct Job {
     gint64 purged;       /* when its staging folder was given up, in seconds since 1970; else 0 */
     GPtrArray *warnings; /* of char *, besides the plan's */
     char *after_ids;     /* each id that its `after` has ever stood for, as ":12:15:"; or NULL */
+    Piece *offer;        /* see cache/outbox/offer.h; or NULL */
+    int offers;          /* the serial of the latest; 0 while the job may still go as it is */
+    bool held;           /* further pieces are submitted on hold */
 
     /* The poller's. */
     bool foreign;           /* submitted some other way */
@@ -97,6 +102,7 @@ struct Job {
     GHashTable *tasks;   /* task number -> Record, for tasks with a row of their own; NULL for a single job */
     GPtrArray *groups;   /* of Record, for the other tasks; disjoint from each other and from `tasks` */
     Ranges *all_tasks;   /* the union of both */
+    GPtrArray *pieces;   /* of Piece, oldest first; empty unless it goes in pieces (cache/jobs/pieces.h) */
     GPtrArray *attempts; /* of Attempt, oldest first */
     char *carried_state; /* what `record` is for its own tasks, for those that it carries; or NULL */
 
@@ -124,11 +130,13 @@ void *job_attach(Job *job, const char *name, size_t size, GDestroyNotify release
 /* Gives a job the empty `tasks` and `all_tasks` of an array. */
 void job_expect_tasks(Job *job);
 
-/* The piece whose directory it took over, or NULL. */
-Job *job_piece_before(const Job *job);
-/* The job itself if Slurm has it, else that piece. */
+/* The kept run whose directory it took over, or NULL. */
+Job *job_run_before(const Job *job);
+/* The job itself if Slurm has it, else that kept run. */
 Job *job_last_run(Job *job);
-bool job_has_live_piece(const Job *job);
+bool job_has_live_kept_run(const Job *job);
+/* NULL if none has that id. */
+Piece *job_piece(const Job *job, guint32 id);
 
 /*
  * Each of these is about one task, or with NO_TASK about the whole job. The status and the end of a whole job
@@ -143,9 +151,11 @@ State job_state(const Job *job, int task);
 Phase job_phase(const Job *job, int task);
 /* Whether it has ended for good. True also for one that vanished and is UNKNOWN. */
 bool job_has_ended(const Job *job, int task);
-/* The same without its pieces. */
+/* The same without its kept runs. */
 bool job_itself_has_ended(const Job *job);
-/* "12", "12_3" or "12+1"; NULL before Slurm has the job. */
+/* Slurm's number of an array's task; NO_TASK where that is unknown. */
+int job_slot(const Job *job, int task);
+/* "12", "12_3" or "12+1"; NULL before Slurm has it. A job in pieces has the id of the first. */
 char *job_id(const Job *job, int task);
 
 /* The reverse. */

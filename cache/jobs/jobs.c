@@ -42,9 +42,9 @@ void jobs_touch(Jobs *jobs, Job *job)
     }
     jobs->hooks.changed(job, jobs->hooks.data);
 
-    Job *owner = job->place == PLACE_PIECE ? jobs_by_key(jobs, job->owner) : NULL;
-    for (guint i = 0; owner && i < owner->pieces->len; i++) {
-        Job *later = owner->pieces->pdata[i];
+    Job *owner = job->place == PLACE_KEPT ? jobs_by_key(jobs, job->owner) : NULL;
+    for (guint i = 0; owner && i < owner->kept_runs->len; i++) {
+        Job *later = owner->kept_runs->pdata[i];
         if (later->key > job->key && later->carried_state) {
             carried_follow(later, job);
             jobs_store(jobs, later);
@@ -53,7 +53,7 @@ void jobs_touch(Jobs *jobs, Job *job)
     }
     if (owner && owner->record) {
         carried_follow(owner, job);
-        jobs_release_pieces(jobs, owner, false);
+        jobs_release_kept_runs(jobs, owner, false);
         jobs_touch(jobs, owner);
     }
     if (job->place == PLACE_NOWHERE && !job_is_open(job)) {
@@ -62,18 +62,18 @@ void jobs_touch(Jobs *jobs, Job *job)
     }
 }
 
-void jobs_release_pieces(Jobs *jobs, Job *job, bool all)
+void jobs_release_kept_runs(Jobs *jobs, Job *job, bool all)
 {
-    for (guint left = job->pieces->len; left > 0; left--)
-        if (all || !job_is_live(job->pieces->pdata[left - 1]))
-            jobs_move(jobs, job->pieces->pdata[left - 1], PLACE_HISTORY, NULL);
+    for (guint left = job->kept_runs->len; left > 0; left--)
+        if (all || !job_is_live(job->kept_runs->pdata[left - 1]))
+            jobs_move(jobs, job->kept_runs->pdata[left - 1], PLACE_HISTORY, NULL);
 }
 
 void jobs_move(Jobs *jobs, Job *job, JobPlace place, const char *dir)
 {
     JobPlace from = job->place;
     if (place != PLACE_JOBS) {
-        jobs_release_pieces(jobs, job, true);
+        jobs_release_kept_runs(jobs, job, true);
         carried_stop_following(job);
     }
     job_table_set_place(jobs, job, place, dir);
@@ -102,7 +102,7 @@ void jobs_relist(Jobs *jobs, Job *job)
     jobs_move(jobs, job, PLACE_JOBS, dir);
 }
 
-Job *jobs_succeed(Jobs *jobs, Job *job, bool as_piece)
+Job *jobs_succeed(Jobs *jobs, Job *job, bool keep)
 {
     Job *next = job_new();
     next->dir = g_strdup(job->dir);
@@ -112,14 +112,14 @@ Job *jobs_succeed(Jobs *jobs, Job *job, bool as_piece)
 
     job->successor = job_ref(next);
     enter(jobs, next);
-    while (job->pieces->len) {
-        Job *piece = g_ptr_array_steal_index(job->pieces, 0);
-        piece->owner = next->key;
-        g_ptr_array_add(next->pieces, piece);
-        jobs_store(jobs, piece);
+    while (job->kept_runs->len) {
+        Job *run = g_ptr_array_steal_index(job->kept_runs, 0);
+        run->owner = next->key;
+        g_ptr_array_add(next->kept_runs, run);
+        jobs_store(jobs, run);
     }
-    job->owner = as_piece ? next->key : 0;
-    job_table_set_place(jobs, job, as_piece ? PLACE_PIECE : PLACE_HISTORY, NULL);
+    job->owner = keep ? next->key : 0;
+    job_table_set_place(jobs, job, keep ? PLACE_KEPT : PLACE_HISTORY, NULL);
     next->last_status = job->last_status;
     job_files_copy(jobs, job, next);
     job_files_drop_edits(jobs, job);

@@ -15,10 +15,10 @@ void jobs_touch(Jobs *jobs, Job *job);
 /* `dir` is NULL to keep the name. A job that is nowhere and not open leaves the journal. */
 void jobs_move(Jobs *jobs, Job *job, JobPlace place, const char *dir);
 /* Gives an ended job's directory to a new draft with the same files, and moves the job to history/. With
- * `as_piece` the job may be live, and becomes the draft's piece instead. */
-Job *jobs_succeed(Jobs *jobs, Job *job, bool as_piece);
-/* Moves its pieces to history/: all, or those that have ended. */
-void jobs_release_pieces(Jobs *jobs, Job *job, bool all);
+ * `keep` the job may be live, and becomes the draft's kept run instead. */
+Job *jobs_succeed(Jobs *jobs, Job *job, bool keep);
+/* Moves its kept runs to history/: all, or those that have ended. */
+void jobs_release_kept_runs(Jobs *jobs, Job *job, bool all);
 /* Brings a job that turns out to be live back into jobs/, as NAME-ID. */
 void jobs_relist(Jobs *jobs, Job *job);
 /* NAME-ID, or a variant of it that no directory in jobs/ has. */

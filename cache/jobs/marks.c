@@ -37,14 +37,17 @@ static Mark *mark_parse(const char *line)
         kind++;
     bool in_array = !g_str_equal(words[1], "-");
     const char *detail = words[4] ? words[4] : "";
+    g_autofree char *status = g_strndup(detail, strcspn(detail, " "));
     guint64 task = 0, restart = 0, time = 0;
     if (kind == G_N_ELEMENTS(kinds) || (in_array && !parse_number(words[1], G_MAXINT, &task)) ||
         !parse_number(words[2], G_MAXINT, &restart) || !parse_number(words[3], G_MAXINT64, &time) ||
-        (kind == MARK_EXIT && !parse_number(detail, 255, NULL)))
+        (kind == MARK_EXIT && !parse_number(status, 255, NULL)))
         return NULL;
 
     Mark *mark = g_new(Mark, 1);
     *mark = (Mark){(MarkKind)kind, in_array ? (int)task : -1, (int)restart, (gint64)time, g_strdup(detail)};
+    if (kind == MARK_EXIT && detail[strlen(status)])
+        mark->highlight = mark->detail + strlen(status) + 1;
     return mark;
 }
 

@@ -7,6 +7,7 @@
  *
  *     start       DETAIL is the host
  *     exit        DETAIL is the exit status. Not written by an attempt that requeues itself or is killed.
+ *                 For a packed task, its last highlighted line may follow after a space.
  *     retry       DETAIL is the cause in words; the script then requeues itself
  *     checkpoint  the same, before the time limit
  */
@@ -26,6 +27,7 @@ typedef struct {
     int task, restart;
     gint64 time;
     char *detail;
+    const char *highlight; /* the end of `detail`, or NULL */
 } Mark;
 
 /* An array of Mark. Lines that are torn or unknown are passed over. */

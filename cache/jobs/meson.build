@@ -7,6 +7,8 @@ sources += files(
   'jobs.c',
   'marks.c',
   'persist.c',
+  'piece.c',
+  'pieces.c',
   'plan.c',
   'table.c',
   'tasks.c',

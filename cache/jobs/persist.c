@@ -14,7 +14,8 @@
 
 static void note_archived(Jobs *jobs, gint64 id, gint64 submitted)
 {
-    gint64 latest = MAX(jobs_archived_at(jobs, id), submitted);
+    gint64 latest =
+        MAX((gint64)GPOINTER_TO_SIZE(g_hash_table_lookup(jobs->archived, GUINT_TO_POINTER(id))), submitted);
     g_hash_table_insert(jobs->archived, GUINT_TO_POINTER(id), GSIZE_TO_POINTER(latest));
 }
 
@@ -52,11 +53,16 @@ static void store_job(Jobs *jobs, Job *job)
         store_row(jobs, job, PLAN_ROW, &plan_type, NULL);
         return;
     }
-    gint64 active = job->place == PLACE_JOBS || job->place == PLACE_PIECE || job_is_open(job);
+    gint64 active = job->place == PLACE_JOBS || job->place == PLACE_KEPT || job_is_open(job);
     gint64 id = job->record ? job->record->id : 0, submitted = job->record ? job->record->submitted : 0;
     const char *day = job->place == PLACE_HISTORY ? job->day : NULL;
     g_autofree char *text = document_write(job, jobs->hooks.store);
 
+    for (guint i = 1; day && i < job->pieces->len; i++) {
+        g_autofree char *name = g_strdup_printf(PIECE_ID_FORMAT, ((Piece *)job->pieces->pdata[i])->id);
+        journal_set_number(jobs->journal, name, id);
+        submitted = MAX(submitted, MAX(job->record->ended, job->changed));
+    }
     journal_write(jobs->journal, slot, "REPLACE INTO jobs VALUES(?, ?, ?, ?, ?, ?)", "iitiit", job->key,
                   active, day, id, submitted, text);
     store_tasks(jobs, job);
@@ -125,12 +131,12 @@ Jobs *jobs_new(Journal *journal, TableHooks hooks)
         jobs_free(jobs);
         return NULL;
     }
-    /* A piece is older than its owner, and so was read before it. */
+    /* A kept run is older than its owner, and so was read before it. */
     for (guint i = 0; i < jobs_known(jobs)->len; i++) {
-        Job *piece = jobs_known(jobs)->pdata[i];
-        Job *owner = piece->place == PLACE_PIECE ? jobs_by_key(jobs, piece->owner) : NULL;
+        Job *run = jobs_known(jobs)->pdata[i];
+        Job *owner = run->place == PLACE_KEPT ? jobs_by_key(jobs, run->owner) : NULL;
         if (owner)
-            g_ptr_array_add(owner->pieces, piece);
+            g_ptr_array_add(owner->kept_runs, run);
     }
     journal_set_gather(journal, store_changed, jobs);
     return jobs;
@@ -170,7 +176,7 @@ int jobs_recall_day(Jobs *jobs, const char *name, gint64 since)
 void jobs_recall_id(Jobs *jobs, guint32 id, Question *question)
 {
     journal_read(jobs->journal, recalled, reading_new(jobs, question), JOBS_WHERE("id = ?1"), "i",
-                 (gint64)id);
+                 (gint64)jobs_first_id(jobs, id));
 }
 
 void jobs_recall_key(Jobs *jobs, gint64 key, Question *question)

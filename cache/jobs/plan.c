@@ -4,7 +4,8 @@
 #include "remote/slurm/submit.h"
 
 static const char *const after_words[] = {
-    [AFTER_OK] = "ok", [AFTER_FAILED] = "failed", [AFTER_ANY] = "any", [AFTER_STARTED] = "started", NULL,
+    [AFTER_OK] = "ok",           [AFTER_FAILED] = "failed", [AFTER_ANY] = "any",
+    [AFTER_STARTED] = "started", [AFTER_EACH] = "each",     NULL,
 };
 
 static const Field after_fields[] = {
@@ -93,6 +94,9 @@ static const Field plan_fields[] = {
     {FIELD(Plan, output), FIELD_TEXT},
     {FIELD(Plan, error), FIELD_TEXT},
     {FIELD(Plan, array), FIELD_TEXT},
+    {FIELD(Plan, splits), FIELD_FLAG},
+    {FIELD(Plan, pack), FIELD_INT},
+    {FIELD(Plan, waits_for_room), FIELD_FLAG},
     {FIELD(Plan, hold), FIELD_FLAG},
     {FIELD(Plan, marks), FIELD_FLAG},
     {FIELD(Plan, keeps_variables), FIELD_FLAG},
@@ -156,6 +160,14 @@ void plan_free(Plan *plan)
     fields_clear(plan_fields, plan);
     g_strfreev(plan->secret_values);
     g_free(plan);
+}
+
+bool plan_waits_for_each(const Plan *plan)
+{
+    for (guint i = 0; i < plan->after->len; i++)
+        if (((After *)plan->after->pdata[i])->kind == AFTER_EACH)
+            return true;
+    return false;
 }
 
 static int count_of(const SweepAxis *axis)

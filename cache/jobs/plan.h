@@ -9,6 +9,7 @@ typedef enum {
     AFTER_FAILED,
     AFTER_ANY,
     AFTER_STARTED,
+    AFTER_EACH,
 } AfterKind;
 
 /* As a `job_key`: that directory was being saved too, so the name means whichever job comes of that. */
@@ -59,6 +60,9 @@ typedef struct {
     bool sweep_in_rows;   /* or else they are columns of one length */
     GPtrArray *carried;   /* of CarriedTask, until it has an id */
     bool runs_nothing;    /* every task is carried, so it is not to be submitted */
+    bool splits;          /* it may go to Slurm in pieces */
+    int pack;             /* how many tasks share a slot (cache/jobs/piece.h); 0 without `pack` */
+    bool waits_for_room;
     bool hold;
     bool marks;           /* the script appends to STAGE_MARKS (cache/jobs/marks.h) */
     bool keeps_variables; /* it leaves them in a process for `shell` (fs/spec/job-shells.sh) */
@@ -67,7 +71,7 @@ typedef struct {
     GStrv warnings;
 
     char *status_file; /* absolute, or relative to $SLURMFS_OUT */
-    char *highlight;   /* the fixed text that marks a line; NULL for "[LLM]" */
+    char *highlight;   /* the fixed text that marks a line; NULL for DEFAULT_HIGHLIGHT */
     char *check;       /* the project's custom_check, sh to run in `workdir` */
     char *project;     /* the synced folder's name */
     SyncOrder *sync;   /* or NULL */
@@ -84,6 +88,8 @@ typedef struct {
     char *program; /* a sum of what the spec runs, whatever the points are */
     char *cluster_script; /* the path of a `cluster:` script, whose cksum is in STAGE_SCRIPT_SUM; or NULL */
 } Plan;
+
+#define DEFAULT_HIGHLIGHT "[LLM]"
 
 /* $SLURMFS_OUT is this folder of the staging directory; a task has the subfolder of its number. */
 #define STAGE_OUT "out"
@@ -102,6 +108,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Plan, plan_free)
 
 /* The journal's form: lossless, without empty fields. Every later release reads it. */
 extern const FieldType plan_type;
+
+bool plan_waits_for_each(const Plan *plan);
 
 /* Borrowed. NULL if the task is outside the sweep. */
 const char *plan_sweep_value(const Plan *plan, guint axis, int task);

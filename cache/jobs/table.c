@@ -54,8 +54,8 @@ static void index_place(Jobs *jobs, Job *job)
 {
     if (job->place == PLACE_JOBS)
         g_hash_table_insert(jobs->by_name, g_strdup(job->dir), job);
-    if (job->place == PLACE_PIECE && jobs_by_key(jobs, job->owner))
-        g_ptr_array_add(jobs_by_key(jobs, job->owner)->pieces, job);
+    if (job->place == PLACE_KEPT && jobs_by_key(jobs, job->owner))
+        g_ptr_array_add(jobs_by_key(jobs, job->owner)->kept_runs, job);
     if (job->place == PLACE_HISTORY) {
         if (!job->day)
             job->day = job_day(job);
@@ -67,8 +67,8 @@ static void index_place(Jobs *jobs, Job *job)
 static void unindex_place(Jobs *jobs, Job *job)
 {
     remove_if(jobs->by_name, job->dir, job);
-    if (job->place == PLACE_PIECE && jobs_by_key(jobs, job->owner))
-        g_ptr_array_remove(jobs_by_key(jobs, job->owner)->pieces, job);
+    if (job->place == PLACE_KEPT && jobs_by_key(jobs, job->owner))
+        g_ptr_array_remove(jobs_by_key(jobs, job->owner)->kept_runs, job);
     if (job->place == PLACE_HISTORY) {
         g_autofree char *name = job_history_name(job);
         remove_if(job_table_day(jobs, job->day)->by_name, name, job);
@@ -85,18 +85,36 @@ void job_table_set_place(Jobs *jobs, Job *job, JobPlace place, const char *dir)
     index_place(jobs, job);
 }
 
+static void index_id(Jobs *jobs, Job *job, guint32 id)
+{
+    Job *holder = jobs_by_id(jobs, id);
+    if (!holder || holder->first_submitted < job->first_submitted ||
+        (holder->first_submitted == job->first_submitted && holder->key < job->key))
+        g_hash_table_insert(jobs->by_id, GUINT_TO_POINTER(id), job);
+}
+
+/* Takes `name`, which may be NULL. */
+static void index_claim(Jobs *jobs, Job *job, char *name)
+{
+    g_autofree char *old = job->claim_name;
+    job->claim_name = name;
+    if (name)
+        g_hash_table_insert(jobs->by_staging_dir, g_strdup(name), job_ref(job));
+    if (old && g_strcmp0(old, name) != 0)
+        g_hash_table_remove(jobs->by_staging_dir, old);
+}
+
 void job_table_index_slurm(Jobs *jobs, Job *job)
 {
-    if (job->record) {
-        Job *holder = jobs_by_id(jobs, job->record->id);
-        if (!holder || holder->first_submitted < job->first_submitted ||
-            (holder->first_submitted == job->first_submitted && holder->key < job->key))
-            g_hash_table_insert(jobs->by_id, GUINT_TO_POINTER(job->record->id), job);
-    }
-    if (!job->record && job_is_open(job))
-        g_hash_table_insert(jobs->by_staging_dir, g_path_get_basename(job->plan->staging_dir), job_ref(job));
-    else if (job->plan && job->plan->staging_dir && g_hash_table_size(jobs->by_staging_dir))
-        g_hash_table_remove(jobs->by_staging_dir, strrchr(job->plan->staging_dir, '/') + 1);
+    if (job->record)
+        index_id(jobs, job, job->record->id);
+    for (guint i = 1; i < job->pieces->len; i++)
+        index_id(jobs, job, ((Piece *)job->pieces->pdata[i])->id);
+    index_claim(jobs, job,
+                !job_is_open(job) ? NULL
+                : job->offer      ? piece_name(job->offer, job->plan->staging_dir)
+                : job->record     ? NULL
+                                  : g_path_get_basename(job->plan->staging_dir));
 }
 
 void job_table_add(Jobs *jobs, Job *job)
@@ -113,8 +131,9 @@ void job_table_remove(Jobs *jobs, Job *job)
     unindex_place(jobs, job);
     if (job->record)
         remove_if(jobs->by_id, GUINT_TO_POINTER(job->record->id), job);
-    if (job->plan && job->plan->staging_dir)
-        g_hash_table_remove(jobs->by_staging_dir, strrchr(job->plan->staging_dir, '/') + 1);
+    for (guint i = 1; i < job->pieces->len; i++)
+        remove_if(jobs->by_id, GUINT_TO_POINTER(((Piece *)job->pieces->pdata[i])->id), job);
+    index_claim(jobs, job, NULL);
     release_later(job_ref(job), (GDestroyNotify)job_unref);
     g_tree_remove(jobs->by_key, &job->key);
 }
@@ -131,9 +150,18 @@ void jobs_store_plan(Jobs *jobs, Job *job)
     jobs_store(jobs, job);
 }
 
+guint32 jobs_first_id(Jobs *jobs, guint32 id)
+{
+    char name[32];
+    g_snprintf(name, sizeof name, PIECE_ID_FORMAT, id);
+    guint32 first = journal_get_number(jobs->journal, name);
+    return first && !g_hash_table_contains(jobs->archived, GUINT_TO_POINTER(id)) ? first : id;
+}
+
 gint64 jobs_archived_at(Jobs *jobs, guint32 id)
 {
-    return (gint64)GPOINTER_TO_SIZE(g_hash_table_lookup(jobs->archived, GUINT_TO_POINTER(id)));
+    return (gint64)GPOINTER_TO_SIZE(
+        g_hash_table_lookup(jobs->archived, GUINT_TO_POINTER(jobs_first_id(jobs, id))));
 }
 
 static gboolean collect(void *key, void *job, void *list)

@@ -51,6 +51,10 @@ Job *jobs_by_name(Jobs *jobs, const char *dir);
 /* Only among the jobs in memory; see history_find_id(). */
 Job *jobs_by_id(Jobs *jobs, guint32 id);
 Job *jobs_by_key(Jobs *jobs, gint64 key);
+/* In the journal's `meta`, the id of a later piece of a job in history/; its value is the job's own id. */
+#define PIECE_ID_FORMAT "piece %u"
+/* That value, or else `id`. */
+guint32 jobs_first_id(Jobs *jobs, guint32 id);
 /* The latest submission time of a job with that id in the journal's history; 0 if it has none. */
 gint64 jobs_archived_at(Jobs *jobs, guint32 id);
 

@@ -21,8 +21,16 @@ static int compare_ints(const void *a, const void *b)
     return (*(const int *)a > *(const int *)b) - (*(const int *)a < *(const int *)b);
 }
 
-/* The tasks with a row of their own, all or only those that are not final. */
-static Ranges *own_tasks(const Job *job, bool only_unfinished)
+/* Those with a row of their own. */
+static Ranges *own_tasks(const Job *job)
+{
+    Ranges *ranges = ranges_copy(job->all_tasks);
+    for (guint i = 0; i < job->groups->len; i++)
+        ranges_subtract(ranges, ((Record *)job->groups->pdata[i])->group);
+    return ranges;
+}
+
+static Ranges *own_unfinished_tasks(const Job *job)
 {
     g_autoptr(GArray) numbers = g_array_new(FALSE, FALSE, sizeof(int));
     Ranges *ranges = ranges_new();
@@ -30,7 +38,7 @@ static Ranges *own_tasks(const Job *job, bool only_unfinished)
     Record *row;
 
     for (g_hash_table_iter_init(&iter, job->tasks); g_hash_table_iter_next(&iter, NULL, (void **)&row);)
-        if (!only_unfinished || (!row->out && !state_is_final(row->state)))
+        if (!row->out && !state_is_final(row->state))
             g_array_append_val(numbers, row->task);
     g_array_sort(numbers, compare_ints);
     for (guint i = 0; i < numbers->len; i++)
@@ -48,7 +56,7 @@ guint tasks_count(const Job *job)
 
 Ranges *tasks_unfinished(const Job *job)
 {
-    Ranges *ranges = own_tasks(job, true);
+    Ranges *ranges = own_unfinished_tasks(job);
     for (guint i = 0; i < job->groups->len; i++) {
         const Record *group = job->groups->pdata[i];
         if (!group->out && !state_is_final(group->state))
@@ -65,7 +73,7 @@ bool tasks_have_ended(const Job *job, const Ranges *which)
 
 Ranges *tasks_never_started(const Job *job, const Ranges *which)
 {
-    g_autoptr(Ranges) own = own_tasks(job, false);
+    g_autoptr(Ranges) own = own_tasks(job);
     Ranges *others = ranges_copy(which);
     ranges_subtract(others, own);
     return others;
@@ -123,7 +131,7 @@ static void add_group(Job *job, Record *group)
 static bool put_group(Job *job, const Record *row)
 {
     g_autoptr(Record) group = record_copy(row);
-    g_autoptr(Ranges) own = own_tasks(job, false);
+    g_autoptr(Ranges) own = own_tasks(job);
 
     ranges_subtract(group->group, own);
     if (ranges_count(group->group) == 0)
@@ -221,7 +229,9 @@ typedef struct {
 
 static void summary_add(Summary *summary, const Record *row)
 {
-    Phase phase = state_phase(row->state);
+    /* Between two packed tasks, none runs but their slot does. */
+    bool in_running_slot = row->packed && g_strcmp0(row->reason, REASON_PACKED) == 0;
+    Phase phase = in_running_slot ? PHASE_RUNNING : state_phase(row->state);
     if (!summary->leader || phase < summary->phase ||
         (phase == summary->phase && (guint)row->task < (guint)summary->leader->task)) {
         summary->leader = row;
@@ -263,7 +273,9 @@ void tasks_summarise(Job *job)
     Record *record = record_copy(summary.leader);
     g_clear_pointer(&record->group, ranges_free);
     record->task = NO_TASK;
-    record->raw_id = record->id;
+    record->raw_id = record->id = job->record->id;
+    if (record->packed && summary.phase == PHASE_RUNNING)
+        record_set(&record->reason, NULL);
     record->started = summary.started;
     record->ended = summary.all_ended ? summary.ended : 0;
     record_set_state(record, phase_state(summary.phase));

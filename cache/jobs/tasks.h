@@ -5,6 +5,11 @@
 
 #include "cache/jobs/job.h"
 
+/* The `reason` of a task that Slurm does not have yet, and of one that waits for its turn in a running slot.
+ */
+#define REASON_UNSENT "NotSubmitted"
+#define REASON_PACKED "Packed"
+
 /* Puts rows in place of what was known of their job or tasks. Returns whether anything changed. */
 bool tasks_put(Job *job, Record *const *rows, guint count);
 /* Sets the state of a single job, or of those of `which`, unless it is final. */

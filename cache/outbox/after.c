@@ -2,6 +2,7 @@
 
 #include "cache/events.h"
 #include "cache/history.h"
+#include "cache/jobs/pieces.h"
 #include "cache/outbox/submission.h"
 #include "cache/poller/poller.h"
 #include "cache/poller/tracking.h"
@@ -164,10 +165,51 @@ static Job *coming_run(Cache *cache, const Job *job, Job *earlier)
 
 static int add_job(OutboxEntry *entry, GString *terms, AfterKind kind, Job *earlier, int task)
 {
-    g_autofree char *target = job_id(earlier, earlier->record->shape == SHAPE_ARRAY ? task : NO_TASK);
-    add_term(terms, slurm_kinds[kind], target);
-    note_after_id(entry->cache, entry->job, earlier->record->id);
+    g_autofree char *target = task != NO_TASK && earlier->record->shape == SHAPE_ARRAY
+                                  ? job_id(earlier, task)
+                                  : pieces_format_ids(earlier, true, ":");
+    g_autoptr(GArray) ids = pieces_ids(earlier, NULL);
+
+    if (target && *target)
+        add_term(terms, slurm_kinds[kind], target);
+    for (guint i = 0; i < ids->len; i++)
+        note_after_id(entry->cache, entry->job, g_array_index(ids, guint32, i));
     return await_fresh(entry->cache, earlier);
+}
+
+/* Whether Slurm cannot be told what to wait for, as yet, since `earlier` goes in pieces. */
+static bool awaits_pieces(const Job *job, AfterKind kind, const Job *earlier)
+{
+    bool live = !job_has_ended(earlier, NO_TASK);
+
+    if (!earlier->pieces->len || kind == AFTER_STARTED)
+        return false;
+    if (pieces_are_owed(earlier) || (kind == AFTER_FAILED && live))
+        return true;
+    /* As in Slurm, a job that has waited for the array goes on waiting after a failure, for a rerun. */
+    if (kind != AFTER_OK ||
+        !(live || (earlier->place == PLACE_JOBS && stands_for_after(job, earlier->record->id))))
+        return false;
+    for (int task = -1; (task = ranges_next(earlier->all_tasks, task)) >= 0;)
+        if (job_phase(earlier, task) > PHASE_PENDING && job_phase(earlier, task) != PHASE_DONE)
+            return true;
+    return false;
+}
+
+static int wait_here(OutboxEntry *entry, const After *after, const Job *earlier)
+{
+    Job *job = entry->job;
+    g_autofree char *name = text_printable(after->name);
+    g_autofree char *notice = g_strdup_printf(
+        "it waits here for `%s`, which goes to Slurm in pieces. This needs a running mount.", name);
+
+    note_after_id(entry->cache, job, earlier->record->id);
+    entry_retry_at(entry, clock_now() + G_TIME_SPAN_SECOND * (1 + ranges_count(earlier->all_tasks) / 5000));
+    if (!job->record && g_strcmp0(job->notice, notice) != 0) {
+        text_set(&job->notice, notice);
+        jobs_touch(entry->cache->jobs, job);
+    }
+    return NOT_YET;
 }
 
 static void note_out(After *after, const Job *earlier, int task)
@@ -176,12 +218,12 @@ static void note_out(After *after, const Job *earlier, int task)
     after->out = job_out_path(earlier, task);
 }
 
-static int resolve(OutboxEntry *entry, After *after, GString *terms, char **error)
+/* 0 with the run that `after` means, which has an id. */
+static int find_run(OutboxEntry *entry, const After *after, Job **run, int *task, char **error)
 {
     Cache *cache = entry->cache;
     Job *job = entry->job;
     Job *earlier = NULL;
-    int task = NO_TASK;
 
     if (after->job_key == AFTER_UNBOUND) {
         earlier = jobs_by_name(cache->jobs, after->name);
@@ -191,7 +233,7 @@ static int resolve(OutboxEntry *entry, After *after, GString *terms, char **erro
                                  "first, then save this again");
         return -EINVAL;
     }
-    int found = find_earlier(cache, after, entry->resolving_since, &earlier, &task);
+    int found = find_earlier(cache, after, entry->resolving_since, &earlier, task);
     if (found && found != -ENOENT && found != NOT_YET)
         entry_retry_at(entry, entry->resolving_since = clock_now() + cache_max_age(cache));
     if (found && found != -ENOENT)
@@ -204,22 +246,36 @@ static int resolve(OutboxEntry *entry, After *after, GString *terms, char **erro
                              (other && other->behind_sync);
         return NOT_YET;
     }
+    if (!earlier)
+        *error = complain(after, after->job_key ? "which was removed before it was submitted" : unknown_name);
+    else if (earlier->life != JOB_SUBMITTED)
+        *error = complain(after, "which did not reach Slurm; mend that first, then save this again");
+    *run = earlier;
+    return *error ? -EINVAL : 0;
+}
+
+static int resolve(OutboxEntry *entry, After *after, GString *terms, char **error)
+{
+    Job *job = entry->job;
+    Job *earlier = NULL;
+    int task = NO_TASK, result = find_run(entry, after, &earlier, &task, error);
+
+    if (result)
+        return result;
+    if (task == NO_TASK && awaits_pieces(job, after->kind, earlier))
+        return wait_here(entry, after, earlier);
 
     /* Slurm would never count an array as COMPLETED whose failed tasks another one has run again. */
     AfterKind kind = after->kind;
-    bool is_whole = earlier && task == NO_TASK, judges = kind == AFTER_OK || kind == AFTER_FAILED;
-    bool must_wait = is_whole && judges && earlier->record && job_has_live_piece(earlier);
+    bool is_whole = task == NO_TASK, judges = kind == AFTER_OK || kind == AFTER_FAILED;
+    bool must_wait = is_whole && judges && job_has_live_kept_run(earlier);
     /* The failure that it waits for in Slurm would start it meanwhile. */
     if (must_wait)
         return kind == AFTER_FAILED && job->record ? -EINVAL : NOT_YET;
     bool is_spoilt =
         is_whole && earlier->carried_state && state_of(earlier->carried_state) != STATE_COMPLETED;
 
-    if (!earlier) {
-        *error = complain(after, after->job_key ? "which was removed before it was submitted" : unknown_name);
-    } else if (earlier->life != JOB_SUBMITTED) {
-        *error = complain(after, "which did not reach Slurm; mend that first, then save this again");
-    } else if (is_spoilt && kind == AFTER_OK) {
+    if (is_spoilt && kind == AFTER_OK) {
         *error = complain(after, "some of whose tasks did not complete and are not being run again; write "
                                  "`resubmit unfinished` to its ctl first");
     } else if (!job_has_ended(earlier, task)) {
@@ -227,10 +283,12 @@ static int resolve(OutboxEntry *entry, After *after, GString *terms, char **erro
         int fresh = task != NO_TASK || !job_itself_has_ended(earlier)
                         ? add_job(entry, terms, kind, earlier, task)
                         : 0;
-        for (guint i = 0; is_whole && kind == AFTER_ANY && i < earlier->pieces->len; i++)
-            if (!job_itself_has_ended(earlier->pieces->pdata[i]) &&
-                add_job(entry, terms, kind, earlier->pieces->pdata[i], NO_TASK))
+        for (guint i = 0; is_whole && kind == AFTER_ANY && i < earlier->kept_runs->len; i++) {
+            Job *kept = earlier->kept_runs->pdata[i];
+            if (pieces_are_owed(kept) ||
+                (!job_itself_has_ended(kept) && add_job(entry, terms, kind, kept, NO_TASK)))
                 fresh = NOT_YET;
+        }
         note_out(after, earlier, task);
         return fresh;
     } else if (!is_met(after->kind, job_status(earlier, task))) {
@@ -253,7 +311,72 @@ int after_resolve(OutboxEntry *entry, GString *terms, char **error)
     if (!entry->resolving_since)
         entry->resolving_since = clock_now();
     for (guint i = 0; !result && i < after->len; i++)
-        result = resolve(entry, after->pdata[i], terms, error);
+        if (((After *)after->pdata[i])->kind != AFTER_EACH)
+            result = resolve(entry, after->pdata[i], terms, error);
+    if (result != NOT_YET)
+        entry->resolving_since = 0;
+    return result;
+}
+
+static int keep_ready(OutboxEntry *entry, After *after, Ranges *tasks, char **why)
+{
+    g_autoptr(Ranges) waiting = ranges_new(), strangers = ranges_copy(tasks);
+    Job *earlier = NULL;
+    int task = NO_TASK, result = find_run(entry, after, &earlier, &task, why);
+    guint failed = 0;
+
+    if (result)
+        return result;
+    /* Only squeue tells that a script is an array. */
+    if (!earlier->tasks && !earlier->earliest && job_is_live(earlier)) {
+        poller_hurry(entry->cache);
+        return NOT_YET;
+    }
+    if (earlier->tasks)
+        ranges_subtract(strangers, earlier->all_tasks);
+    if (ranges_count(strangers) || task != NO_TASK) {
+        g_autofree char *what =
+            g_strdup_printf("which has no task %d; `each` needs an array with the same tasks",
+                            MAX(ranges_next(strangers, -1), 0));
+        *why = complain(after, what);
+        return -EINVAL;
+    }
+    for (task = -1; (task = ranges_next(tasks, task)) >= 0;) {
+        if (job_state(earlier, task) != STATE_COMPLETED)
+            ranges_add(waiting, task);
+        failed += job_state(earlier, task) != STATE_COMPLETED && job_phase(earlier, task) > PHASE_PENDING;
+    }
+    if (failed == ranges_count(tasks) && failed && earlier->place == PLACE_HISTORY && !earlier->successor) {
+        *why = complain(after, "which was removed before those tasks had completed");
+        return -EINVAL;
+    }
+    ranges_subtract(tasks, waiting);
+    note_out(after, earlier, NO_TASK);
+    if (job_is_live(earlier))
+        poller_note_listing(entry->cache);
+
+    g_autofree char *name = text_printable(after->name);
+    g_autofree char *advice =
+        g_strdup_printf(", where %u did not complete; `resubmit unfinished` there", failed);
+    if (ranges_count(waiting))
+        *why = g_strdup_printf("each waits for its task of `%s`%s", name, failed ? advice : "");
+    return 0;
+}
+
+int after_keep_ready(OutboxEntry *entry, Ranges *tasks, char **why)
+{
+    const GPtrArray *after = entry->job->plan->after;
+    int result = 0;
+
+    if (!entry->resolving_since)
+        entry->resolving_since = clock_now();
+    for (guint i = 0; !result && i < after->len; i++) {
+        g_autofree char *own = NULL;
+        if (((After *)after->pdata[i])->kind == AFTER_EACH)
+            result = keep_ready(entry, after->pdata[i], tasks, &own);
+        if (own)
+            text_set(why, own);
+    }
     if (result != NOT_YET)
         entry->resolving_since = 0;
     return result;
@@ -263,7 +386,9 @@ static bool is_waiting(const Job *job)
 {
     if (job->life != JOB_SUBMITTED)
         return job_is_submitting(job);
-    return job_phase(job, NO_TASK) == PHASE_PENDING;
+    /* Only a first piece has dependencies. */
+    return job_phase(job, NO_TASK) == PHASE_PENDING &&
+           !(job->pieces->len && (job->pieces->len > 1 || job->record->started));
 }
 
 void after_inherit(Cache *cache, Job *job)
@@ -275,11 +400,12 @@ void after_inherit(Cache *cache, Job *job)
         Job *dependent = known->pdata[i];
         for (guint a = 0; dependent != job && dependent->plan && a < dependent->plan->after->len; a++) {
             After *after = dependent->plan->after->pdata[a];
-            if (after->job_key != job->replaces || !is_waiting(dependent))
+            bool each = after->kind == AFTER_EACH;
+            if (after->job_key != job->replaces || !(each ? job_is_live(dependent) : is_waiting(dependent)))
                 continue;
             after->job_key = job->key;
             jobs_store_plan(cache->jobs, dependent);
-            queue_owe(cache, dependent, submission_may_have_left(dependent) ? OWED_RETARGET : 0);
+            queue_owe(cache, dependent, !each && submission_may_have_left(dependent) ? OWED_RETARGET : 0);
             jobs_touch(cache->jobs, dependent);
         }
     }

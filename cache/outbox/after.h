@@ -13,6 +13,11 @@ void outbox_note_save_ended(Cache *cache, Job *saved);
  * job has no id or no fresh state; -EINVAL, with `error`, if it can never be met.
  */
 int after_resolve(OutboxEntry *entry, GString *terms, char **error);
+/*
+ * Leaves in `tasks` those that `each` lets run, and says in `why` what the others wait for. NOT_YET while
+ * that is unknown; -EINVAL, with `why`, if they never can.
+ */
+int after_keep_ready(OutboxEntry *entry, Ranges *tasks, char **why);
 /* `job` has its id: those that waited for the job it replaces now wait for it. */
 void after_inherit(Cache *cache, Job *job);
 /* Tells Slurm of that, for a job that it has already. */

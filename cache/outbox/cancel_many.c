@@ -1,11 +1,14 @@
 #include "cache/outbox/cancel_many.h"
 
 #include "cache/events.h"
+#include "cache/jobs/pieces.h"
 #include "cache/outbox/control.h"
+#include "cache/outbox/later.h"
 #include "cache/outbox/submission.h"
 #include "cache/poller/tracking.h"
 
 #include <fnmatch.h>
+#include <string.h>
 
 typedef struct {
     Cache *cache;
@@ -27,7 +30,7 @@ static bool is_named(const Job *job, const char *glob)
     return g_str_equal(name, job->dir) || fnmatch(name, job->dir, 0) == 0;
 }
 
-/* Adds the jobs that `which` names, with their pieces. Returns a glob that names none, or NULL. */
+/* Adds the jobs that `which` names, with their kept runs. Returns a glob that names none, or NULL. */
 static const char *select_jobs(Cache *cache, const char *const *which, GPtrArray *jobs)
 {
     GPtrArray *listed = jobs_listed(cache->jobs);
@@ -44,7 +47,7 @@ static const char *select_jobs(Cache *cache, const char *const *which, GPtrArray
             }
         if (named) {
             g_ptr_array_add(jobs, job);
-            g_ptr_array_extend(jobs, job->pieces, NULL, NULL);
+            g_ptr_array_extend(jobs, job->kept_runs, NULL, NULL);
         }
     }
     for (const char *const *glob = which; !all && *glob; glob++)
@@ -68,8 +71,9 @@ static void answered(const SlurmReply *reply, void *data)
 
     for (guint i = 0; i < jobs->len; i++) {
         Job *job = jobs->pdata[i];
-        g_autofree char *id = job_id(job, NO_TASK);
-        bool is_spared = g_strv_contains((const char *const *)spared, id);
+        g_autofree char *id = job_id(job, NO_TASK), *live = pieces_format_ids(job, true, " ");
+        live[strcspn(live, " ")] = '\0';
+        bool is_spared = *live && g_strv_contains((const char *const *)spared, live);
         /* Only the next squeue tells which jobs were still waiting, or which of them a failure left alive. */
         bool is_known = !reply->error && !is_spared && !cancel->only_pending;
         if (is_spared || is_known)
@@ -127,7 +131,7 @@ int cancel_many(Cache *cache, const char *const *which, Requester requester)
         Job *job = named->pdata[i];
         if (!job_is_live(job))
             continue;
-        if ((job->place == PLACE_PIECE ? jobs_by_key(cache->jobs, job->owner) : job)->protected) {
+        if ((job->place == PLACE_KEPT ? jobs_by_key(cache->jobs, job->owner) : job)->protected) {
             protected++;
         } else if (job_is_submitting(job) && only_pending && submission_may_have_left(job)) {
             events_add(cache, job, requester.who,
@@ -136,8 +140,9 @@ int cancel_many(Cache *cache, const char *const *which, Requester requester)
             submission_cancel(cache, job);
             unsent++;
         } else if (control_holds_id(cache, job)) {
-            g_string_append_printf(ids, "%s%u%s", ids->len ? " " : "", job->record->id,
-                                   job->foreign ? "?" : "");
+            g_autofree char *own = pieces_format_ids(job, true, " ");
+            unsent += later_cancel(cache, job, NULL);
+            g_string_append_printf(ids, "%s%s%s", ids->len ? " " : "", own, job->foreign ? "?" : "");
             g_ptr_array_add(jobs, job_ref(job));
             known += !only_pending || may_be_waiting(job);
         }

@@ -1,6 +1,8 @@
 #include "cache/outbox/control.h"
 
 #include "cache/events.h"
+#include "cache/jobs/pieces.h"
+#include "cache/outbox/later.h"
 #include "cache/outbox/submission.h"
 #include "cache/poller/poller.h"
 #include "cache/poller/tracking.h"
@@ -27,7 +29,7 @@ typedef struct {
     char *what, *who;
     Outcome *outcome;
     char *argument;
-    GPtrArray *others; /* of Job: the live pieces, whose turn comes next */
+    GPtrArray *others; /* of Job: the live kept runs, whose turn comes next */
 } Act;
 
 static void assume_done(Cache *cache, Job *job, int task, Action action)
@@ -58,20 +60,53 @@ static const char *remark(const Act *act, const SlurmReply *reply)
 
 static void acted(const SlurmReply *reply, void *data);
 
+static gboolean act_locally(void *act)
+{
+    acted(&(SlurmReply){.message = ""}, act);
+    return G_SOURCE_REMOVE;
+}
+
+/* What a job's pieces that are not submitted yet must share. The journal has it before the user is answered.
+ */
+static void act_on_unsent(const Act *act)
+{
+    Job *job = act->job;
+    const Record *row = job_record(job, act->task);
+    g_autoptr(Ranges) one = act->task == NO_TASK ? NULL : ranges_new();
+
+    if (one)
+        ranges_add(one, act->task);
+    if (one && act->action == ACTION_CANCEL && job_piece(job, row->id))
+        job_piece(job, row->id)->trimmed = true;
+    if (act->action == ACTION_CANCEL)
+        later_cancel(act->cache, job, one);
+    if (!one && (act->action == ACTION_HOLD || act->action == ACTION_RELEASE))
+        job->held = act->action == ACTION_HOLD;
+    jobs_store(act->cache->jobs, job);
+    outcome_await_commit(act->cache, act->outcome);
+}
+
 static void send_act(Act *act)
 {
-    g_autofree char *id = job_id(act->job, act->task);
+    g_autofree char *id =
+        act->task == NO_TASK ? pieces_format_ids(act->job, true, ",") : job_id(act->job, act->task);
     const char *argument = act->argument;
 
+    if (pieces_are_owed(act->job))
+        act_on_unsent(act);
     g_free(act->what);
-    act->what = g_strdup_printf("%s %s%s%s", action_names[act->action], id, argument ? " " : "",
-                                argument ? argument : "");
+    act->what =
+        g_strdup_printf("%s %s%s%s", action_names[act->action], id && *id ? id : "of what is not submitted",
+                        argument ? " " : "", argument ? argument : "");
     Action action =
         act->action == ACTION_CANCEL && act->job->foreign ? ACTION_CANCEL_UNLESS_CRON : act->action;
     /* An `unprotect` may not have arrived yet. */
     if (act->respects_protection && !(act->job->owed & OWED_PROTECTION))
         argument = CANCEL_UNLESS_PROTECTED;
-    slurm_act(act->cache->link, action, id, argument, acted, act);
+    if (id && *id)
+        slurm_act(act->cache->link, action, id, argument, acted, act);
+    else
+        g_idle_add_full(G_PRIORITY_DEFAULT, act_locally, act, NULL);
 }
 
 static void acted(const SlurmReply *reply, void *data)
@@ -137,10 +172,10 @@ static int start(Act act, const char *argument, Requester requester)
         return -EPERM;
     }
     act.others = g_ptr_array_new_with_free_func((GDestroyNotify)job_unref);
-    for (guint i = 0; act.task == NO_TASK && i < act.job->pieces->len; i++)
-        if (!job_itself_has_ended(act.job->pieces->pdata[i]) &&
-            control_holds_id(cache, act.job->pieces->pdata[i]))
-            g_ptr_array_add(act.others, job_ref(act.job->pieces->pdata[i]));
+    for (guint i = 0; act.task == NO_TASK && i < act.job->kept_runs->len; i++)
+        if (!job_itself_has_ended(act.job->kept_runs->pdata[i]) &&
+            control_holds_id(cache, act.job->kept_runs->pdata[i]))
+            g_ptr_array_add(act.others, job_ref(act.job->kept_runs->pdata[i]));
     act.job = act.others->len && (!act.job->record || job_itself_has_ended(act.job))
                   ? g_ptr_array_steal_index(act.others, 0)
                   : job_ref(act.job);
@@ -172,6 +207,18 @@ static int await_answer(Cache *cache, Job *job, gint64 since)
     return expected && !cache_has_reached(cache, since + id_patience) ? NOT_YET : 0;
 }
 
+static const char *obstacle_in_pieces(const Job *job, int task, Action action)
+{
+    if (task != NO_TASK && job->plan && job->plan->pack)
+        return "a packed task shares its job in Slurm with others; use the sweep's own ctl";
+    if (task != NO_TASK && action != ACTION_CANCEL && job->pieces->len && !job_record(job, task)->id)
+        return "the task is not submitted yet";
+    if (task == NO_TASK && action == ACTION_UPDATE && pieces_are_owed(job))
+        return "it would miss the tasks that are not submitted yet; cancel, change the spec, and save it with "
+               "`reuse: true`";
+    return NULL;
+}
+
 static int act_on(Act act, const char *argument, Requester requester)
 {
     Cache *cache = act.cache;
@@ -184,7 +231,7 @@ static int act_on(Act act, const char *argument, Requester requester)
     int error = await_answer(cache, job, requester.since);
     if (error)
         return error;
-    if (action == ACTION_CANCEL && job_is_draft(job) && job_has_live_piece(job))
+    if (action == ACTION_CANCEL && job_is_draft(job) && job_has_live_kept_run(job))
         return start(act, argument, requester);
     if (job->life != JOB_SUBMITTED) {
         events_add(cache, job, requester.who, "%s was refused: Slurm does not have the job, which is %s%s",
@@ -196,10 +243,18 @@ static int act_on(Act act, const char *argument, Requester requester)
         return error;
     if (action == ACTION_CANCEL && job_has_ended(job, task))
         return 0;
+    const char *obstacle = obstacle_in_pieces(job, task, action);
+    if (obstacle) {
+        events_add(cache, job, requester.who, "%s was refused: %s", action_names[action], obstacle);
+        return -EPERM;
+    }
+    /* Only a cancel of the whole job reaches a piece that is on its way. */
+    if (job->offer && (task == NO_TASK ? action != ACTION_CANCEL : ranges_has(job->offer->tasks, task)))
+        return NOT_YET;
     const Record *row = job_record(job, task);
     if (row && row->out) {
         act.job = jobs_by_id(cache->jobs, row->id);
-        if (act.job && act.job->place == PLACE_PIECE && !row->shift)
+        if (act.job && act.job->place == PLACE_KEPT && !row->shift)
             return start(act, argument, requester);
         events_add(cache, job, requester.who,
                    "%s was refused: task %d ran in an earlier submission, which has ended",
@@ -215,7 +270,8 @@ static int act_on(Act act, const char *argument, Requester requester)
 int control_act(Cache *cache, Job *job, int task, Action action, const char *argument, Requester requester)
 {
     /* Slurm would also run the attempts again that a later one has replaced. */
-    if (action == ACTION_REQUEUE && task == NO_TASK && job->carried_state && !*requester.outcome) {
+    if (action == ACTION_REQUEUE && task == NO_TASK && (job->carried_state || job->pieces->len) &&
+        !*requester.outcome) {
         events_add(
             cache, job, requester.who,
             "requeue was refused: its tasks belong to several submissions; requeue single ones, or `resubmit`");
@@ -242,19 +298,21 @@ int control_remove_task(Cache *cache, Job *job, int task, Requester requester)
 static int withdraw(Cache *cache, Job *job, Requester requester)
 {
     g_autoptr(GPtrArray) all = g_ptr_array_new_with_free_func((GDestroyNotify)job_unref);
-    bool was_draft = job_is_draft(job) && !job_has_live_piece(job);
+    bool was_draft = job_is_draft(job) && !job_has_live_kept_run(job);
 
     if (job_is_submitting(job))
         events_add(cache, job, requester.who,
                    submission_may_have_left(job) ? "withdrawn; if Slurm has it, it will be cancelled"
                                                  : "withdrawn");
     g_ptr_array_add(all, job_ref(job));
-    for (guint i = 0; i < job->pieces->len; i++)
-        if (job_is_live(job->pieces->pdata[i]))
-            g_ptr_array_add(all, job_ref(job->pieces->pdata[i]));
+    for (guint i = 0; i < job->kept_runs->len; i++)
+        if (job_is_live(job->kept_runs->pdata[i]))
+            g_ptr_array_add(all, job_ref(job->kept_runs->pdata[i]));
     leave_jobs(cache, job, requester.who);
-    for (guint i = 0; i < all->len; i++)
+    for (guint i = 0; i < all->len; i++) {
         submission_withdraw(cache, all->pdata[i]);
+        later_cancel(cache, all->pdata[i], NULL);
+    }
     if (was_draft)
         return 0;
     /* Until the journal knows, a crash would bring the job back and send it. */
@@ -273,7 +331,7 @@ int control_remove(Cache *cache, Job *job, Requester requester)
     int error = queue_has_room_to_claim(cache) ? await_answer(cache, job, requester.since) : 0;
     if (error)
         return error;
-    if (job->life != JOB_SUBMITTED || job->pieces->len)
+    if (job->life != JOB_SUBMITTED || job->kept_runs->len)
         return withdraw(cache, job, requester);
     if ((error = control_check_id(cache, job, requester.since)))
         return error;
@@ -315,12 +373,13 @@ static void withdrawn_cancelled(const SlurmReply *reply, void *data)
 void control_cancel_withdrawn(OutboxEntry *entry)
 {
     Job *job = entry->job;
-    g_autofree char *id = job_id(job, NO_TASK);
+    g_autofree char *id = pieces_format_ids(job, true, ",");
 
+    later_cancel(entry->cache, job, NULL);
     if (control_check_id(entry->cache, job, clock_now()) == NOT_YET)
         return;
     entry_begin(entry, ENTRY_REQUESTING);
-    if (job_has_ended(job, NO_TASK) || !control_holds_id(entry->cache, job))
+    if (!*id || job_has_ended(job, NO_TASK) || !control_holds_id(entry->cache, job))
         entry_end(entry, false, OWED_CANCEL);
     else
         slurm_act(entry->cache->link, ACTION_CANCEL, id, NULL, withdrawn_cancelled, entry);
@@ -349,13 +408,14 @@ static void protection_told(const LinkReply *reply, void *data)
 
 void control_tell_protection(OutboxEntry *entry)
 {
-    g_autofree char *id = g_strdup_printf("%u", entry->job->record->id);
+    g_autofree char *id = pieces_format_ids(entry->job, false, " ");
     LinkRequest request = {
         .lane = LANE_SLURM,
         .priority = PRIORITY_ACTION,
-        .script = entry->job->protected ? "umask 077; mkdir -p " PROTECTED_FOLDER
-                                          " && touch " PROTECTED_FILE("$1")
-                                        : "rm -f " PROTECTED_FILE("$1"),
+        .script = entry->job->protected
+                      ? "umask 077; mkdir -p " PROTECTED_FOLDER
+                        " && for id in $1; do true >>" PROTECTED_FILE("$id") " || exit; done"
+                      : "for id in $1; do rm -f " PROTECTED_FILE("$id") " || exit; done",
         .args = (const char *[]){id, NULL},
         .changes = true,
     };

@@ -5,11 +5,14 @@ sources += files(
   'control.c',
   'copy.c',
   'fetch.c',
+  'later.c',
+  'offer.c',
   'outbox.c',
   'outcome.c',
   'purge.c',
   'queue.c',
+  'room.c',
   'send.c',
   'submission.c',
 )
-sources += embed.process('awaited-failure.sh')
+sources += embed.process('awaited-failure.sh', 'enter-piece.sh', 'prepare-piece.sh')

@@ -1,7 +1,9 @@
 /* Gives each job in the queue its turn, whenever there is news. */
 #include "cache/outbox/outbox.h"
 
+#include "cache/jobs/pieces.h"
 #include "cache/outbox/cleanup.h"
+#include "cache/outbox/later.h"
 #include "cache/outbox/send.h"
 #include "cache/poller/poller.h"
 #include "remote/base/invariant.h"
@@ -29,6 +31,20 @@ static const struct {
 
 typedef void (*Step)(OutboxEntry *entry);
 
+static bool fetches_meanwhile(const Job *job)
+{
+    return job->owed & OWED_FETCH && job->record && job->plan->fetch_every;
+}
+
+/* Both wait most of the time, so neither may keep the other from its turn. */
+static void step_meanwhile(OutboxEntry *entry)
+{
+    if (pieces_are_owed(entry->job))
+        later_step(entry);
+    if (entry->state == ENTRY_READY && fetches_meanwhile(entry->job))
+        fetch_meanwhile(entry);
+}
+
 /* NULL if there is nothing to do for the job now. */
 static Step next_step(const Job *job)
 {
@@ -38,7 +54,7 @@ static Step next_step(const Job *job)
         if (job->owed & duties[i].what && (job->record || !duties[i].needs_id) &&
             (!duties[i].needs_end || job_has_ended(job, NO_TASK)))
             return duties[i].step;
-    return job->owed & OWED_FETCH && job->record && job->plan->fetch_every ? fetch_meanwhile : NULL;
+    return pieces_are_owed(job) || fetches_meanwhile(job) ? step_meanwhile : NULL;
 }
 
 void outbox_notice(Cache *cache, Job *job)
@@ -94,7 +110,8 @@ static bool is_obstructed(const OutboxEntry *entry)
     for (GList *link = cache->outbox->entries.head; link && entry->state == ENTRY_READY; link = link->next)
         if (((OutboxEntry *)link->data)->failures && job_is_submitting(((OutboxEntry *)link->data)->job))
             return true;
-    return entry->failures || (entry->resolving_since && poller_info(cache).error);
+    bool waits_for_offer = entry->job->notice && !entry->job->offer && entry->state == ENTRY_READY;
+    return entry->failures || waits_for_offer || (entry->resolving_since && poller_info(cache).error);
 }
 
 OutboxState outbox_state(Cache *cache, const Job *job)

@@ -199,7 +199,7 @@ static char *find_obstacle(const Purge *purge, Job *job)
                                      : "Slurm has no record of it");
     if (!job_has_ended(job, NO_TASK))
         return g_strdup("it has not ended");
-    if (job->place == PLACE_PIECE || is_carried(purge->cache, job))
+    if (job->place == PLACE_KEPT || is_carried(purge->cache, job))
         return g_strdup(carried);
     if (job->protected)
         return g_strdup("it is protected");

@@ -39,6 +39,12 @@ bool queue_has_room_to_claim(Cache *cache)
     return cache->outbox->claims < (cache->outbox->quick ? MAX_REQUESTS : cache->options.max_sbatch + 1);
 }
 
+void queue_forget_offers(Cache *cache, const Job *job)
+{
+    if (queue_find(cache, job))
+        queue_find(cache, job)->room = (Room){0};
+}
+
 void queue_owe(Cache *cache, Job *job, unsigned what)
 {
     job->owed |= what;
@@ -62,7 +68,7 @@ static void set_state(OutboxEntry *entry, EntryState state)
 OutboxEntry *entry_begin(OutboxEntry *entry, EntryState state)
 {
     INVARIANT(entry->state == ENTRY_READY);
-    entry->owed_again = 0;
+    entry->owed_again = entry->found = 0;
     set_state(entry, state);
     return entry;
 }
@@ -102,6 +108,5 @@ void entry_resume_search(OutboxEntry *entry)
     if (result == NOT_YET || (!result && !queue_has_room_to_claim(cache)))
         return;
     set_state(entry, ENTRY_CLAIMING);
-    entry->seen(entry->job->record ? entry->job->record->id : 0, result ? "squeue does not answer" : NULL,
-                entry->search);
+    entry->seen(entry->found, result ? "squeue does not answer" : NULL, entry->search);
 }

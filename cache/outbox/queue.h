@@ -13,6 +13,18 @@ typedef enum {
     ENTRY_AWAITING_SQUEUE,
 } EntryState;
 
+/* What room.c has learnt of the limits that a job meets. Sizes are in slots, and 0 for none. */
+typedef struct {
+    guint largest, most_live; /* from the cluster's configuration */
+    const char *limit;        /* the name of the limit on submitted jobs that it has met; interned, or NULL */
+    guint size;               /* of its offers since then */
+    bool wanted;              /* it has tasks that wait for nothing else */
+    gint64 retry_at;          /* while the queue is full */
+    guint full_at;            /* how many live jobs the user had then */
+    int refusals;             /* in a row */
+    bool was_empty;           /* at the last, the user had no live job */
+} Room;
+
 typedef struct {
     Cache *cache;
     Job *job;
@@ -23,11 +35,19 @@ typedef struct {
     unsigned owed_again; /* what has become owed anew since the request began */
     QueueSeen seen;
     void *search;
+    guint32 found; /* the id that a row has shown for the request under way */
 
     /* What after.c remembers from one look to the next. */
     gint64 resolving_since;
     bool behind_sync; /* it waits for the id of a job that is being synced */
     char *dependency; /* for Slurm, once the request under way has been answered */
+
+    /* The same for offers. */
+    Room room;
+    gint64 next_offer_at;
+    guint64 offer_seq; /* the offer may leave once the journal has reached this */
+    bool offer_is_new; /* it has not left yet */
+    bool searched;     /* one search has found no trace of it */
 
     /* The same for fetch.c. */
     gint64 describing_since, next_fetch_at;
@@ -50,6 +70,9 @@ OutboxEntry *queue_find(Cache *cache, const Job *job);
 OutboxEntry *queue_add(Cache *cache, Job *job);
 bool queue_has_room(Cache *cache);
 bool queue_has_room_to_claim(Cache *cache);
+
+/* For a new save in the same directory. */
+void queue_forget_offers(Cache *cache, const Job *job);
 
 /* These two are the only writers of a job's `owed`. Call jobs_touch() afterwards. */
 void queue_owe(Cache *cache, Job *job, unsigned what);

@@ -3,6 +3,9 @@
 #include "cache/events.h"
 #include "cache/jobs/files.h"
 #include "cache/outbox/after.h"
+#include "cache/outbox/later.h"
+#include "cache/outbox/offer.h"
+#include "cache/outbox/room.h"
 #include "cache/outbox/submission.h"
 
 #include <string.h>
@@ -47,17 +50,42 @@ static void note_obstacle(Cache *cache, Job *job, const char *obstacle)
 
 bool send_awaits_sbatch(Cache *cache, const Job *job)
 {
-    return submission_state(job) == SUBMISSION_SENDING;
+    return job->record || submission_state(job) == SUBMISSION_SENDING;
+}
+
+static void accept(Cache *cache, Job *job, guint32 id, gint64 answered_at)
+{
+    submission_accept(cache, job, id, answered_at);
+    after_inherit(cache, job);
+    if (queue_find(cache, job))
+        room_note_accepted(queue_find(cache, job));
 }
 
 void send_found(Cache *cache, Job *job, guint32 id)
 {
-    submission_accept(cache, job, id, 0);
-    after_inherit(cache, job);
+    if (queue_find(cache, job))
+        queue_find(cache, job)->found = id;
+    if (job->record)
+        later_found(cache, job, id);
+    else
+        accept(cache, job, id, 0);
 }
 
-static void take_outcome(Cache *cache, Job *job, const SubmitReply *reply)
+static void take_refusal(OutboxEntry *entry, const char *words)
 {
+    Job *job = entry->job;
+    g_autofree char *why = offer_refused(entry, words);
+
+    if (why || submission_state(job) == SUBMISSION_WITHDRAWING)
+        refuse(entry->cache, job, why ? why : job->error ? job->error : words);
+    else
+        submission_enter(entry->cache, job, SUBMISSION_QUEUED);
+}
+
+static void take_outcome(OutboxEntry *entry, const SubmitReply *reply)
+{
+    Cache *cache = entry->cache;
+    Job *job = entry->job;
     bool first = submission_state(job) == SUBMISSION_SENDING;
     if (first && (reply->outcome == SUBMIT_LATER || reply->outcome == SUBMIT_LOST))
         submission_enter(cache, job, reply->untouched ? SUBMISSION_QUEUED : SUBMISSION_REPEATING);
@@ -66,11 +94,10 @@ static void take_outcome(Cache *cache, Job *job, const SubmitReply *reply)
     case SUBMIT_ACCEPTED:
         if (*reply->message)
             events_add(cache, job, NULL, "sbatch said: %s", reply->message);
-        submission_accept(cache, job, reply->id, clock_now());
-        after_inherit(cache, job);
+        accept(cache, job, reply->id, clock_now());
         break;
     case SUBMIT_REFUSED:
-        refuse(cache, job, reply->message);
+        take_refusal(entry, reply->message);
         break;
     case SUBMIT_WITHDRAWN:
         submission_reject(cache, job, job->error ? job->error : "the submission was withdrawn; save again");
@@ -95,8 +122,8 @@ static void answered(const SubmitReply *reply, void *data)
         take_remarks(entry->cache, job, reply);
     /* squeue may have told first. */
     if (job_is_submitting(job))
-        take_outcome(entry->cache, job, reply);
-    entry_end(entry, job_is_submitting(job), 0);
+        take_outcome(entry, reply);
+    entry_end(entry, job_is_submitting(job) && reply->outcome != SUBMIT_REFUSED, 0);
 }
 
 /* After a rejection the directory can be saved again, while a request about the earlier save is still out. */
@@ -211,7 +238,10 @@ static void send_to_sbatch(OutboxEntry *entry)
     g_autoptr(GString) dependency = g_string_new(NULL);
     g_autofree char *error = NULL;
 
-    if ((!plan->dry_run && after_resolve(entry, dependency, &error) == NOT_YET) ||
+    if (!plan->dry_run && after_resolve(entry, dependency, &error) == NOT_YET)
+        return;
+    int offered = !error && offer_is_needed(job) ? offer_make(entry, &error) : 0;
+    if ((!error && !journal_allows(entry, offered)) ||
         !journal_allows(entry, job_files_load(cache->jobs, job)))
         return;
     if (plan->dependency)
@@ -223,31 +253,18 @@ static void send_to_sbatch(OutboxEntry *entry)
     }
 
     SubmitOrder order = {
-        .stage = plan->staging_dir,
         .files = files,
         .prepare = plan->prepare,
         .directory = plan->dry_run && plan->sync ? NULL : plan->workdir,
         .args = (const char *const *)plan->args,
         .dependency = dependency->len ? dependency->str : NULL,
-        .at_once = cache->options.max_sbatch,
         .test_only = plan->dry_run,
         .return_script = !plan->script,
         .first_sent = submission_may_have_left(job) ? job->created : 0,
-        .await_queue = entry_await_squeue,
     };
     if (submission_state(job) == SUBMISSION_QUEUED)
         submission_enter(cache, job, SUBMISSION_SENDING);
-    slurm_submit(cache->link, &order, plan->dry_run ? tested : answered, entry_begin(entry, ENTRY_CLAIMING));
-}
-
-static void send_withdrawal(OutboxEntry *entry)
-{
-    SubmitOrder order = {
-        .stage = entry->job->plan->staging_dir,
-        .first_sent = entry->job->created,
-        .await_queue = entry_await_squeue,
-    };
-    slurm_withdraw(entry->cache->link, &order, answered, entry_begin(entry, ENTRY_CLAIMING));
+    offer_send(entry, &order, plan->dry_run ? tested : answered);
 }
 
 static void sync_progressed(const char *text, void *data)
@@ -305,7 +322,7 @@ void send_step(OutboxEntry *entry)
     else if (!queue_has_room_to_claim(cache) || !(cache_is_connected(cache) || state == SUBMISSION_DRY_RUN))
         return;
     else if (state == SUBMISSION_WITHDRAWING)
-        send_withdrawal(entry);
+        offer_send(entry, &(SubmitOrder){.first_sent = job->created}, answered);
     else if (state == SUBMISSION_DRY_RUN || !after_is_behind_namesake(entry))
         send_to_sbatch(entry);
 }

@@ -11,8 +11,8 @@
  *   OFFLINE       SUBMITTING  The journal says that no request has left.      QUEUED
  *   SNAPSHOTTING  SUBMITTING  The project is being read; an edit may get in.  SYNCING
  *   SYNCING       SUBMITTING  The project is on its way to the cluster.       QUEUED
- *   QUEUED        SUBMITTING  No request has left. It waits for its turn,     SENDING
- *                             for the link, or for the ids of its `after`.
+ *   QUEUED        SUBMITTING  Slurm cannot have it. It waits for its turn,    SENDING
+ *                             the link, the ids of its `after`, or room.
  *   SENDING       SUBMITTING  Its first request is under way.                 REPEATING; QUEUED if not sent
  *   REPEATING     SUBMITTING  A request may have arrived; no outcome came.    LOST
  *   WITHDRAWING   SUBMITTING  The same, and it must not run. Only requests    IDLE if it was removed, else
@@ -22,9 +22,10 @@
  *   ACCEPTED      Slurm's     The job has an id, and the poller follows it.
  *
  * Besides these: an id leads to ACCEPTED from wherever status is SUBMITTING or UNKNOWN, and a refusal to
- * REJECTED. A removal or a failure leads to WITHDRAWING if a request may have left, and else to IDLE or
- * REJECTED. Every save starts a new machine in IDLE. A new mount goes on in REPEATING, unless the journal
- * says OFFLINE or WITHDRAWING. A sync that was cut short is withdrawn, since the code may have changed since.
+ * REJECTED, or to QUEUED if an offer may follow (offer.h). A removal or a failure leads to WITHDRAWING if a
+ * request may have left, and else to IDLE or REJECTED. Every save starts a new machine in IDLE. A new mount
+ * goes on in REPEATING, unless the journal says OFFLINE or WITHDRAWING. A sync that was cut short is
+ * withdrawn, since the code may have changed since.
  */
 #include "cache/outbox/submission.h"
 
@@ -61,7 +62,8 @@ static const struct {
     [SUBMISSION_QUEUED] = {JOB_SUBMITTING, NULL, TO_AN_END | TO(SENDING)},
     [SUBMISSION_SENDING] = {JOB_SUBMITTING, NULL,
                             TO(REJECTED) | TO(ACCEPTED) | TO(QUEUED) | TO(REPEATING) | TO(WITHDRAWING)},
-    [SUBMISSION_REPEATING] = {JOB_SUBMITTING, NULL, TO(REJECTED) | TO(ACCEPTED) | TO(LOST) | TO(WITHDRAWING)},
+    [SUBMISSION_REPEATING] = {JOB_SUBMITTING, NULL,
+                              TO(REJECTED) | TO(ACCEPTED) | TO(LOST) | TO(WITHDRAWING) | TO(QUEUED)},
     [SUBMISSION_WITHDRAWING] = {JOB_SUBMITTING, "withdrawing", TO_AN_END | TO(LOST) | TO(WITHDRAWING)},
     [SUBMISSION_ACCEPTED] = {JOB_SUBMITTED},
     [SUBMISSION_LOST] = {JOB_LOST, NULL, TO(ACCEPTED)},
@@ -140,6 +142,8 @@ void submission_load(Job *job, const json_t *document)
     if (state == SUBMISSION_WITHDRAWING && syncing)
         text_set(&job->error,
                  "the mount ended during the sync, and the code may have moved on since; save again");
+    if (state == SUBMISSION_REPEATING && job->offers && !job->offer)
+        state = SUBMISSION_QUEUED;
     submission_new(job)->state = state;
 }
 
@@ -174,9 +178,12 @@ static Job *start_over(Cache *cache, Job *job, Plan *plan)
     if (!job_is_draft(job))
         job = jobs_succeed(cache->jobs, job, (carries && job->record) || (!submits && may_be_reused));
     if (submits && !carries)
-        jobs_release_pieces(cache->jobs, job, true);
+        jobs_release_kept_runs(cache->jobs, job, true);
     plan_free(job->plan);
     job->plan = plan;
+    job->offers = 0;
+    g_clear_pointer(&job->offer, piece_free);
+    queue_forget_offers(cache, job);
     text_set(&job->error, NULL);
     text_set(&job->notice, NULL);
     g_ptr_array_set_size(job->warnings, 0);
@@ -287,6 +294,7 @@ void submission_accept(Cache *cache, Job *job, guint32 id, gint64 answered_at)
     if (job->place == PLACE_HISTORY)
         jobs_move(cache->jobs, job, PLACE_NOWHERE, NULL);
 
+    job->held = plan->hold;
     tracking_accepted(job, id, answered_at, submission_state(job) == SUBMISSION_SENDING);
     carried_take(job);
     g_ptr_array_set_size(plan->carried, 0);
@@ -300,7 +308,7 @@ void submission_accept(Cache *cache, Job *job, guint32 id, gint64 answered_at)
               (plan->secrets[0] ? OWED_SECRETS : 0) |
                   (plan->image || plan->environment ? OWED_IMPORT_REPORT : 0));
     submission_enter(cache, job, SUBMISSION_ACCEPTED);
-    jobs_release_pieces(cache->jobs, job, false);
+    jobs_release_kept_runs(cache->jobs, job, false);
 
     if (job->place == PLACE_NOWHERE && job->owed & OWED_CANCEL)
         jobs_move(cache->jobs, job, PLACE_HISTORY, NULL);

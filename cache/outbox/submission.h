@@ -33,8 +33,7 @@ void submission_load(Job *job, const json_t *document);
 
 /*
  * A save in the directory of a job that is not live, with its files loaded. If the job has run, it goes to
- * history/ and a new job takes the directory. The first takes `plan`; `files` is from job_files_collect(). A
- * further piece of a directory is submitted in the same way, on the draft from jobs_new_piece().
+ * history/ and a new job takes the directory. The first takes `plan`; `files` is from job_files_collect().
  */
 void outbox_submit(Cache *cache, Job *job, Plan *plan, GPtrArray *files, const char *who);
 void outbox_reject(Cache *cache, Job *job, const char *error, const char *who);

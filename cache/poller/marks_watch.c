@@ -2,7 +2,7 @@
 
 #include "cache/events.h"
 #include "cache/jobs/attempts.h"
-#include "cache/jobs/tasks.h"
+#include "cache/jobs/pieces.h"
 #include "remote/slurm/submit.h"
 
 #include <string.h>
@@ -86,7 +86,7 @@ static void note_attempt(Cache *cache, Job *job, const Mark *mark)
 {
     const Record *record = job_record(job, mark->task);
     bool over = mark->kind != MARK_START || (record && mark->restart < record->restarts);
-    if (mark->kind == MARK_EXIT || !over)
+    if (mark->kind == MARK_EXIT || !over || job->plan->pack)
         return;
 
     Attempt *attempt = attempts_get(job, mark->task, mark->restart);
@@ -118,7 +118,7 @@ static bool is_newly_ahead(Watched *watched)
 {
     const Job *job = watched->job;
     const GPtrArray *marks = watched->marks;
-    guint exits = 0, tasks = job->record->shape == SHAPE_ARRAY ? tasks_count(job) : 1;
+    guint exits = 0, tasks = job->record->shape == SHAPE_ARRAY ? pieces_count_slots(job) : 1;
     const Mark *last = marks->len > watched->compared ? marks->pdata[marks->len - 1] : NULL;
 
     watched->compared = marks->len;

@@ -1,9 +1,11 @@
 #include "cache/poller/missing.h"
 
 #include "cache/jobs/attempts.h"
+#include "cache/jobs/pieces.h"
 #include "cache/jobs/tasks.h"
 #include "cache/poller/marks_watch.h"
 #include "cache/poller/sacct.h"
+#include "cache/poller/slots.h"
 #include "cache/poller/tracker.h"
 #include "cache/poller/tracking.h"
 
@@ -33,6 +35,7 @@ static void take_mark(Job *job, const Mark *mark, GHashTable *rows)
     } else if (mark->kind == MARK_EXIT) {
         row->exit_code = (int)g_ascii_strtoll(mark->detail, NULL, 10);
         row->signal = 0;
+        record_set(&row->highlight, mark->highlight);
         row->ended = mark->time;
         record_set_state(row, row->exit_code ? STATE_FAILED : STATE_COMPLETED);
     }
@@ -79,10 +82,10 @@ static void answered(Cache *cache, int error, GPtrArray *records, void *data)
                                                                                          : SACCT_KNOWS_JOB));
     }
     for (guint i = 0; i < jobs->len; i++) {
-        SacctAnswer answer = GPOINTER_TO_INT(g_hash_table_lookup(answers, jobs->pdata[i]));
-        if (tracking_sacct_answered(cache, jobs->pdata[i],
-                                    error && error != -EOPNOTSUPP ? SACCT_FAILED : answer))
-            marks_watch_read(cache, jobs->pdata[i], marks_read);
+        Job *job = jobs->pdata[i];
+        SacctAnswer answer = GPOINTER_TO_INT(g_hash_table_lookup(answers, job));
+        if (tracking_sacct_answered(cache, job, error && error != -EOPNOTSUPP ? SACCT_FAILED : answer))
+            (job->plan->pack ? slots_read_marks : marks_watch_read)(cache, job, marks_read);
     }
     missing_inquire(cache);
     cache_news(cache);
@@ -105,7 +108,10 @@ void missing_inquire(Cache *cache)
             continue;
         due |= now - asked_at >= interval;
         g_ptr_array_add(jobs, job_ref(job));
-        g_array_append_val(ids, job->record->id);
+        /* A task that was taken for cancelled may be in any piece. */
+        bool is_live = job_phase(job, NO_TASK) <= PHASE_PENDING;
+        g_autoptr(GArray) own = pieces_ids(job, is_live ? tracking_facts(job)->missing : NULL);
+        g_array_append_vals(ids, own->data, own->len);
     }
     if (!due)
         return;

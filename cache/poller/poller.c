@@ -4,6 +4,7 @@
 #include "cache/poller/catch_up.h"
 #include "cache/poller/marks_watch.h"
 #include "cache/poller/missing.h"
+#include "cache/poller/slots.h"
 #include "cache/poller/tracker.h"
 #include "cache/poller/tracking.h"
 
@@ -132,6 +133,11 @@ static void answered(const SlurmReply *reply, void *data)
     cache_news(cache);
 }
 
+static void queue_read(const SlurmReply *reply, void *cache)
+{
+    slots_translate(cache, reply, answered, cache);
+}
+
 static gint64 interval(Cache *cache)
 {
     Poller *poller = cache->poller;
@@ -157,7 +163,7 @@ static void poll_if_due(Cache *cache)
     poller->calls++;
     poller->asked_awake_at = clock_awake();
     poller->paid_at = MAX(poller->paid_at, clock_now()) + 2 * floor_of(cache);
-    slurm_queue(cache->link, answered, cache);
+    slurm_queue(cache->link, queue_read, cache);
 }
 
 void poller_pump(Cache *cache)
@@ -205,7 +211,7 @@ static bool floor_forbids(Cache *cache, gint64 oldest, gint64 since)
 
 int poller_need_job(Cache *cache, Job *job, gint64 since)
 {
-    if (job->pieces->len && job_is_live(job))
+    if (job->kept_runs->len && job_is_live(job))
         return poller_need_all(cache, since);
     if (!job->record || job_has_ended(job, NO_TASK))
         return 0;

@@ -1,6 +1,7 @@
 /* Where sacct has no log paths, a second call brings the scripts, from which they are worked out. */
 #include "cache/poller/sacct.h"
 
+#include "cache/poller/slots.h"
 #include "cache/poller/tracker.h"
 #include "remote/slurm/slurm.h"
 
@@ -110,6 +111,23 @@ static int note_refusal(Cache *cache, const SlurmReply *reply)
     return -EOPNOTSUPP;
 }
 
+static void translated(const SlurmReply *reply, void *data)
+{
+    Query *query = data;
+    if (reply->error) {
+        finish(query, reply->error);
+        return;
+    }
+    while (reply->records->len)
+        g_ptr_array_add(query->records,
+                        g_ptr_array_steal_index_fast(reply->records, reply->records->len - 1));
+    g_autoptr(GArray) ids = select_pathless(query);
+    if (ids->len)
+        slurm_stored_scripts(query->cache->link, ids, got_scripts, query);
+    else
+        deliver(query, NULL);
+}
+
 static void got_jobs(const SlurmReply *reply, void *data)
 {
     Query *query = data;
@@ -123,18 +141,10 @@ static void got_jobs(const SlurmReply *reply, void *data)
         return;
     }
     g_autoptr(GArray) asked = g_steal_pointer(&query->asked);
-    if (asked && add_whole_jobs(asked, reply->records)) {
+    if (asked && add_whole_jobs(asked, reply->records))
         slurm_account_ids(query->cache->link, asked, got_jobs, query);
-        return;
-    }
-    while (reply->records->len)
-        g_ptr_array_add(query->records,
-                        g_ptr_array_steal_index_fast(reply->records, reply->records->len - 1));
-    g_autoptr(GArray) ids = select_pathless(query);
-    if (ids->len)
-        slurm_stored_scripts(query->cache->link, ids, got_scripts, query);
     else
-        deliver(query, NULL);
+        slots_translate(query->cache, reply, translated, query);
 }
 
 /* NULL if there is no sacct to ask, and `done` has been told. */
@@ -165,35 +175,35 @@ void sacct_ids(Cache *cache, GArray *ids, SacctDone done, void *data)
 }
 
 typedef struct {
-    gint64 from, until, to; /* the piece that is being asked for ends at `until` */
+    gint64 from, until, to; /* the part that is being asked for ends at `until` */
     SacctDone done;
     void *data;
 } Span;
 
-static void ask_piece(Cache *cache, Span *span);
+static void ask_part(Cache *cache, Span *span);
 
-static void piece_answered(Cache *cache, int error, GPtrArray *records, void *data)
+static void part_answered(Cache *cache, int error, GPtrArray *records, void *data)
 {
     Span *span = data;
     gint64 width = span->until - span->from;
 
     if (error == -ERANGE && width > NARROWEST_WINDOW) {
         cache->sacct.widest_window = (width + 1) / 2;
-        ask_piece(cache, span);
+        ask_part(cache, span);
     } else if (!error && span->until < span->to) {
         span->from = span->until;
-        ask_piece(cache, span);
+        ask_part(cache, span);
     } else {
         span->done(cache, error, records, span->data);
         g_free(span);
     }
 }
 
-static void ask_piece(Cache *cache, Span *span)
+static void ask_part(Cache *cache, Span *span)
 {
     gint64 widest = cache->sacct.widest_window;
     span->until = widest ? MIN(span->from + widest, span->to) : span->to;
-    Query *query = query_new(cache, piece_answered, span);
+    Query *query = query_new(cache, part_answered, span);
     if (query)
         slurm_account_window(cache->link, span->from, span->until, got_jobs, query);
 }
@@ -202,5 +212,5 @@ void sacct_window(Cache *cache, gint64 from, gint64 to, SacctDone done, void *da
 {
     Span *span = g_new(Span, 1);
     *span = (Span){from, 0, to >= clock_epoch() - 1 ? clock_epoch() + AHEAD_SECONDS : to, done, data};
-    ask_piece(cache, span);
+    ask_part(cache, span);
 }

@@ -11,7 +11,7 @@ typedef void (*SacctDone)(Cache *cache, int error, GPtrArray *records, void *dat
 
 void sacct_ids(Cache *cache, GArray *ids, SacctDone done, void *data);
 /*
- * The jobs between two times, in as many pieces as the site demands; `records` are those of the last. A
+ * The jobs between two times, in as many parts as the site demands; `records` are those of the last. A
  * window that reaches the present goes a little beyond it, since the cluster's clock may be ahead of this
  * one.
  */

@@ -46,6 +46,8 @@ static bool is_our_script(const Job *job, const Record *row, const char *origin)
 {
     if (strstr(origin, strrchr(job->plan->staging_dir, '/')))
         return true;
+    if (job->pieces->len)
+        return resembles_plan(job, row);
     if (job->record->command)
         return strstr(origin, job->record->command);
     return !row->accounted && !job->earliest && clock_epoch() - job->created < ID_TRUSTED_SECONDS &&
@@ -266,7 +268,8 @@ static bool may_be_on_its_way(Cache *cache, const Record *row)
     return false;
 }
 
-static void take_report(Cache *cache, const Report *report)
+/* The rows of a job in pieces go to `gathered`, a table from that job to its rows. */
+static void take_report(Cache *cache, const Report *report, GHashTable *gathered)
 {
     const Record *first = report->rows[0];
     if (!jobs_by_id(cache->jobs, first->id) &&
@@ -275,14 +278,21 @@ static void take_report(Cache *cache, const Report *report)
     Job *ours = claimant(cache, first);
     if (ours)
         cache->found(cache, ours, first->id);
+    if (ours && ours->pieces->len)
+        return;
 
     Job *job = ours ? ours : jobs_by_id(cache->jobs, first->id);
     bool same = job && is_same_job(job, first), revoked = state_of(first->state) == STATE_REVOKED;
-    if (job && report->source == SOURCE_SQUEUE)
+    if (job && report->source == SOURCE_SQUEUE && !job->pieces->len)
         tracking_id_listed(job, same, revoked);
     if (revoked)
         return;
-    if (same)
+    if (same && job->pieces->len) {
+        if (!g_hash_table_contains(gathered, job))
+            g_hash_table_insert(gathered, job, g_ptr_array_new());
+        for (guint i = 0; i < report->count; i++)
+            g_ptr_array_add(g_hash_table_lookup(gathered, job), report->rows[i]);
+    } else if (same)
         update(cache, job, report);
     else if (!job || first->submitted > (job->earliest ? job->earliest : job->first_submitted))
         adopt(cache, report);
@@ -311,13 +321,21 @@ static void note_absent(Cache *cache, gint64 asked_at)
 void tracker_take(Cache *cache, GPtrArray *records, Source source, gint64 asked_at)
 {
     Record **rows = (Record **)records->pdata;
+    g_autoptr(GHashTable) gathered =
+        g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
+    GHashTableIter each;
+    GPtrArray *own;
+    Job *job;
 
     g_ptr_array_sort(records, compare_rows);
     for (guint start = 0, end = 0; start < records->len; start = end) {
         while (end < records->len && rows[end]->id == rows[start]->id)
             end++;
-        take_report(cache, &(Report){rows + start, end - start, source, asked_at});
+        take_report(cache, &(Report){rows + start, end - start, source, asked_at}, gathered);
     }
+    for (g_hash_table_iter_init(&each, gathered);
+         g_hash_table_iter_next(&each, (void **)&job, (void **)&own);)
+        update(cache, job, &(Report){(Record **)own->pdata, own->len, source, asked_at});
     if (source == SOURCE_SQUEUE)
         note_absent(cache, asked_at);
 }

@@ -20,6 +20,7 @@
 #include "cache/poller/tracking.h"
 
 #include "cache/jobs/attempts.h"
+#include "cache/jobs/pieces.h"
 #include "cache/jobs/tasks.h"
 #include "remote/base/clock.h"
 #include "remote/base/invariant.h"
@@ -148,14 +149,14 @@ void tracking_begin(Job *job, Record *taken)
     job->tracking = job_attach(job, "tracking", sizeof(Tracking), tracking_free);
 }
 
-static Record *expected_record(const Plan *plan, guint32 id)
+static Record *expected_record(const Plan *plan, guint32 id, bool held)
 {
     Record *record = record_new();
     record->id = record->raw_id = id;
     record->batch = true;
     record->submitted = clock_epoch();
     record_set_state(record, STATE_PENDING);
-    record_set(&record->reason, plan->hold ? "JobHeldUser" : NULL);
+    record_set(&record->reason, !id ? REASON_UNSENT : held ? "JobHeldUser" : NULL);
     record_set(&record->name, plan->name);
     record_set(&record->workdir, plan->workdir);
     record_set(&record->partition, plan->partition);
@@ -164,11 +165,22 @@ static Record *expected_record(const Plan *plan, guint32 id)
     return record;
 }
 
+static void expect_tasks(Job *job, guint32 id, const Ranges *tasks)
+{
+    g_autoptr(Record) row = expected_record(job->plan, id, job->held);
+    row->shape = job->record->shape = SHAPE_ARRAY;
+    row->raw_id = 0;
+    row->packed = job->plan->pack;
+    row->group = ranges_copy(tasks);
+    tasks_put(job, &row, 1);
+}
+
 void tracking_accepted(Job *job, guint32 id, gint64 answered_at, bool by_sbatch)
 {
-    g_autoptr(Record) row = expected_record(job->plan, id);
+    g_autoptr(Ranges) tasks = ranges_parse(job->plan->array);
+    bool in_pieces = job->offer && job->offer->tasks;
 
-    tracking_begin(job, record_copy(row));
+    tracking_begin(job, expected_record(job->plan, id, job->held));
     job->first_submitted = job->created;
     job->tracking->facts.acted_at = answered_at;
     /*
@@ -176,11 +188,23 @@ void tracking_accepted(Job *job, guint32 id, gint64 answered_at, bool by_sbatch)
      * plan names both logs, only Slurm knows where they are.
      */
     job->tracking->facts.seen_at = by_sbatch && job->plan->error ? answered_at : 0;
-    if (job->plan->array && (row->group = ranges_parse(job->plan->array))) {
-        row->shape = job->record->shape = SHAPE_ARRAY;
-        row->raw_id = 0;
-        tasks_put(job, &row, 1);
+    if (tasks)
+        expect_tasks(job, in_pieces ? 0 : id, tasks);
+    if (in_pieces) {
+        job->offer->id = id;
+        tracking_add_piece(job, by_sbatch);
     }
+    g_clear_pointer(&job->offer, piece_free);
+}
+
+void tracking_add_piece(Job *job, bool by_sbatch)
+{
+    expect_tasks(job, job->offer->id, job->offer->tasks);
+    g_ptr_array_add(job->pieces, g_steal_pointer(&job->offer));
+    /* The rows of a query that is under way were not made rows of its tasks. */
+    job->tracking->facts.acted_at = clock_now();
+    if (!by_sbatch)
+        tracking_distrust(job);
 }
 
 void tracking_store(const Job *job, json_t *document)
@@ -231,8 +255,11 @@ static bool note_missing(Job *job, const Ranges *listed)
 {
     TrackingFacts *facts = &job->tracking->facts;
     g_autoptr(Ranges) gone = job->tasks ? tasks_unfinished(job) : NULL;
+    g_autoptr(Ranges) unsent = pieces_unsent(job);
 
     job->tracking->absent = !listed;
+    if (gone)
+        ranges_subtract(gone, unsent);
     if (gone && listed)
         ranges_subtract(gone, listed);
     if (gone && facts->missing)

@@ -51,6 +51,8 @@ void tracking_settle(Cache *cache, Job *job);
 void tracking_begin(Job *job, Record *taken);
 /* Gives a submission the record that its plan lets one expect. `answered_at` is 0 if a row showed the id. */
 void tracking_accepted(Job *job, guint32 id, gint64 answered_at, bool by_sbatch);
+/* Makes the job's offer, which has an id now, a piece. */
+void tracking_add_piece(Job *job, bool by_sbatch);
 /* Shows at once what Slurm has agreed to do, and has the next reader ask. */
 void tracking_acted(Job *job, int task, Action action);
 /* An action may or may not have been carried out. */

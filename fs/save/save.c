@@ -170,7 +170,7 @@ static void on_compiled(void *data)
     /* An ended job can have been requeued meanwhile. */
     if (error && compiled->in_part && save->job->record) {
         ignore(save, error);
-    } else if (!compiled->in_part && (job_is_live(save->job) || job_has_live_piece(save->job))) {
+    } else if (!compiled->in_part && (job_is_live(save->job) || job_has_live_kept_run(save->job))) {
         ignore(save, "the job is live");
     } else if (error) {
         reject(save, error);

@@ -62,6 +62,8 @@ SyncOrder *build_sync_order(Build *build, const DocNode *folder);
 bool build_choose_tasks(Build *build, char **tasks);
 /* The lines that set the variables of the task's point. */
 void build_append_sweep(Build *build, GString *script);
+/* After that, the variables of the task's own point. */
+void build_append_point(Build *build, GString *script);
 /* An item of `args`: as it is, unless it names a value of the point. */
 void build_append_argument(const Build *build, GString *out, const char *word);
 /* The variable that holds the $SLURMFS_OUT of a job that this one is after. */

@@ -21,6 +21,8 @@ slurmfs_explain() {
     [[ -n ${lines[*]: -1} ]] || unset "lines[${#lines[@]}-1]"
   else
     mapfile -t lines <"$0"
+    # The last line ends the loop over packed tasks.
+    [[ -z ${slurmfs_ends-} ]] || unset "lines[${#lines[@]}-1]"
   fi
   [[ -z $first ]] || place="line $((number - first + 1)) of \`command\`"
   line=${lines[number - 1]-$2}

@@ -23,7 +23,7 @@ slurmfs_keep_variables() {
 # Opening the file makes NFS ask for its time.
 slurmfs_await_idle() {
   local file=$SLURMFS_JOB_DIR/.slurmfs/attached.$SLURM_JOB_ID job=$SLURM_JOB_ID now seen='' since=$SECONDS
-  [[ -z $SLURM_ARRAY_TASK_ID ]] || job=${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID
+  [[ -z $SLURM_ARRAY_TASK_ID ]] || job=${SLURM_ARRAY_JOB_ID}_${SLURMFS_SLOT-$SLURM_ARRAY_TASK_ID}
   PATH=$slurmfs_own_path
   unset "${!SCANCEL_@}" SLURM_CLUSTERS
   touch "$file"

@@ -5,8 +5,8 @@
 # shellcheck disable=SC2034,SC2086,SC2154
 
 slurmfs_mark() {
-  printf '%s %s %s %(%s)T %s\n' "$1" "${SLURM_ARRAY_TASK_ID:--}" "${SLURM_RESTART_COUNT:-0}" -1 "$2" \
-    >>"$SLURMFS_JOB_DIR/.slurmfs/marks"
+  printf '%s %s %s %(%s)T %s\n' "$1" "${slurmfs_marked_as-${SLURM_ARRAY_TASK_ID:--}}" "${SLURM_RESTART_COUNT:-0}" \
+    -1 "$2" >>"$SLURMFS_JOB_DIR/.slurmfs/marks"
 }
 
 slurmfs_hook() { ! declare -F "slurmfs_on_$1" >/dev/null || "slurmfs_on_$1" "${@:2}"; }
@@ -117,7 +117,7 @@ slurmfs_attend() {
 
 slurmfs_supervise() {
   local program=$! job=$SLURM_JOB_ID guard status answer received='' deadline=''
-  [[ -z $SLURM_ARRAY_TASK_ID ]] || job=${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID
+  [[ -z $SLURM_ARRAY_TASK_ID ]] || job=${SLURM_ARRAY_JOB_ID}_${SLURMFS_SLOT-$SLURM_ARRAY_TASK_ID}
   slurmfs_start_guard
   unset "${!SQUEUE_@}" "${!SCANCEL_@}" SLURM_CLUSTERS
   while slurmfs_alive "$program"; do

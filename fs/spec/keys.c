@@ -9,6 +9,14 @@ static const SpecKey after_keys[] = {
     {"failed", &type_lines, "Run after these jobs have failed.", AT(after.failed)},
     {"any", &type_lines, "Run after these jobs have ended in any way.", AT(after.any)},
     {"started", &type_lines, "Run after these jobs have started.", AT(after.started)},
+    {"each", &type_lines, "Run each task after the same task of these arrays has succeeded.", AT(after.each)},
+    {NULL},
+};
+
+static const SpecKey pack_keys[] = {
+    {"points", &type_positive, "How many points each job in Slurm runs.", AT(pack.points)},
+    {"cpus", &type_positive, "CPUs for each point: as many run at once as fit. Default: one at a time.",
+     AT(pack.cpus)},
     {NULL},
 };
 
@@ -122,6 +130,10 @@ const SpecKey spec_keys[] = {
     {"reuse", &type_flag, "A save runs only the points that have not COMPLETED in this directory.",
      AT(reuse)},
     {"parallel", &type_positive, "How many tasks run at once.", AT(parallel), .update = "ArrayTaskThrottle"},
+    {"pack", &type_positive, "How many points share a job in Slurm, and its `time` and `mem`.", AT(pack),
+     .members = pack_keys},
+    {"wait_for_room", &type_flag, "At a limit on submitted jobs, wait instead of being rejected.",
+     AT(wait_for_room)},
     {"sync", &type_line, "A project folder on this machine to run a copy of.", AT(sync),
      .members = sync_keys},
     {"fetch", &type_inner_paths, "What to copy back when the job ends.", AT(fetch), .members = fetch_keys,

@@ -31,6 +31,7 @@ sources += embed.process(
   'job-errors.sh',
   'job-existing.sh',
   'job-login.sh',
+  'job-pack.sh',
   'job-requeue.sh',
   'job-secrets.sh',
   'job-shells.sh',

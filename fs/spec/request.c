@@ -1,6 +1,7 @@
 /* What is asked of Slurm beyond the spec's own options: name, tasks, dependencies and requeues. */
 #include "fs/spec/build.h"
 #include "fs/spec/units.h"
+#include "remote/slurm/ranges.h"
 
 #include <string.h>
 
@@ -43,6 +44,24 @@ static bool request_array(Build *build)
     build->plan->array = g_strconcat(tasks, throttle ? "%" : NULL, throttle, NULL);
     build_set_option(build, "array", build->plan->array);
     return true;
+}
+
+static bool request_pieces(Build *build)
+{
+    const Spec *spec = build->spec;
+    Plan *plan = build->plan;
+    const DocNode *needs = spec->after.each ? spec->after.each : spec->pack.given;
+
+    /* The rerun of a script on the cluster may take its limit after the % from there. */
+    bool is_known = plan->array && (!build->cluster_path || !build->input->only_tasks || needs ||
+                                    spec->sweep || strchr(plan->array, '%'));
+    g_autoptr(Ranges) tasks = is_known ? ranges_parse(plan->array) : NULL;
+    plan->splits = tasks != NULL;
+    plan->pack = plan->splits && spec->pack.given ? (int)units_count(spec->pack.points->text) : 0;
+    return plan->splits || plan->runs_nothing || !needs ||
+           (needs == spec->pack.given && spec_is_default(spec, needs)) ||
+           doc_fail(needs, build->error, "`%s` is about the tasks of an array; add `array` or `sweep`",
+                    spec->after.each ? "each" : "pack");
 }
 
 static bool request_dependency(Build *build)
@@ -171,7 +190,7 @@ bool build_request(Build *build)
         if (g_str_has_prefix(option->name, "gpus") && option->value && units_count(option->value) == 0)
             option->off = true;
     }
-    return request_name(build) && request_array(build) && request_dependency(build) &&
-           request_checkpoint(build) && request_requeue(build) && request_distributed(build) &&
-           warn_of_units(build);
+    return request_name(build) && request_array(build) && request_pieces(build) &&
+           request_dependency(build) && request_checkpoint(build) && request_requeue(build) &&
+           request_distributed(build) && warn_of_units(build);
 }

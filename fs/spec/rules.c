@@ -5,6 +5,10 @@
 
 #include <string.h>
 
+enum {
+    MOST_PACKED = 10000
+};
+
 bool spec_is_default(const Spec *spec, const DocNode *node)
 {
     return node->file != doc_root(spec->document)->file;
@@ -158,6 +162,22 @@ static bool rule_array(Spec *spec, char **error)
     return true;
 }
 
+static bool rule_pack(Spec *spec, char **error)
+{
+    const DocNode **rivals[] = {&spec->checkpoint.given, &spec->retry, &spec->distributed.given, &spec->idle};
+    for (size_t i = 0; i < G_N_ELEMENTS(rivals); i++)
+        if (clash(spec, &spec->pack.given, rivals[i]))
+            return doc_fail(
+                spec->pack.given, error,
+                "`checkpoint`, `retry`, `distributed` and `idle` need a job of their own for each "
+                "point; remove them, or `pack`");
+    if (spec->pack.given && (!spec->pack.points || units_count(spec->pack.points->text) > MOST_PACKED))
+        return doc_fail(spec->pack.given, error,
+                        "`pack` takes up to %d points; write `pack: 100`, or `pack: {points: 100, cpus: 1}`",
+                        MOST_PACKED);
+    return true;
+}
+
 static bool rule_requeue(Spec *spec, char **error)
 {
     if (spec->retry && units_count(spec->retry->text) == 0)
@@ -235,8 +255,8 @@ static bool rule_variables(Spec *spec, char **error)
 bool spec_apply_rules(Spec *spec, char **error)
 {
     static bool (*const rules[])(Spec *, char **) = {
-        rule_options, rule_program, rule_launch,      rule_distributed, rule_array,
-        rule_requeue, rule_project, rule_environment, rule_container,   rule_variables,
+        rule_options, rule_program, rule_launch,      rule_distributed, rule_array,     rule_requeue,
+        rule_pack,    rule_project, rule_environment, rule_container,   rule_variables,
     };
     for (size_t i = 0; i < G_N_ELEMENTS(rules); i++)
         if (!rules[i](spec, error))

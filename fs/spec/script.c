@@ -10,7 +10,7 @@
 
 extern const char job_login_sh[], job_wrapper_sh[], job_requeue_sh[], job_secrets_sh[], job_steps_sh[],
     job_container_sh[], job_existing_sh[], job_signals_sh[], job_task_sh[], job_errors_sh[], login_sums_sh[],
-    job_shells_sh[], job_environment_sh[], prepare_script_sh[];
+    job_shells_sh[], job_environment_sh[], job_pack_sh[], prepare_script_sh[];
 
 #define IN_STAGE(path) "\"$SLURMFS_JOB_DIR/" path "\""
 #define STAGE_PYTHONPATH STAGE_PRIVATE "/pythonpath" /* from prepare-editable.sh */
@@ -27,7 +27,8 @@ static void append_line(GString *out, const char *start, const char *word, const
  */
 static bool needs_wrapper(const Spec *spec)
 {
-    return spec->command || spec->retry || spec->checkpoint.given || doc_count(spec->secrets) > 0;
+    return spec->command || spec->retry || spec->checkpoint.given || spec->pack.given ||
+           doc_count(spec->secrets) > 0;
 }
 
 /* A script by itself has what the login exported, as under sbatch. These keys may need its functions too. */
@@ -74,6 +75,7 @@ static void stage_runtime(Build *build)
         {job_container_sh, spec->container.given},
         {job_steps_sh, spec->container.given || spec->distributed.given || spec->srun},
         {job_environment_sh, spec->environment.given},
+        {job_pack_sh, build->plan->pack > 0},
         {job_existing_sh, build->source != NULL},
         {job_errors_sh, names_errors(build)},
         {job_shells_sh, sets_variables(spec) || spec->idle},
@@ -109,7 +111,13 @@ static void append_after(const Plan *plan, GString *out)
 {
     for (guint i = 0; i < plan->after->len; i++) {
         g_autofree char *variable = build_after_variable(plan->after->pdata[i]);
-        g_string_append_printf(out, "export %s=" IN_STAGE(STAGE_AFTER "%u") "\n", variable, i);
+        if (((After *)plan->after->pdata[i])->kind == AFTER_EACH)
+            g_string_append_printf(
+                out,
+                "export %s=" IN_STAGE(STAGE_PRIVATE "/$slurmfs_piece/after.%u/$SLURM_ARRAY_TASK_ID") "\n",
+                variable, i);
+        else
+            g_string_append_printf(out, "export %s=" IN_STAGE(STAGE_AFTER "%u") "\n", variable, i);
     }
 }
 
@@ -128,7 +136,7 @@ static void append_existing(const Build *build, GString *out)
         g_string_append_c(out, ' ');
         build_append_argument(build, out, doc_item(spec->args, i)->text);
     }
-    g_string_append(out, "\n\n# Never reached: the commands of that script, for reading.\n");
+    g_string_append_c(out, '\n');
 }
 
 static void append_for_shells(Build *build, GString *out)
@@ -143,6 +151,25 @@ static void append_for_shells(Build *build, GString *out)
         g_string_append_printf(out, "slurmfs_detach slurmfs_await_idle %d %d\n", seconds,
                                build->plan->attach_period);
     }
+}
+
+static void append_task_variables(Build *build, GString *out)
+{
+    append_after(build->plan, out);
+    build_append_point(build, out);
+}
+
+/* The rest of the script is then the body of a loop: see job-pack.sh. */
+static void begin_packed_tasks(Build *build, GString *out)
+{
+    const DocNode *cpus = build->spec->pack.cpus;
+    append_for_shells(build, out);
+    build_append_quoted(g_string_append(out, "slurmfs_begin_tasks "),
+                        build->plan->highlight ? build->plan->highlight : DEFAULT_HIGHLIGHT);
+    if (cpus)
+        g_string_append_printf(out, " %d", (int)units_count(cpus->text));
+    g_string_append(out, "\nwhile slurmfs_next_task; do { ( slurmfs_enter_task\n");
+    append_task_variables(build, out);
 }
 
 /* All that follows the #SBATCH lines. */
@@ -180,8 +207,9 @@ static void append_body(Build *build, GString *out)
     g_string_append(out, build->before_setup->str);
     append_variables(build, spec->default_env, out);
     append_variables(build, spec->env, out);
-    append_after(build->plan, out);
     build_append_sweep(build, out);
+    if (!build->plan->pack)
+        append_task_variables(build, out);
     g_string_append(out, doc_count(spec->secrets) > 0 ? "slurmfs_load_secrets\n" : "");
     build_append_modules(spec->modules, out);
     g_string_append(out, build->activation->str);
@@ -189,6 +217,8 @@ static void append_body(Build *build, GString *out)
         g_string_append(out, "if [ -s " IN_STAGE(STAGE_PYTHONPATH) " ]; then\n  PYTHONPATH=$(<" IN_STAGE(
                                  STAGE_PYTHONPATH) ")$PYTHONPATH\n"
                                                    "  export PYTHONPATH=${PYTHONPATH%:}\nfi\n");
+    if (build->plan->pack)
+        begin_packed_tasks(build, out);
     g_string_append(out, names_errors(build) ? "slurmfs_name_errors\n" : "");
     for (guint i = 0; i < doc_count(spec->setup); i++) {
         const DocNode *lines = doc_item(spec->setup, i);
@@ -196,7 +226,8 @@ static void append_body(Build *build, GString *out)
         warn_if_folded(build, "setup", lines);
     }
     g_string_append(out, build->after_setup->str);
-    append_for_shells(build, out);
+    if (!build->plan->pack)
+        append_for_shells(build, out);
 
     warn_if_folded(build, "command", spec->command);
     if (build->source)
@@ -204,6 +235,9 @@ static void append_body(Build *build, GString *out)
     else
         g_string_append_printf(
             out, "%s%s\n", has_own_text(build) ? "slurmfs_first=$((LINENO + 1))\n" : "exec ", build->launch);
+    g_string_append(out, build->plan->pack ? ") & slurmfs_report_task; } & done\n" : "");
+    g_string_append(out,
+                    build->source ? "\n# Never reached: the commands of that script, for reading.\n" : "");
 }
 
 /* The site's SBATCH_* variables override #SBATCH lines, so what must hold is on the command line too. */
@@ -248,7 +282,7 @@ static void compose_on_cluster(Build *build, const char *rest)
     if (build->plan->after->len > 0 && !build->plan->dependency)
         build_prepare(build, prepare_script_sh, "keep_dependency", build->source, NULL);
     bool own_parallel = spec->parallel && !spec_is_default(spec, spec->parallel);
-    if (build->plan->array ? build->input->only_tasks && !strchr(build->plan->array, '%') : own_parallel)
+    if (build->plan->array ? !build->plan->splits : own_parallel)
         build_prepare(build, prepare_script_sh, "adjust_array", build->source,
                       build->plan->array ? build->plan->array : "",
                       spec->parallel ? spec->parallel->text : "", NULL);

@@ -30,10 +30,9 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Build, build_clear)
 static void list_after(const Spec *spec, GPtrArray *list)
 {
     const DocNode *kinds[] = {
-        [AFTER_OK] = spec->after.ok,
-        [AFTER_FAILED] = spec->after.failed,
-        [AFTER_ANY] = spec->after.any,
-        [AFTER_STARTED] = spec->after.started,
+        [AFTER_OK] = spec->after.ok,     [AFTER_FAILED] = spec->after.failed,
+        [AFTER_ANY] = spec->after.any,   [AFTER_STARTED] = spec->after.started,
+        [AFTER_EACH] = spec->after.each,
     };
     for (size_t kind = 0; kind < G_N_ELEMENTS(kinds); kind++) {
         for (guint i = 0; i < doc_count(kinds[kind]); i++) {
@@ -82,6 +81,7 @@ static bool build_settings(Build *build)
     Plan *plan = build->plan;
     list_after(spec, plan->after);
     plan->dry_run = doc_flag(spec->dry_run) == 1;
+    plan->waits_for_room = doc_flag(spec->wait_for_room) == 1;
     plan->protect = doc_flag(spec->protect) == 1;
     plan->highlight = spec->highlight ? g_strdup(spec->highlight->text) : NULL;
     return build_secrets(build);

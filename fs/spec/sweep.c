@@ -14,6 +14,7 @@
 enum {
     MOST_SHEET_BYTES = 16 << 20,
     MOST_ARGS_BYTES = 100000,
+    MOST_SCRIPT_BYTES = 64 << 10,
 };
 
 static GBytes *find_sheet(Build *build, const DocNode *node)
@@ -215,8 +216,26 @@ bool build_choose_tasks(Build *build, char **tasks)
 
 void build_append_sweep(Build *build, GString *script)
 {
+    g_autoptr(GString) out = g_string_new(NULL);
+
+    for (guint i = 0; i < build->plan->sweep->len; i++) {
+        const SweepAxis *axis = build->plan->sweep->pdata[i];
+        g_string_append_printf(out, "slurmfs_values%u=(", i);
+        for (int n = 0; n < axis->count; n++)
+            build_append_quoted(g_string_append(out, n ? " " : ""), axis->values[n]);
+        g_string_append(out, ")\n");
+    }
+    /* Slurm limits a script's size, and keeps it in memory. */
+    bool is_apart = build->sheet_sum || out->len > MOST_SCRIPT_BYTES;
+    if (is_apart)
+        build_add_file(build, STAGE_POINTS, 0600, out->str);
+    g_string_append(script, is_apart ? ". \"$SLURMFS_JOB_DIR/" STAGE_POINTS "\"\n" : out->str);
+}
+
+void build_append_point(Build *build, GString *script)
+{
     const Plan *plan = build->plan;
-    g_autoptr(GString) out = g_string_new(NULL), args = g_string_new("slurmfs_args=(");
+    g_autoptr(GString) args = g_string_new("slurmfs_args=(");
     int stride = plan_points(plan);
     size_t longest = 0;
     bool splits = false;
@@ -228,19 +247,17 @@ void build_append_sweep(Build *build, GString *script)
         g_autofree char *variable = points_variable(axis->name), *start = g_strconcat(axis->name, "=", NULL);
         size_t widest = 0;
         stride = plan->sweep_in_rows ? 1 : stride / axis->count;
-        g_string_append(out, "slurmfs_values=(");
         for (int n = 0; n < axis->count; n++) {
-            build_append_quoted(g_string_append(out, n ? " " : ""), axis->values[n]);
             widest = MAX(widest, strlen(axis->values[n]));
             splits |= strpbrk(axis->values[n], " \t\n*?") || strchr(axis->name, ' ');
         }
-        g_string_append_printf(out, ")\nexport %s=\"${slurmfs_values[SLURM_ARRAY_TASK_ID / %d %% %d]}\"\n",
-                               variable, stride, axis->count);
+        g_string_append_printf(script, "export %s=\"${slurmfs_values%u[SLURM_ARRAY_TASK_ID / %d %% %d]}\"\n",
+                               variable, i, stride, axis->count);
         build_append_quoted(g_string_append(args, i ? " " : ""), start);
         g_string_append_printf(args, "\"$%s\"", variable);
         longest += strlen(start) + widest + 1;
     }
-    g_string_append_printf(out, "%s)\n%s", args->str,
+    g_string_append_printf(script, "%s)\n%s", args->str,
                            longest < MOST_ARGS_BYTES ? "export SLURMFS_ARGS=\"${slurmfs_args[*]}\"\n" : "");
     const DocNode *command = build->spec->command;
     if (splits && command && command->text && strstr(command->text, "SLURMFS_ARGS"))
@@ -248,10 +265,6 @@ void build_append_sweep(Build *build, GString *script)
             build,
             "a value of `sweep` holds a space or a wildcard, which an unquoted $SLURMFS_ARGS splits or "
             "expands; write \"$NAME\" for that one");
-    /* Slurm limits a script's size, and keeps it in memory. */
-    if (build->sheet_sum)
-        build_add_file(build, STAGE_POINTS, 0600, out->str);
-    g_string_append(script, build->sheet_sum ? ". \"$SLURMFS_JOB_DIR/" STAGE_POINTS "\"\n" : out->str);
 }
 
 void build_append_argument(const Build *build, GString *out, const char *word)

@@ -74,9 +74,9 @@ static char *tasks_in(const Job *job, unsigned phases)
 {
     g_autoptr(Ranges) found = ranges_new();
     for (int task = -1; (task = ranges_next(job->all_tasks, task)) >= 0;) {
-        /* A piece may yet learn more of a task than the copy says. */
+        /* A kept run may yet learn more of a task than the copy says. */
         const Record *row = job_record(job, task);
-        bool is_open = row->out && !state_is_final(row->state) && job_has_live_piece(job);
+        bool is_open = row->out && !state_is_final(row->state) && job_has_live_kept_run(job);
         if (phases & IN(job_phase(job, task)) && job_has_ended(job, task) && !is_open)
             ranges_add(found, task);
     }
@@ -96,7 +96,7 @@ static const char *obstacle_to_submit(const Order *order, Job *job, char **tasks
         return "there is no spec.yaml";
     if (!again && !job_is_draft(job))
         return "the job has been submitted; `resubmit` runs an ended one again";
-    if (job_is_submitting(job) || ((job_is_live(job) || job_has_live_piece(job)) && !in_part))
+    if (job_is_submitting(job) || ((job_is_live(job) || job_has_live_kept_run(job)) && !in_part))
         return "the job has not ended; `cancel` it first";
     if (in_part && last->purged)
         return "it was purged, and the other tasks' results with it; `resubmit` runs them all";
@@ -111,8 +111,8 @@ static const char *obstacle_to_submit(const Order *order, Job *job, char **tasks
 static bool is_settling(const Job *job)
 {
     bool settling = job->provisional;
-    for (guint i = 0; i < job->pieces->len; i++)
-        settling |= ((const Job *)job->pieces->pdata[i])->provisional;
+    for (guint i = 0; i < job->kept_runs->len; i++)
+        settling |= ((const Job *)job->kept_runs->pdata[i])->provisional;
     return settling;
 }
 

@@ -1,6 +1,7 @@
 #include "fs/tree/indexes.h"
 
 #include "cache/history.h"
+#include "cache/jobs/pieces.h"
 #include "cache/poller/poller.h"
 #include "fs/tree/generated.h"
 #include "fs/tree/job.h"
@@ -97,9 +98,12 @@ static int by_id_list(Request *request, Node *folder, DirList *list)
 
     for (guint i = 0; !error && i < listed->len; i++) {
         Job *job = listed->pdata[i];
-        g_autofree char *id = job_id(job, NO_TASK);
-        if (id && jobs_by_id(tree->cache->jobs, job->record->id) == job)
-            dir_list_add(list, id, S_IFLNK, false);
+        g_autoptr(GArray) ids = job->record ? pieces_ids(job, NULL) : NULL;
+        for (guint n = 0; ids && n < ids->len; n++) {
+            g_autofree char *id = g_strdup_printf("%u", g_array_index(ids, guint32, n));
+            if (jobs_by_id(tree->cache->jobs, g_array_index(ids, guint32, n)) == job)
+                dir_list_add(list, id, S_IFLNK, false);
+        }
     }
     return error;
 }

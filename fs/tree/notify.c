@@ -120,7 +120,7 @@ static void on_status(Job *job, const char *previous, void *data)
         notify_state(tree, NOTIFY_DELETED, job, previous);
         notify_state(tree, NOTIFY_CREATED, job, status);
     }
-    if (tree->hook && job->place != PLACE_PIECE)
+    if (tree->hook && job->place != PLACE_KEPT)
         hook_run(tree->hook, job, previous);
     notify_soon(job, tree);
 }
@@ -154,7 +154,7 @@ static void on_moved(Job *job, JobPlace from, void *data)
         notify_state(tree, kind, job, job_status(job, NO_TASK));
         notify_soon(NULL, tree);
     }
-    if (job->place == PLACE_HISTORY && (from == PLACE_JOBS || from == PLACE_PIECE))
+    if (job->place == PLACE_HISTORY && (from == PLACE_JOBS || from == PLACE_KEPT))
         notify_history(tree, job);
 }
 

@@ -388,7 +388,7 @@ char *view_diagnosis(const JobView *view, GBytes *log_end)
         format_append_paragraph(
             out, "It was purged: its staging folder is gone, with the logs and results in it.");
     /* Why its image or environment could not be made says all. */
-    if (job->notice && job->record && job_has_ended(job, NO_TASK)) {
+    if (job->notice && job->record && !job->record->started && job_has_ended(job, NO_TASK)) {
         write_fact(out, "It never ran", job->notice);
         return g_string_free(out, FALSE);
     }

@@ -37,6 +37,9 @@ static const Rule rules[] = {
     {REFUSED("time limit is invalid|MaxWallDuration"),
      .finding = "It asks for more time than its partition, QOS or account allows.", .remedy = LESS_TIME},
 
+    {WAITS("NotSubmitted"),
+     .finding = "Slurm does not have it yet. The mount submits it when its turn comes."},
+    {WAITS("Packed"), .finding = "Its job in Slurm runs, and has other points to do first."},
     {WAITS("Priority"), .finding = "Jobs of higher priority are ahead of it.",
      .remedy = "Wait. A shorter `time` lets Slurm fit it into a gap."},
     {WAITS("Resources"), .finding = "It waits for the nodes, CPUs, memory or GPUs it asked for to come free.",

@@ -119,6 +119,8 @@ static const char *remark(const JobView *view, const json_t *usage, const Figure
         return "This cluster keeps no accounting, so CPU and memory are known only while a job runs.";
     if (!f->tasks)
         return "Slurm's accounting has no record of this run. It lags by some seconds, and forgets old jobs.";
+    if (view->task != NO_TASK && facts_record(view->job, view->task)->packed)
+        return "These are the figures of its whole job in Slurm, with the other points that are packed into it.";
     if (!job_has_ended(view->job, view->task))
         return "It still runs: these are the figures so far.";
     if (json_is_false(json_object_get(usage, "accounting")))

@@ -49,7 +49,7 @@ results() (
 
 # ID NAME FETCHED WORKDIR PATTERN...: prints a line: "free", "protected", "foreign", "carried", or "results" and one of them.
 examine() {
-  [ -n "${carried+read}" ] || carried=$(going='' && read_all carries)
+  [ -n "${carried+read}" ] || carried=$(going='' read_all carries)
   if [ -e "$HOME/.slurmfs/protected/${SLURM_CLUSTERS-}.$1" ]; then
     echo protected
   elif [ ! -e "./$2" ] && [ ! -L "./$2" ]; then
@@ -76,7 +76,8 @@ remove() {
 was_refused() {
   [ -n "$(find "./$1/.slurmfs" -maxdepth 0 -mmin "+$((minutes > 1440 ? minutes : 1440))")" ] || return 1
   refused=''
-  for claim in "./$1"/.slurmfs/claim.*; do
+  for claim in "./$1"/.slurmfs/claim.* "./$1"/.slurmfs/piece.*/.slurmfs/claim.*; do
+    [ -L "$claim" ] || [ -e "$claim" ] || continue
     if [ -L "$claim" ]; then last=$(readlink "$claim"); else last=$(tail -n 1 "$claim" 2>/dev/null); fi
     case ${last% .} in refused | withdrawn) refused=yes ;; void) ;; *) return 1 ;; esac
   done

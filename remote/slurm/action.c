@@ -29,8 +29,8 @@ static const ActionKind kinds[] = {
 };
 
 static const char refuse_protected[] = "if [ -e " PROTECTED_FILE(
-    "${1%%[_+]*}") " ]; then\n"
-                   "echo 'the job was protected from another machine; `echo unprotect > ctl` first' >&2; exit 1; fi\n";
+    "${1%%[_+,]*}") " ]; then\n"
+                    "echo 'the job was protected from another machine; `echo unprotect > ctl` first' >&2; exit 1; fi\n";
 
 typedef struct {
     Action action;
@@ -130,7 +130,7 @@ static bool matches(const char *pattern, const char *text)
 /* NULL if `target` names no job. scancel cannot read steps such as 1-9:2, so they are written out. */
 static char *spell_target(const char *target)
 {
-    if (matches("^[1-9][0-9]*([_+][0-9]+)?\\z", target))
+    if (matches("^[1-9][0-9]*([_+][0-9]+|(,[1-9][0-9]*)*+)\\z", target))
         return g_strdup(target);
     if (!matches("^[1-9][0-9]*_\\[", target))
         return NULL;

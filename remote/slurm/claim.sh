@@ -1,6 +1,6 @@
 # shellcheck shell=sh
 # The cluster's side of a submission: see docs/slurm.md. It runs under `timeout -s ALRM`, which leads its
-# process group. Arguments: VERB STAGE LIMIT TOKEN WANTS_SCRIPT DIRECTORY DEPENDENCY [OPTION]...
+# process group. Arguments: VERB STAGE LIMIT TOKEN WANTS_SCRIPT PIECE DIRECTORY DEPENDENCY [OPTION]...
 #
 # VERB is submit, test, look, withdraw or adopt (with the job's id as TOKEN). The answer is lines of
 # `say TEXT` and `warning TEXT`, then a verdict that ends in " .", then the script if that is wanted.
@@ -9,9 +9,10 @@
 # never replaced: a file if sbatch may start, to which the receipt is appended, or else a symlink to a
 # verdict. Turn N+1 starts only after the verdict "void".
 slurmfs_login=$(export -p)
-verb=$1 stage=$2 limit=$3 token=$4 wants_script=$5 directory=$6 dependency=$7
-shift 7
-private=$stage/.slurmfs turn=1 late='' warnings='' message=''
+verb=$1 stage=$2 limit=$3 token=$4 wants_script=$5 piece=$6 directory=$7 dependency=$8
+shift 8
+private=$stage/.slurmfs
+claims=$private${piece:+/$piece/.slurmfs} turn=1 late='' warnings='' message=''
 newline='
 '
 IFS=$newline
@@ -24,8 +25,15 @@ tell() { # WORD TEXT
   [ -z "$2" ] || printf "$1 %s\n" $2
 }
 
+# Unless they came with another piece, which needs them.
+remove_secrets() {
+  owner=''
+  [ ! -e "$private/offer" ] || read -r owner <"$private/offer"
+  [ "$owner" != "$piece" ] || rm -f "$private/secrets"
+}
+
 answer() { # VERDICT [MESSAGE]
-  case $1 in refused | withdrawn) rm -f "$private/secrets" ;; esac
+  case $1 in refused | withdrawn) remove_secrets ;; esac
   tell say "${2-}"
   echo "$1 ."
   [ -z "$wants_script" ] || cat "$private/job.sh"
@@ -75,7 +83,7 @@ is_claimed() {
 
 # For a turn or claim that could not be created: if somebody else was first, all is well.
 check_failure() { # FILE
-  [ -L "$1" ] || [ -e "$1" ] || blocked "$(LC_ALL=C touch "$private/probe" 2>&1)"
+  [ -L "$1" ] || [ -e "$1" ] || blocked "$(LC_ALL=C touch "$claims/probe" 2>&1)"
 }
 
 close_turn() { # VERDICT
@@ -84,9 +92,9 @@ close_turn() { # VERDICT
 
 # Whether a process of this turn may still run. From another login node, only the time limit tells.
 is_working() {
-  since=$(age "$private/turn.$turn") || return 0
+  since=$(age "$claims/turn.$turn") || return 0
   [ "$since" -lt $((limit + 60)) ] || return 1
-  if ! IFS=' ' read -r owner group <"$private/turn.$turn"; then
+  if ! IFS=' ' read -r owner group <"$claims/turn.$turn"; then
     [ "$since" -lt 10 ]
   elif [ "$owner" = "$host" ]; then
     kill -s 0 -- "-$group" && (
@@ -101,7 +109,7 @@ read_claim() {
   verdict='' notes=''
   if [ -L "$claim" ]; then
     verdict=$(readlink "$claim")
-    [ "$verdict" != refused ] || notes=$(cat "$private/said.$turn")$newline
+    [ "$verdict" != refused ] || notes=$(cat "$claims/said.$turn")$newline
     return
   fi
   while read -r line; do
@@ -129,10 +137,10 @@ report() {
     printf '\naccepted %s .\n' "$token" >>"$claim"
     answer "accepted $token"
   fi
-  since=$(age "$private/turn.$turn") || since=0
+  since=$(age "$claims/turn.$turn") || since=0
   [ -z "$working" ] || answer "running $(date +%s) $since 0" 'sbatch has not ended yet'
-  create "$private/over.$turn"
-  answer "unsure $(date +%s) $since $(age "$private/over.$turn" || echo $((since - limit)))"
+  create "$claims/over.$turn"
+  answer "unsure $(date +%s) $since $(age "$claims/over.$turn" || echo $((since - limit)))"
 }
 
 # Ends this process's own turn short of sbatch.
@@ -143,7 +151,7 @@ give_up() { # VERDICT MESSAGE
   tell warning "$warnings"
   if [ "$verb" = test ]; then
     # A dry run leaves the folder open, and touches nothing once it has.
-    rm -f "$private/secrets"
+    remove_secrets
     tell say "$2"
     echo "$1 ."
     [ -z "$wants_script" ] || cat "$private/job.sh"
@@ -151,8 +159,8 @@ give_up() { # VERDICT MESSAGE
     exit 0
   fi
   if [ "$1" = refused ]; then
-    rm -f "$private/secrets"
-    tell say "$2" >"$private/said.$turn"
+    remove_secrets
+    tell say "$2" >"$claims/said.$turn"
   fi
   ln -s "$1" "$claim" || ! is_claimed || lose_turn
   answer "$@"
@@ -227,7 +235,7 @@ run_sbatch() {
     set -- "$@" "$word"
   done
   # shellcheck disable=SC2086
-  set -- "$@" $options --parsable $test_only "$private/job.sh"
+  set -- "$@" $options --parsable $test_only "$claims/job.sh"
 
   # Slurm stores sbatch's environment, which holds the secrets too where the mount runs on the login node.
   slurmfs_hash='' slurmfs_secrets=''
@@ -260,7 +268,7 @@ call_sbatch() {
 }
 
 take_turn() {
-  echo "$host $PPID" >>"$private/turn.$turn"
+  echo "$host $PPID" >>"$claims/turn.$turn"
   unpack
   exec </dev/null
   prepare
@@ -287,14 +295,14 @@ take_turn() {
   fi
   [ -z "$warnings" ] || tell warning "$warnings" >>"$claim"
   call_sbatch "$@"
-  [ "$verdict" != refused ] || rm -f "$private/secrets"
+  [ "$verdict" != refused ] || remove_secrets
   {
     echo
     tell say "$message"
     echo "$verdict ."
   } >>"$claim"
   tell warning "$warnings"
-  [ "$verdict" != unsure ] || verdict="unsure $(date +%s) $(age "$private/turn.$turn") 0"
+  [ "$verdict" != unsure ] || verdict="unsure $(date +%s) $(age "$claims/turn.$turn") 0"
   answer "$verdict" "$message"
 }
 
@@ -302,18 +310,18 @@ case $verb in
   look | adopt) ;;
   *) err=$(
     umask 077
-    LC_ALL=C mkdir -p "$private" 2>&1
+    LC_ALL=C mkdir -p "$claims" 2>&1
   ) || blocked "$err" ;;
 esac
 
 while :; do
-  claim=$private/claim.$turn
+  claim=$claims/claim.$turn
   if is_claimed; then
     report
     turn=$((turn + 1))
   elif [ "$verb" = withdraw ]; then
     close_turn withdrawn
-  elif [ -e "$private/turn.$turn" ]; then
+  elif [ -e "$claims/turn.$turn" ]; then
     if ! is_working; then
       close_turn void
     elif ! is_claimed; then
@@ -321,9 +329,9 @@ while :; do
     fi
   elif [ "$verb" = look ] || [ "$verb" = adopt ]; then
     answer "open $turn"
-  elif create "$private/turn.$turn"; then
+  elif create "$claims/turn.$turn"; then
     take_turn "$@"
   else
-    check_failure "$private/turn.$turn"
+    check_failure "$claims/turn.$turn"
   fi
 done

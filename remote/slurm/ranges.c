@@ -1,5 +1,7 @@
 #include "remote/slurm/ranges.h"
 
+#include "remote/base/fields.h"
+
 #include <string.h>
 
 enum {
@@ -175,14 +177,45 @@ bool ranges_has(const Ranges *ranges, int task)
     return task >= 0 && ranges_next(ranges, task - 1) == task;
 }
 
+int ranges_last(const Ranges *ranges)
+{
+    return ranges && ranges->spans->len ? last_span(ranges)->last : -1;
+}
+
+static guint span_count(const Span *span)
+{
+    return (guint)((span->last - span->first) / span->step) + 1;
+}
+
 guint ranges_count(const Ranges *ranges)
 {
+    return ranges_count_below(ranges, G_MAXINT);
+}
+
+guint ranges_count_below(const Ranges *ranges, int task)
+{
     guint count = 0;
-    for (guint i = 0; ranges && i < ranges->spans->len; i++) {
-        const Span *span = span_at(ranges, i);
-        count += (guint)((span->last - span->first) / span->step) + 1;
+    for (guint i = 0; ranges && i < ranges->spans->len && span_at(ranges, i)->first < task; i++) {
+        Span span = *span_at(ranges, i);
+        span.last = MIN(span.last, task - 1);
+        count += span_count(&span);
     }
     return count;
+}
+
+Ranges *ranges_slice(const Ranges *ranges, guint64 skip, guint count)
+{
+    Ranges *slice = ranges_new();
+    for (guint i = 0; count && ranges && i < ranges->spans->len; i++) {
+        const Span *span = span_at(ranges, i);
+        guint skipped = MIN(skip, span_count(span)), taken = MIN(count, span_count(span) - skipped);
+        int first = span->first + (int)skipped * span->step;
+        if (taken)
+            append_run(slice, first, first + (int)(taken - 1) * span->step, span->step);
+        skip -= skipped;
+        count -= taken;
+    }
+    return slice;
 }
 
 static bool take_char(const char **text, char wanted)
@@ -258,3 +291,17 @@ char *ranges_format(const Ranges *ranges)
     }
     return g_string_free(out, false);
 }
+
+static json_t *ranges_store(const void *ranges)
+{
+    g_autofree char *text = ranges_format(ranges);
+    return json_string(text);
+}
+
+static void *ranges_load(const json_t *json)
+{
+    const char *text = json_string_value(json);
+    return text && *text ? ranges_parse(text) : ranges_new();
+}
+
+const FieldType ranges_type = {(GDestroyNotify)ranges_free, .store = ranges_store, .load = ranges_load};

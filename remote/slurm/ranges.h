@@ -23,5 +23,12 @@ bool ranges_has(const Ranges *ranges, int task);
 guint ranges_count(const Ranges *ranges);
 /* The least member above `task`, or -1: for (int n = -1; (n = ranges_next(r, n)) >= 0;) */
 int ranges_next(const Ranges *ranges, int task);
+/* -1 if there is none. */
+int ranges_last(const Ranges *ranges);
+guint ranges_count_below(const Ranges *ranges, int task);
+/* At most `count` members, after the first `skip`. */
+Ranges *ranges_slice(const Ranges *ranges, guint64 skip, guint count);
 /* As --array takes it. */
 char *ranges_format(const Ranges *ranges);
+
+extern const struct FieldType ranges_type;

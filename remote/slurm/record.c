@@ -11,20 +11,6 @@ static const char *const shape_names[] = {
     NULL,
 };
 
-static json_t *group_store(const void *group)
-{
-    g_autofree char *text = ranges_format(group);
-    return json_string(text);
-}
-
-static void *group_load(const json_t *json)
-{
-    const char *text = json_string_value(json);
-    return text && *text ? ranges_parse(text) : ranges_new();
-}
-
-static const FieldType group_type = {(GDestroyNotify)ranges_free, .store = group_store, .load = group_load};
-
 /* Once a marked field is known, it holds for later rows that do not tell it. */
 static const Field fields[] = {
     {FIELD(Record, id), FIELD_UINT32},
@@ -64,10 +50,13 @@ static const Field fields[] = {
     {FIELD(Record, out), FIELD_INTERNED},
     {FIELD(Record, code), FIELD_INTERNED},
     {FIELD(Record, shift), FIELD_INT},
+    {FIELD(Record, highlight), FIELD_INTERNED},
+    {FIELD(Record, slot), FIELD_INT},
+    {FIELD(Record, packed), FIELD_FLAG},
     {FIELD(Record, batch), FIELD_FLAG},
     {FIELD(Record, accounted), FIELD_FLAG},
     {FIELD(Record, shape), FIELD_WORD, .words = shape_names},
-    {FIELD(Record, group), FIELD_OBJECT, .type = &group_type},
+    {FIELD(Record, group), FIELD_OBJECT, .type = &ranges_type},
     {NULL},
 };
 
@@ -127,6 +116,11 @@ void record_set(const char **field, const char *text)
 void record_set_state(Record *record, State state)
 {
     record_set(&record->state, state_word(state));
+}
+
+bool record_has_exit_mark(const Record *record)
+{
+    return record && record->packed && record->ended && record->exit_code >= 0;
 }
 
 static bool groups_equal(const Ranges *a, const Ranges *b)

@@ -50,13 +50,16 @@ typedef struct {
      * From sacct: the rows of its earlier attempts, oldest first; else NULL. Shared by copies, never stored.
      */
     GPtrArray *earlier;
-    bool batch;     /* false for srun's and salloc's allocations */
-    bool accounted; /* from sacct, whose text is less exact than squeue's */
+    bool batch;            /* false for srun's and salloc's allocations */
+    bool packed;           /* it shares its task of Slurm's with others, and has logs and marks of its own */
+    bool accounted;        /* from sacct, whose text is less exact than squeue's */
+    const char *highlight; /* of a packed task with an exit mark, its last highlighted line; else NULL */
 
     /* Only in the copy that a later run of the same array has (cache/jobs/carried.h). */
     const char *out;  /* the folder that holds its $SLURMFS_OUT */
     const char *code; /* see job_code() */
-    int shift;        /* Slurm's number of the task, less `task` */
+    int shift;        /* the number that the task had then, less `task` */
+    int slot;         /* if it ran in a piece, one more than its number there, or -1 in a group; else 0 */
 } Record;
 
 Record *record_new(void);
@@ -66,6 +69,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Record, record_free)
 
 void record_set(const char **field, const char *text);
 void record_set_state(Record *record, State state);
+/* Whether it is of a packed task whose own marks have told its end. It may be NULL. */
+bool record_has_exit_mark(const Record *record);
 bool record_equal(const Record *a, const Record *b);
 
 /* Fills what `fresh` does not know and cannot have changed (names, paths, the request) from `old`. */

@@ -72,8 +72,19 @@ check_array_size() {
   [ "$tasks" -ge 100 ] || return 0
   most=$(setting MaxJobCount)
   [ -z "$most" ] || [ "$tasks" -lt "$most" ] ||
-    give_up refused "an array of $tasks tasks can never fit, since the whole cluster holds fewer jobs than its \
-MaxJobCount of $most; split it, or let each task do more"
+    give_up refused "an array of $tasks tasks can never fit. $(array_limits)"
+}
+
+# cache/outbox/room.c reads these words.
+array_limits() {
+  timeout 30 scontrol show config 2>/dev/null | awk '
+    $1 == "MaxArraySize" { size = $3 }
+    $1 == "MaxJobCount" { all = $3 }
+    $1 == "SchedulerParameters" && sub(/.*max_array_tasks=/, "") { tasks = $0 + 0 }
+    END {
+      if (all) printf "An array may have %d tasks, numbered below the MaxArraySize of %d, and the whole cluster holds fewer " \
+        "jobs than its MaxJobCount of %d.", tasks && tasks < size ? tasks : size, size, all
+    }'
 }
 
 # Leaves out of `message` what a site's job_submit or cli_filter rule said, which may read like a network failure.
@@ -139,9 +150,6 @@ judge() {
     *) if [ -n "$message" ]; then verdict=refused; else verdict=unsure; fi ;;
   esac
   case $verdict:$message in
-    refused:*MaxSubmitJob* | refused:*GrpSubmitJob*)
-      message="$message${newline}Each waiting or running job or array task counts towards this limit; save again once \
-some have ended, or make the array smaller."
-      ;;
+    refused:*'nvalid job array specification'*) message=$message$newline$(array_limits) ;;
   esac
 }

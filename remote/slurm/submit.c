@@ -24,6 +24,7 @@ enum {
 typedef struct {
     Link *link;
     char *stage, *token, *refusal;
+    char *folder;     /* the one with the script that sbatch is given */
     const char *verb; /* what the caller wants: "submit", "test" or "withdraw" */
     GPtrArray *tail;  /* of char *: claim.sh's arguments after TOKEN */
     GPtrArray *files; /* of StagedFile, or NULL */
@@ -62,6 +63,7 @@ static void claim_end(Claim *claim, SubmitOutcome outcome, guint32 id, const cha
     claim->done(&reply, claim->data);
 
     g_free(claim->stage);
+    g_free(claim->folder);
     g_free(claim->token);
     g_free(claim->refusal);
     g_ptr_array_unref(claim->tail);
@@ -125,7 +127,7 @@ static void queue_seen(guint32 id, const char *error, void *data)
     if (id || error)
         claim->searched(&(SearchReply){.id = id, .message = error ? error : ""}, claim);
     else
-        search_account(claim->link, claim->stage, claim->from, claim->to, claim->searched, claim);
+        search_account(claim->link, claim->folder, claim->from, claim->to, claim->searched, claim);
 }
 
 static void search(Claim *claim, gint64 from, gint64 to, SearchDone searched)
@@ -136,7 +138,7 @@ static void search(Claim *claim, gint64 from, gint64 to, SearchDone searched)
     if (claim->await_queue)
         claim->await_queue(queue_seen, claim, claim->data);
     else
-        search_start(claim->link, claim->stage, from, to, searched, claim);
+        search_start(claim->link, claim->folder, from, to, searched, claim);
 }
 
 static void receipt_written(const LinkReply *reply, void *data)
@@ -308,6 +310,8 @@ static Claim *claim_new(Link *link, const char *verb, const SubmitOrder *submiss
     *claim = (Claim){
         .link = link,
         .stage = g_strdup(submission->stage),
+        .folder = g_strconcat(submission->stage, submission->piece ? "/" STAGE_PRIVATE "/" : NULL,
+                              submission->piece, NULL),
         .token = g_uuid_string_random(),
         .verb = verb,
         .tail = g_ptr_array_new_with_free_func(g_free),
@@ -320,6 +324,7 @@ static Claim *claim_new(Link *link, const char *verb, const SubmitOrder *submiss
         .message = g_string_new(NULL),
         .warnings = g_ptr_array_new_with_free_func(g_free),
     };
+    g_ptr_array_add(claim->tail, g_strdup(submission->piece ? submission->piece : ""));
     g_ptr_array_add(claim->tail, g_strdup(submission->directory ? submission->directory : ""));
     g_ptr_array_add(claim->tail, g_strdup(submission->dependency ? submission->dependency : ""));
     for (const char *const *arg = submission->args; arg && *arg; arg++)

@@ -36,7 +36,12 @@ typedef void (*QueueSeen)(guint32 id, const char *error, void *search);
 
 typedef struct {
     const char *stage; /* absolute, unique to this submission; made private if missing */
-    GPtrArray *files;  /* of StagedFile, unpacked there; a reference is kept until `done` */
+    /*
+     * NULL, or a folder in STAGE_PRIVATE that stands for `stage` in the claim and in Slurm's records, so that
+     * one staging directory can serve several sbatch. `prepare` must leave a STAGE_SCRIPT in it.
+     */
+    const char *piece;
+    GPtrArray *files; /* of StagedFile, unpacked there; a reference is kept until `done` */
     /*
      * sh, or NULL: runs in `stage` after unpacking and before the claim, so possibly more than once. If it
      * fails, its stderr is the refusal. Each line that it prints is one of

@@ -88,6 +88,7 @@ state_on() { # CLUSTER ID
   assert_equal "$(within awk 'NR > 1 { print $1 }' cluster/nodes)" m1
   assert_contains "$(within cat cluster/accounts)" research
   refute within grep -q twin cluster/queue
+  await_output RUNNING remote sacct -M two -nXP -o state -j "$(job_id far)"
   assert_contains "$(within cat jobs/far/usage)" 'no live figures'
   tell jobs/held 'set time=7m'
   await_output 420 fact jobs/held .time_limit

@@ -97,17 +97,19 @@ forget_jobs() {
 }
 
 # bats test_tags=site:qos,site:job_submit
-@test "a submit limit, an array beyond MaxJobCount and a site's rule are rejections" {
+@test "a submit limit, a script's array beyond MaxJobCount and a site's rule are rejections" {
   cluster configure MaxJobCount=500
-  printf '%s\n' '#!/bin/sh' '#SBATCH --array 0-399,500-699:2%5' true >~/big.sh
+  printf '%s\n' '#!/bin/sh' '#SBATCH --array 0-399,500-699:2%5' true | tee ~/big.sh | remote_write big.sh
   mount_cluster
-  rejected 'array of 600 tasks*MaxJobCount of 500' <<<$'command: "true"\narray: 1-600'
-  rejected 'array of 500 tasks*MaxJobCount of 500' <<<'script: ~/big.sh'
+  submit half <<<$'command: "true"\narray: 1-600\nhold: true'
+  await within grep -q '350 tasks are not submitted yet: .*MaxJobCount' jobs/half/info
+  within rm -r jobs/half
+  rejected 'array of 500 tasks*MaxJobCount of 500' <<<'script: cluster:big.sh'
   submit fits <<<$'script: ~/big.sh\narray: 1-100\nhold: true'
   await_status fits PENDING
 
   limit_qos MaxSubmitJobsPerUser=100
-  rejected 'QOSMaxSubmitJobPerUserLimit*save again once some have ended' <<<'command: "true"'
+  rejected 'QOSMaxSubmitJobPerUserLimit*Save again once some have ended' <<<'command: "true"'
   within rm -r jobs/fits
   for words in 'your allocation timed out' 'billing: Connection refused'; do
     job_submit_rule <<<"slurm.log_user('$words') return slurm.ERROR"

@@ -76,7 +76,7 @@ static gboolean call_run(void *data)
     int error = 0;
 
     if (call->kind == CALL_CLAIM) {
-        add_text(call, model_claim(words[0], words[1], words[3], words[6], call->secrets));
+        add_text(call, model_claim(words[0], words[1], words[3], words[7], call->secrets));
     } else if (call->kind == CALL_SQUEUE || call->kind == CALL_SACCT) {
         call->results = model_rows(call->kind == CALL_SACCT, words[0]);
         error = call->kind == CALL_SACCT && !slurm.accounting ? -EOPNOTSUPP : 0;

@@ -1,7 +1,7 @@
 /* One directory with several submissions. */
 #include "tests/unit/lib/mounted.h"
 
-TestSuite(pieces, .init = mounted_begin, .fini = mounted_end, .timeout = 120);
+TestSuite(reruns, .init = mounted_begin, .fini = mounted_end, .timeout = 120);
 
 /*
  * The array "a" of three tasks, of which the first has failed, the second has completed and the third runs.
@@ -33,7 +33,7 @@ static const char *status_after_a_poll(void)
     return read_status("a");
 }
 
-Test(pieces, the_directory_ends_only_with_its_last_piece_and_by_each_tasks_latest_run)
+Test(reruns, the_directory_ends_only_with_its_last_run_and_by_each_tasks_latest_run)
 {
     ModelJob *first = partly_failed();
     slurm.remembers = 5;
@@ -55,7 +55,7 @@ Test(pieces, the_directory_ends_only_with_its_last_piece_and_by_each_tasks_lates
     cr_assert_eq(slurm.jobs->len, 2);
 }
 
-Test(pieces, a_rerun_that_slurm_refuses_loses_no_task_even_across_a_crash)
+Test(reruns, a_rerun_that_slurm_refuses_loses_no_task_even_across_a_crash)
 {
     ModelJob *first = partly_failed();
     rerun_first_task()->sbatch = SBATCH_REFUSES;
@@ -71,7 +71,7 @@ Test(pieces, a_rerun_that_slurm_refuses_loses_no_task_even_across_a_crash)
     cr_assert(job_has_ended(job_in("a"), NO_TASK));
 }
 
-Test(pieces, a_task_that_was_left_out_keeps_the_array_from_completing_and_from_releasing_others)
+Test(reruns, a_task_that_was_left_out_keeps_the_array_from_completing_and_from_releasing_others)
 {
     model_set(partly_failed(), 2, "CANCELLED");
     ModelFolder *rerun = rerun_first_task();
@@ -85,7 +85,7 @@ Test(pieces, a_task_that_was_left_out_keeps_the_array_from_completing_and_from_r
     cr_assert_null(later->job);
 }
 
-Test(pieces, a_job_that_is_after_the_directory_waits_for_every_piece)
+Test(reruns, a_job_that_is_after_the_directory_waits_for_every_run)
 {
     ModelJob *first = partly_failed();
     ModelFolder *rerun = rerun_first_task();
@@ -100,7 +100,7 @@ Test(pieces, a_job_that_is_after_the_directory_waits_for_every_piece)
     cr_assert(later->job);
 }
 
-Test(pieces, removing_the_directory_cancels_or_withdraws_every_piece)
+Test(reruns, removing_the_directory_cancels_or_withdraws_every_run)
 {
     ModelJob *first = partly_failed();
     ModelFolder *sent = rerun_first_task();
@@ -116,7 +116,7 @@ Test(pieces, removing_the_directory_cancels_or_withdraws_every_piece)
     cr_assert_eq(jobs_listed(cache->jobs)->len, 0);
 }
 
-Test(pieces, a_rerun_that_is_itself_run_again_ends_with_the_tasks_that_it_carries)
+Test(reruns, a_rerun_that_is_itself_run_again_ends_with_the_tasks_that_it_carries)
 {
     ModelJob *first = partly_failed();
     ModelFolder *second = rerun_first_task();
@@ -131,5 +131,5 @@ Test(pieces, a_rerun_that_is_itself_run_again_ends_with_the_tasks_that_it_carrie
     model_set(first, 2, "COMPLETED");
     cr_assert_str_eq(status_after_a_poll(), "COMPLETED");
     cr_assert_str_eq(job_status(jobs_by_id(cache->jobs, second->job->id), NO_TASK), "FAILED");
-    cr_assert_eq(job_in("a")->pieces->len, 0);
+    cr_assert_eq(job_in("a")->kept_runs->len, 0);
 }
