@@ -41,8 +41,14 @@ static void store_tasks(Jobs *jobs, Job *job)
     job->plan_is_stored = job->record != NULL;
     if (!dirty)
         return;
-    for (g_hash_table_iter_init(&iter, dirty); g_hash_table_iter_next(&iter, &task, NULL);)
-        store_row(jobs, job, GPOINTER_TO_INT(task), &record_type, g_hash_table_lookup(job->tasks, task));
+    for (g_hash_table_iter_init(&iter, dirty); g_hash_table_iter_next(&iter, &task, NULL);) {
+        const Record *row = g_hash_table_lookup(job->tasks, task);
+        Record brief = row ? *row : (Record){0};
+        /* These paths are most of a row's size, and say nothing of a packed task that has finished. */
+        if (record_has_exit_mark(row))
+            brief.command = brief.submit_line = brief.output = brief.error = brief.workdir = NULL;
+        store_row(jobs, job, GPOINTER_TO_INT(task), &record_type, row ? &brief : NULL);
+    }
 }
 
 static void store_job(Jobs *jobs, Job *job)

@@ -40,7 +40,7 @@ guint room_for(OutboxEntry *entry, guint wanted, char **why)
     slots = MIN(slots, room->largest ? room->largest : G_MAXUINT);
     room->wanted = slots && room->limit;
     if (slots && room->most_live && pieces_count_live(entry->job) + slots > MAX(room->most_live, slots)) {
-        *why = g_strdup("one sweep takes at most half of the cluster's MaxJobCount");
+        text_set(why, "one sweep takes at most half of the cluster's MaxJobCount");
         return 0;
     }
     if (!room->wanted)
@@ -52,9 +52,11 @@ guint room_for(OutboxEntry *entry, guint wanted, char **why)
         room->full_at = MAX(room->full_at, live);
         waits = !room->full_at || live + MIN(slots, room->full_at) > room->full_at;
     }
-    if (waits)
-        *why = g_strdup_printf("your jobs are at the limit %s", room->limit);
-    return waits ? 0 : slots;
+    if (!waits)
+        return slots;
+    g_free(*why);
+    *why = g_strdup_printf("your jobs are at the limit %s", room->limit);
+    return 0;
 }
 
 void room_note_accepted(OutboxEntry *entry)

@@ -39,8 +39,9 @@ static void want_marks(GString *wanted, const Job *job, const Piece *piece, cons
     guint finished = 0, open = 0;
 
     for (int task = -1; (task = ranges_next(tasks, task)) >= 0;) {
-        finished += record_has_exit_mark(job_record(job, task));
-        open += !is_settled(job_record(job, task), row);
+        const Record *known = g_hash_table_lookup(job->tasks, GINT_TO_POINTER(task));
+        finished += record_has_exit_mark(known);
+        open += !is_settled(known, row);
     }
     g_autofree char *name = open ? piece_name(piece, job->plan->staging_dir) : NULL;
     if (open)
@@ -129,26 +130,54 @@ static void unpack(Record *row, const Record *known, const Fate *fate)
     }
 }
 
-static void add_slot(GPtrArray *rows, const Job *job, const Piece *piece, const Record *row,
-                     GHashTable *fates)
+/* One group serves all running slots of a piece, so it says nothing of where they run. */
+static void add_waiting(GHashTable *waiting, GPtrArray *rows, const Record *row, const Ranges *tasks)
 {
-    g_autoptr(Ranges) tasks = piece_tasks_in(piece, job->plan->pack, row->task);
+    Record *group = g_hash_table_lookup(waiting, GUINT_TO_POINTER(row->id));
+    if (!group) {
+        group = record_copy(row);
+        unpack(group, NULL, NULL);
+        group->task = NO_TASK;
+        group->group = ranges_new();
+        group->raw_id = group->restarts = 0;
+        record_set(&group->nodes, NULL);
+        record_set(&group->batch_host, NULL);
+        record_set(&group->log_host, NULL);
+        g_hash_table_insert(waiting, GUINT_TO_POINTER(row->id), group);
+        g_ptr_array_add(rows, group);
+    }
+    ranges_unite(group->group, tasks);
+}
+
+/* Adds rows for the slot's tasks. Returns those that only wait for their turn in it. */
+static Ranges *add_packed(GPtrArray *rows, const Job *job, const Ranges *tasks, const Record *row,
+                          GHashTable *fates)
+{
+    Ranges *waiting = ranges_new();
 
     for (int task = -1; (task = ranges_next(tasks, task)) >= 0;) {
-        const Record *known = job->plan->pack ? job_record(job, task) : NULL;
-        if (is_settled(known, row))
-            continue;
-        Record *own = record_copy(row);
-        own->task = task;
-        g_clear_pointer(&own->earlier, g_ptr_array_unref);
-        if (job->plan->pack)
-            unpack(own, known, fates ? g_hash_table_lookup(fates, GINT_TO_POINTER(task)) : NULL);
-        for (guint i = 0; !job->plan->pack && row->earlier && i < row->earlier->len; i++)
-            ((Record *)row->earlier->pdata[i])->task = task;
-        if (!job->plan->pack && row->earlier)
-            own->earlier = g_ptr_array_ref(row->earlier);
-        g_ptr_array_add(rows, own);
+        const Record *known = g_hash_table_lookup(job->tasks, GINT_TO_POINTER(task));
+        const Fate *fate = fates ? g_hash_table_lookup(fates, GINT_TO_POINTER(task)) : NULL;
+        if (!known && !fate && state_of(row->state) == STATE_RUNNING) {
+            ranges_add(waiting, task);
+        } else if (!is_settled(known, row)) {
+            Record *own = record_copy(row);
+            own->task = task;
+            g_clear_pointer(&own->earlier, g_ptr_array_unref);
+            unpack(own, known, fate);
+            g_ptr_array_add(rows, own);
+        }
     }
+    return waiting;
+}
+
+static void add_single(GPtrArray *rows, const Record *row, int task)
+{
+    Record *own = record_copy(row);
+    own->task = task;
+    for (guint i = 0; own->earlier && i < own->earlier->len; i++)
+        ((Record *)own->earlier->pdata[i])->task = task;
+    g_ptr_array_add(rows, own);
 }
 
 /* Once waiting slots are cancelled, their row no longer says which they are. The last is among them. */
@@ -177,21 +206,31 @@ static const Piece *find_piece(Cache *cache, const Record *row, Job **job)
     return *job && (*job)->pieces->len && tracker_job_of(cache, row) ? job_piece(*job, row->id) : NULL;
 }
 
+/* Takes `fates`, which may be NULL. */
 static void deliver(const Reading *reading, GHashTable *fates)
 {
     g_autoptr(GPtrArray) rows = g_ptr_array_new_with_free_func((GDestroyNotify)record_free);
+    g_autoptr(GHashTable) waiting = g_hash_table_new(NULL, NULL);
     Job *job = NULL;
 
     for (guint i = 0; i < reading->records->len; i++) {
         const Record *row = reading->records->pdata[i];
         const Piece *piece = find_piece(reading->cache, row, &job);
+        g_autoptr(Ranges) tasks =
+            piece && row->task != NO_TASK ? piece_tasks_in(piece, job->plan->pack, row->task) : NULL;
+        g_autoptr(Ranges) left = NULL;
         if (!piece)
             g_ptr_array_add(rows, record_copy(row));
-        else if (row->task == NO_TASK)
+        else if (!tasks)
             add_group(rows, job, piece, row);
-        else
-            add_slot(rows, job, piece, row, fates ? g_hash_table_lookup(fates, job) : NULL);
+        else if (job->plan->pack)
+            left = add_packed(rows, job, tasks, row, fates ? g_hash_table_lookup(fates, job) : NULL);
+        else if (ranges_count(tasks))
+            add_single(rows, row, ranges_next(tasks, -1));
+        if (ranges_count(left))
+            add_waiting(waiting, rows, row, left);
     }
+    g_clear_pointer(&fates, g_hash_table_unref);
     reading->done(&(SlurmReply){.message = "", .records = rows}, reading->data);
 }
 
@@ -206,8 +245,7 @@ static void marks_came(const LinkReply *reply, void *data)
         reading->done(&(SlurmReply){.error = -EIO, .message = message, .outage = true}, reading->data);
         return;
     }
-    g_autoptr(GHashTable) fates = parse_fates(reading->cache, reply->out);
-    deliver(reading, fates);
+    deliver(reading, parse_fates(reading->cache, reply->out));
 }
 
 void slots_translate(Cache *cache, const SlurmReply *reply, SlurmDone done, void *data)

@@ -69,6 +69,29 @@ static ModelFolder *folder_of(const char *path)
     return model_folder(folder);
 }
 
+static char *claim_folder(const char *stage, const char *piece)
+{
+    return g_strconcat(stage, *piece ? "/" STAGE_PRIVATE "/" : NULL, piece, NULL);
+}
+
+/* The tar of a piece has its tasks in the file `slots`, a line each. They must never change. */
+static void note_piece(const char *const *args, const char *payload, gsize size)
+{
+    g_autofree char *path = claim_folder(args[1], args[5]);
+    const char *header = memmem(payload, size, "/slots", sizeof "/slots");
+    if (!header)
+        return;
+    g_autofree char *list =
+        g_strdelimit(g_strchomp(g_strdup(payload + (header - payload) / 512 * 512 + 512)), "\n", ',');
+    ModelFolder *folder = model_folder(path);
+    g_autofree char *before = ranges_format(folder->runs);
+    ranges_free(folder->runs);
+    folder->runs = ranges_parse(list);
+    folder->tasks = (int)ranges_count(folder->runs);
+    g_autofree char *now = ranges_format(folder->runs);
+    g_assert(folder->tasks && (!*before || g_str_equal(before, now)));
+}
+
 static gboolean call_run(void *data)
 {
     Call *call = data;
@@ -76,7 +99,8 @@ static gboolean call_run(void *data)
     int error = 0;
 
     if (call->kind == CALL_CLAIM) {
-        add_text(call, model_claim(words[0], words[1], words[3], words[7], call->secrets));
+        g_autofree char *path = claim_folder(words[1], words[5]);
+        add_text(call, model_claim(words[0], path, words[3], words[7], call->secrets));
     } else if (call->kind == CALL_SQUEUE || call->kind == CALL_SACCT) {
         call->results = model_rows(call->kind == CALL_SACCT, words[0]);
         error = call->kind == CALL_SACCT && !slurm.accounting ? -EOPNOTSUPP : 0;
@@ -252,7 +276,10 @@ void link_request(Link *link, const LinkRequest *request, LinkDone done, void *d
 {
     gsize size = 0;
     const char *payload = request->payload ? g_bytes_get_data(request->payload, &size) : NULL;
-    call_start((Call){strstr(request->script, "claim.$turn") ? CALL_CLAIM : CALL_FILES,
+    bool claims = strstr(request->script, "claim.$turn");
+    if (claims && payload && *request->args[5])
+        note_piece(request->args, payload, size);
+    call_start((Call){claims ? CALL_CLAIM : CALL_FILES,
                       request->args ? g_strdupv((char **)request->args) : words_of(NULL, NULL),
                       payload && memmem(payload, size, STAGE_SECRETS, strlen(STAGE_SECRETS)),
                       .done.link = done, .data = data});

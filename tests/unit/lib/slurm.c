@@ -20,6 +20,7 @@ static void folder_free(void *data)
     ModelFolder *folder = data;
     g_free(folder->path);
     g_free(folder->verdict);
+    ranges_free(folder->runs);
     g_string_free(folder->marks, TRUE);
     g_free(folder);
 }
@@ -102,7 +103,19 @@ bool model_has_ended(const ModelJob *job)
 
 static char *run_sbatch(ModelFolder *folder, const char *dependency)
 {
-    if (folder->sbatch == SBATCH_REFUSES)
+    static char too_large[64];
+    int live = MAX(folder->tasks, 1);
+    for (guint i = 0; i < slurm.jobs->len; i++) {
+        const ModelJob *job = slurm.jobs->pdata[i];
+        for (int task = 0; task < job->count; task++)
+            live += !job->tasks[task].ended;
+    }
+    g_snprintf(too_large, sizeof too_large, "An array may have %d tasks", slurm.most_tasks);
+    folder->refusal = folder->sbatch == SBATCH_REFUSES                       ? "Invalid partition name"
+                      : slurm.most_tasks && folder->tasks > slurm.most_tasks ? too_large
+                      : slurm.most_live && live > slurm.most_live            ? "QOSMaxSubmitJobPerUserLimit"
+                                                                             : NULL;
+    if (folder->refusal)
         return g_strdup("refused");
     if (folder->sbatch == SBATCH_DIES_BEFORE)
         return g_strdup("unsure");
@@ -136,8 +149,8 @@ char *model_claim(const char *verb, const char *path, const char *token, const c
     int age = (int)(clock_epoch() - folder->claimed_at);
     if (g_str_equal(folder->verdict, "unsure"))
         return g_strdup_printf("unsure %" G_GINT64_FORMAT " %d %d .\n", clock_epoch(), age, age);
-    return g_strdup_printf("%s%s .\n", folder->sbatch == SBATCH_REFUSES ? "say Invalid partition name\n" : "",
-                           folder->verdict);
+    return g_strdup_printf("%s%s\n%s .\n", folder->refusal ? "say " : "",
+                           folder->refusal ? folder->refusal : "", folder->verdict);
 }
 
 static bool is_remembered(const ModelTask *task)
@@ -221,7 +234,7 @@ GPtrArray *model_rows(bool accounted, const char *ids)
 
 int model_act(Action action, const char *target, const char *argument)
 {
-    const char *next = strchr(target, ' ');
+    const char *next = strpbrk(target, " ,");
     if (next)
         model_act(action, next + 1, argument);
 

@@ -19,8 +19,10 @@ typedef struct {
     gint64 claimed_at;
     ModelJob *job;
     GString *marks;
+    Ranges *runs; /* of a piece, the tasks that it was sent with */
     bool holds_secrets, synced;
-    int fetches; /* that began after its job had ended */
+    const char *refusal; /* sbatch's words */
+    int fetches;         /* that began after its job had ended */
 
     /* What its sbatch will do. */
     int tasks;   /* 0 for a single job */
@@ -47,6 +49,7 @@ typedef struct {
     GHashTable *folders; /* by path */
     guint32 next_id;
     bool accounting;
+    int most_tasks, most_live;     /* MaxArraySize and a submit limit; 0 for none */
     int remembers, accounting_lag; /* in seconds */
 } ModelSlurm;
 

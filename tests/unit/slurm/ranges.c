@@ -66,3 +66,21 @@ Test(ranges, union_and_difference_agree_with_a_bitmap)
         expect_members(rest, ours & ~theirs);
     }
 }
+
+Test(ranges, a_slice_and_a_rank_agree_with_a_bitmap)
+{
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    for (int round = 0; round < 500; round++) {
+        guint64 members, expected = 0;
+        g_autoptr(Ranges) all = random_ranges(random, &members);
+        guint skip = g_rand_int_range(random, 0, 20), count = g_rand_int_range(random, 0, 20), rank = 0;
+        for (int task = 0; task < 64; task++) {
+            cr_assert_eq(ranges_count_below(all, task), rank);
+            if (members >> task & 1 && rank++ >= skip && rank <= skip + count)
+                expected |= G_GUINT64_CONSTANT(1) << task;
+        }
+        g_autoptr(Ranges) slice = ranges_slice(all, skip, count);
+        expect_members(slice, expected);
+        cr_assert_eq(ranges_last(all), 63 - __builtin_clzll(members));
+    }
+}
