@@ -5,6 +5,7 @@
 #include "cache/outbox/after.h"
 #include "cache/outbox/room.h"
 #include "cache/poller/poller.h"
+#include "remote/base/invariant.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -169,6 +170,7 @@ void offer_send(OutboxEntry *entry, SubmitOrder *order, SubmitDone done)
         order->args = (const char *const *)args;
         add_piece_files(order->files, job, name);
     }
+    INVARIANT(!offer || journal_reached(entry->cache->journal, entry->offer_seq) == 0);
     order->stage = job->plan->staging_dir;
     order->await_queue = entry_await_squeue;
     order->at_once = entry->cache->options.max_sbatch;

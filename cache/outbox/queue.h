@@ -22,7 +22,7 @@ typedef struct {
     gint64 retry_at;          /* while the queue is full */
     guint full_at;            /* how many live jobs the user had then */
     int refusals;             /* in a row */
-    bool was_empty;           /* at the last, the user had no live job */
+    gint64 empty_at;          /* when the last was, if the user had no live job then; else 0 */
 } Room;
 
 typedef struct {

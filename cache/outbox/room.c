@@ -1,6 +1,7 @@
 #include "cache/outbox/room.h"
 
 #include "cache/jobs/pieces.h"
+#include "cache/outbox/submission.h"
 #include "cache/poller/poller.h"
 
 #include <string.h>
@@ -30,6 +31,18 @@ static bool is_behind_another(const OutboxEntry *entry)
             return true;
     }
     return false;
+}
+
+/* Whether it is sure that the user had no job in the queue from the last refusal until this one. */
+static bool has_been_alone(OutboxEntry *entry)
+{
+    for (GList *link = entry->cache->outbox->entries.head; link; link = link->next) {
+        const Job *other = ((OutboxEntry *)link->data)->job;
+        if (other != entry->job &&
+            (other->offer || (job_is_submitting(other) && submission_may_have_left(other))))
+            return false;
+    }
+    return entry->room.empty_at && poller_refresh(entry->cache, entry->room.empty_at) == 0;
 }
 
 guint room_for(OutboxEntry *entry, guint wanted, char **why)
@@ -62,7 +75,7 @@ guint room_for(OutboxEntry *entry, guint wanted, char **why)
 void room_note_accepted(OutboxEntry *entry)
 {
     Room *room = &entry->room;
-    room->retry_at = room->refusals = room->was_empty = 0;
+    room->retry_at = room->empty_at = room->refusals = 0;
     if (room->size && pieces_count_live(entry->job) >= 4 * room->size)
         room->size *= 2;
 }
@@ -116,11 +129,11 @@ bool room_note_refused(OutboxEntry *entry, guint slots, const char *words, const
         return true;
     }
     bool is_shared = strstr(limit, "Grp") || strstr(limit, "PerAccount");
-    if (!live && room->was_empty && !is_shared) {
+    if (!live && !is_shared && !entry->job->record && has_been_alone(entry)) {
         *advice = "It can never fit: you have no other job in the queue.";
         return false;
     }
-    room->was_empty = !live;
+    room->empty_at = live ? 0 : clock_now();
     room->full_at = live;
     gint64 pause = MIN(first_pause << MIN(room->refusals, 4), longest_pause);
     room->retry_at = clock_now() + (live || room->refusals ? pause : pause_if_empty);

@@ -72,7 +72,7 @@ static void make_a_move(void)
         mounted_again(!one_in(4));
     } else if (one_in(8)) {
         link_set_up(!one_in(3));
-    } else if (one_in(120) && job_in(sweep->dir)) {
+    } else if (job_in(sweep->dir) && one_in(job_in(sweep->dir)->offer ? 8 : 150)) {
         sweep->stop_asked = true;
         int result = one_in(3)   ? remove_job(sweep->dir)
                      : one_in(2) ? cancel_matching(sweep->dir)
