@@ -170,7 +170,7 @@ void offer_send(OutboxEntry *entry, SubmitOrder *order, SubmitDone done)
         order->args = (const char *const *)args;
         add_piece_files(order->files, job, name);
     }
-    INVARIANT(!offer || journal_reached(entry->cache->journal, entry->offer_seq) == 0);
+    INVARIANT(!prepare || journal_reached(entry->cache->journal, entry->offer_seq) == 0);
     order->stage = job->plan->staging_dir;
     order->await_queue = entry_await_squeue;
     order->at_once = entry->cache->options.max_sbatch;
