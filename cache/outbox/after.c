@@ -201,8 +201,15 @@ static int wait_here(OutboxEntry *entry, const After *after, const Job *earlier)
     Job *job = entry->job;
     g_autofree char *name = text_printable(after->name);
     g_autofree char *notice = g_strdup_printf(
-        "it waits here for `%s`, which goes to Slurm in pieces. This needs a running mount.", name);
+        job_has_ended(earlier, NO_TASK)
+            ? "it waits here for `%s`, some of whose tasks did not complete; write `resubmit unfinished` to its ctl"
+            : "it waits here for `%s`, which goes to Slurm in pieces. This needs a running mount.",
+        name);
 
+    /* Unless a failed task keeps it waiting in Slurm, it would start meanwhile. So it is held. */
+    if (job->record && (after->kind != AFTER_OK || !earlier->carried_state) &&
+        !(job->record->dependency && strstr(job->record->dependency, "(failed)")))
+        return -EINVAL;
     note_after_id(entry->cache, job, earlier->record->id);
     entry_retry_at(entry, clock_now() + G_TIME_SPAN_SECOND * (1 + ranges_count(earlier->all_tasks) / 5000));
     if (!job->record && g_strcmp0(job->notice, notice) != 0) {
@@ -212,10 +219,13 @@ static int wait_here(OutboxEntry *entry, const After *after, const Job *earlier)
     return NOT_YET;
 }
 
-static void note_out(After *after, const Job *earlier, int task)
+static void note_out(OutboxEntry *entry, After *after, const Job *earlier, int task)
 {
-    g_free(after->out);
-    after->out = job_out_path(earlier, task);
+    g_autofree char *out = job_out_path(earlier, task);
+    if (g_strcmp0(out, after->out) == 0)
+        return;
+    text_set(&after->out, out);
+    jobs_store_plan(entry->cache->jobs, entry->job);
 }
 
 /* 0 with the run that `after` means, which has an id. */
@@ -289,7 +299,7 @@ static int resolve(OutboxEntry *entry, After *after, GString *terms, char **erro
                 (!job_itself_has_ended(kept) && add_job(entry, terms, kind, kept, NO_TASK)))
                 fresh = NOT_YET;
         }
-        note_out(after, earlier, task);
+        note_out(entry, after, earlier, task);
         return fresh;
     } else if (!is_met(after->kind, job_status(earlier, task))) {
         g_autofree char *what = g_strdup_printf("which ended as %s, so this dependency can never be met; run "
@@ -297,7 +307,7 @@ static int resolve(OutboxEntry *entry, After *after, GString *terms, char **erro
                                                 job_status(earlier, task));
         *error = complain(after, what);
     } else {
-        note_out(after, earlier, task);
+        note_out(entry, after, earlier, task);
     }
     return *error ? -EINVAL : 0;
 }
@@ -346,12 +356,14 @@ static int keep_ready(OutboxEntry *entry, After *after, Ranges *tasks, char **wh
             ranges_add(waiting, task);
         failed += job_state(earlier, task) != STATE_COMPLETED && job_phase(earlier, task) > PHASE_PENDING;
     }
-    if (failed == ranges_count(tasks) && failed && earlier->place == PLACE_HISTORY && !earlier->successor) {
-        *why = complain(after, "which was removed before those tasks had completed");
+    if (failed == ranges_count(tasks) && failed && earlier->place == PLACE_HISTORY &&
+        (!earlier->successor || earlier->successor->record)) {
+        *why =
+            complain(after, "which was removed, or had its points numbered anew, before those had completed");
         return -EINVAL;
     }
     ranges_subtract(tasks, waiting);
-    note_out(after, earlier, NO_TASK);
+    note_out(entry, after, earlier, NO_TASK);
     if (job_is_live(earlier))
         poller_note_listing(entry->cache);
 
@@ -391,6 +403,24 @@ static bool is_waiting(const Job *job)
            !(job->pieces->len && (job->pieces->len > 1 || job->record->started));
 }
 
+/* Whether a point of the run before now has another number, so that `each` would pair it wrongly. */
+static bool is_renumbered(Cache *cache, const Job *job)
+{
+    const Job *before = jobs_by_key(cache->jobs, job->replaces);
+    g_autoptr(GHashTable) old = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+
+    if (!before || !before->plan || !before->plan->sweep->len || !job->plan->sweep->len)
+        return false;
+    for (int task = 0; task < plan_points(before->plan); task++)
+        g_hash_table_add(old, plan_point(before->plan, task));
+    for (int task = 0; task < plan_points(job->plan); task++) {
+        g_autofree char *now = plan_point(job->plan, task), *then = plan_point(before->plan, task);
+        if (g_strcmp0(now, then) != 0 && g_hash_table_contains(old, now))
+            return true;
+    }
+    return false;
+}
+
 void after_inherit(Cache *cache, Job *job)
 {
     if (!job->replaces)
@@ -401,7 +431,8 @@ void after_inherit(Cache *cache, Job *job)
         for (guint a = 0; dependent != job && dependent->plan && a < dependent->plan->after->len; a++) {
             After *after = dependent->plan->after->pdata[a];
             bool each = after->kind == AFTER_EACH;
-            if (after->job_key != job->replaces || !(each ? job_is_live(dependent) : is_waiting(dependent)))
+            if (after->job_key != job->replaces ||
+                !(each ? job_is_live(dependent) && !is_renumbered(cache, job) : is_waiting(dependent)))
                 continue;
             after->job_key = job->key;
             jobs_store_plan(cache->jobs, dependent);

@@ -8,11 +8,11 @@
 #include "cache/poller/tracking.h"
 
 #include <fnmatch.h>
-#include <string.h>
 
 typedef struct {
     Cache *cache;
     GPtrArray *jobs; /* those that scancel is told of */
+    GArray *pieces;  /* how many each of them had then, as a guint */
     bool only_pending;
     char *who;
     Outcome *outcome;
@@ -61,19 +61,36 @@ static bool may_be_waiting(const Job *job)
     return job->groups->len || job_phase(job, NO_TASK) == PHASE_PENDING;
 }
 
+/* Never empty, so that the cluster can say if it spares the job. */
+static char *ids_to_cancel(const Job *job)
+{
+    g_autofree char *live = pieces_format_ids(job, true, " ");
+    return *live ? g_steal_pointer(&live) : job_id(job, NO_TASK);
+}
+
+static bool is_among(GStrv spared, const Job *job)
+{
+    for (GStrv id = spared; *id; id++) {
+        guint32 number = g_ascii_strtoull(*id, NULL, 10);
+        if (number == job->record->id || job_piece(job, number))
+            return true;
+    }
+    return false;
+}
+
 static void answered(const SlurmReply *reply, void *data)
 {
     g_autofree Cancel *cancel = data;
     g_autoptr(GPtrArray) jobs = cancel->jobs;
+    g_autoptr(GArray) pieces = cancel->pieces;
     g_autofree char *who = cancel->who;
     g_auto(GStrv) spared = g_strsplit(reply->error ? "" : reply->message, "\n", -1);
     Cache *cache = cancel->cache;
 
     for (guint i = 0; i < jobs->len; i++) {
         Job *job = jobs->pdata[i];
-        g_autofree char *id = job_id(job, NO_TASK), *live = pieces_format_ids(job, true, " ");
-        live[strcspn(live, " ")] = '\0';
-        bool is_spared = *live && g_strv_contains((const char *const *)spared, live);
+        g_autofree char *id = job_id(job, NO_TASK);
+        bool is_spared = is_among(spared, job);
         /* Only the next squeue tells which jobs were still waiting, or which of them a failure left alive. */
         bool is_known = !reply->error && !is_spared && !cancel->only_pending;
         if (is_spared || is_known)
@@ -83,6 +100,11 @@ static void answered(const SlurmReply *reply, void *data)
                        id);
         else if (!reply->error && may_be_waiting(job))
             events_add(cache, job, who, "cancel %s, as far as it has not started", id);
+        if (!reply->error && !is_spared && job->pieces->len) {
+            is_known &= later_end_cancel(
+                cache, job, cancel->only_pending ? job->pieces->len : g_array_index(pieces, guint, i));
+            outcome_await_commit(cache, cancel->outcome);
+        }
         tracking_acted(job, NO_TASK, is_known ? ACTION_CANCEL : ACTION_UPDATE);
         tracking_settle(cache, job);
     }
@@ -125,6 +147,7 @@ int cancel_many(Cache *cache, const char *const *which, Requester requester)
 
     g_autoptr(GString) ids = g_string_new(NULL);
     g_autoptr(GPtrArray) jobs = g_ptr_array_new_with_free_func((GDestroyNotify)job_unref);
+    g_autoptr(GArray) pieces = g_array_new(FALSE, FALSE, sizeof(guint));
     bool only_pending = is_only(which, "pending");
     guint protected = 0, unsent = 0, known = 0;
     for (guint i = 0; i < named->len; i++) {
@@ -140,8 +163,8 @@ int cancel_many(Cache *cache, const char *const *which, Requester requester)
             submission_cancel(cache, job);
             unsent++;
         } else if (control_holds_id(cache, job)) {
-            g_autofree char *own = pieces_format_ids(job, true, " ");
-            unsent += later_cancel(cache, job, NULL);
+            g_autofree char *own = ids_to_cancel(job);
+            g_array_append_val(pieces, job->pieces->len);
             g_string_append_printf(ids, "%s%s%s", ids->len ? " " : "", own, job->foreign ? "?" : "");
             g_ptr_array_add(jobs, job_ref(job));
             known += !only_pending || may_be_waiting(job);
@@ -164,7 +187,8 @@ int cancel_many(Cache *cache, const char *const *which, Requester requester)
         return NOT_YET;
     }
     Cancel *cancel = g_new(Cancel, 1);
-    *cancel = (Cancel){cache, g_steal_pointer(&jobs), only_pending, g_strdup(requester.who), outcome};
+    *cancel = (Cancel){cache,        g_steal_pointer(&jobs),  g_steal_pointer(&pieces),
+                       only_pending, g_strdup(requester.who), outcome};
     slurm_act(cache->link, ACTION_CANCEL_MANY, ids->str, only_pending ? "PENDING" : "", answered, cancel);
     return NOT_YET;
 }

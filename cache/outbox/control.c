@@ -29,6 +29,7 @@ typedef struct {
     char *what, *who;
     Outcome *outcome;
     char *argument;
+    guint pieces;      /* how many `job` had when it was asked */
     GPtrArray *others; /* of Job: the live kept runs, whose turn comes next */
 } Act;
 
@@ -78,7 +79,7 @@ static void act_on_unsent(const Act *act)
         ranges_add(one, act->task);
     if (one && act->action == ACTION_CANCEL && job_piece(job, row->id))
         job_piece(job, row->id)->trimmed = true;
-    if (act->action == ACTION_CANCEL)
+    if (one && act->action == ACTION_CANCEL)
         later_cancel(act->cache, job, one);
     if (!one && (act->action == ACTION_HOLD || act->action == ACTION_RELEASE))
         job->held = act->action == ACTION_HOLD;
@@ -92,8 +93,14 @@ static void send_act(Act *act)
         act->task == NO_TASK ? pieces_format_ids(act->job, true, ",") : job_id(act->job, act->task);
     const char *argument = act->argument;
 
+    act->pieces = act->job->pieces->len;
     if (pieces_are_owed(act->job))
         act_on_unsent(act);
+    /* Only the cluster knows whether another machine has protected it. */
+    if (id && !*id && act->respects_protection) {
+        g_free(id);
+        id = job_id(act->job, NO_TASK);
+    }
     g_free(act->what);
     act->what =
         g_strdup_printf("%s %s%s%s", action_names[act->action], id && *id ? id : "of what is not submitted",
@@ -117,7 +124,11 @@ static void acted(const SlurmReply *reply, void *data)
 
     if (!reply->error) {
         events_add(cache, job, act->who, "%s%s", act->what, remark(act, reply));
-        assume_done(cache, job, act->task, act->action);
+        bool cancels_pieces = act->pieces && act->action == ACTION_CANCEL && act->task == NO_TASK;
+        bool is_done = !cancels_pieces || later_end_cancel(cache, job, act->pieces);
+        assume_done(cache, job, act->task, is_done ? act->action : ACTION_UPDATE);
+        if (cancels_pieces)
+            outcome_await_commit(cache, act->outcome);
         if (act->removal && job->place == PLACE_JOBS)
             leave_jobs(cache, job, act->who);
     } else if (reply->error == -ETIMEDOUT) {
@@ -209,9 +220,11 @@ static int await_answer(Cache *cache, Job *job, gint64 since)
 
 static const char *obstacle_in_pieces(const Job *job, int task, Action action)
 {
-    if (task != NO_TASK && job->plan && job->plan->pack)
+    if (task != NO_TASK && job_record(job, task) &&
+        (job_record(job, task)->packed || (job->plan && job->plan->pack)))
         return "a packed task shares its job in Slurm with others; use the sweep's own ctl";
-    if (task != NO_TASK && action != ACTION_CANCEL && job->pieces->len && !job_record(job, task)->id)
+    if (task != NO_TASK && job_record(job, task) && !job_record(job, task)->id &&
+        (action != ACTION_CANCEL || job_record(job, task)->out))
         return "the task is not submitted yet";
     if (task == NO_TASK && action == ACTION_UPDATE && pieces_are_owed(job))
         return "it would miss the tasks that are not submitted yet; cancel, change the spec, and save it with "
@@ -243,14 +256,17 @@ static int act_on(Act act, const char *argument, Requester requester)
         return error;
     if (action == ACTION_CANCEL && job_has_ended(job, task))
         return 0;
-    const char *obstacle = obstacle_in_pieces(job, task, action);
-    if (obstacle) {
-        events_add(cache, job, requester.who, "%s was refused: %s", action_names[action], obstacle);
-        return -EPERM;
+    for (guint i = 0; i <= job->kept_runs->len; i++) {
+        const Job *run = i ? job->kept_runs->pdata[i - 1] : job;
+        const char *obstacle = !i || task == NO_TASK ? obstacle_in_pieces(run, task, action) : NULL;
+        if (obstacle) {
+            events_add(cache, job, requester.who, "%s was refused: %s", action_names[action], obstacle);
+            return -EPERM;
+        }
+        /* Only a cancel of the whole job reaches a piece that is on its way. */
+        if (run->offer && (task == NO_TASK ? action != ACTION_CANCEL : ranges_has(run->offer->tasks, task)))
+            return NOT_YET;
     }
-    /* Only a cancel of the whole job reaches a piece that is on its way. */
-    if (job->offer && (task == NO_TASK ? action != ACTION_CANCEL : ranges_has(job->offer->tasks, task)))
-        return NOT_YET;
     const Record *row = job_record(job, task);
     if (row && row->out) {
         act.job = jobs_by_id(cache->jobs, row->id);

@@ -89,7 +89,10 @@ static void take_outcome(OutboxEntry *entry, const SubmitReply *reply)
     } else if (reply->outcome == SUBMIT_LOST && !entry->searched) {
         /* As in submission_not_found(). */
         entry->searched = true;
-    } else if (reply->outcome != SUBMIT_LATER) {
+    } else if (reply->outcome == SUBMIT_LATER) {
+        if (!cache->closing)
+            entry_note_obstacle(entry, reply->message);
+    } else {
         end_unsent(cache, job, job->offer->tasks, STATE_UNKNOWN, reply->message);
         g_clear_pointer(&job->offer, piece_free);
     }
@@ -153,6 +156,8 @@ void later_step(OutboxEntry *entry)
     int result = offer_make(entry, &error);
     if (error)
         end_unsent(cache, job, NULL, STATE_CANCELLED, error);
+    else if (result && result != NOT_YET)
+        entry_note_obstacle(entry, journal_error(cache->journal));
     if (result || !queue_has_room_to_claim(cache))
         return;
     if (is_withdrawn(job)) {
@@ -170,4 +175,13 @@ void later_step(OutboxEntry *entry)
     };
     if (dependency)
         offer_send(entry, &order, answered);
+}
+
+bool later_end_cancel(Cache *cache, Job *job, guint pieces)
+{
+    later_cancel(cache, job, NULL);
+    if (job->pieces->len == pieces)
+        return true;
+    queue_owe(cache, job, OWED_CANCEL);
+    return false;
 }

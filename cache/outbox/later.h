@@ -9,3 +9,8 @@ void later_step(OutboxEntry *entry);
 void later_found(Cache *cache, Job *job, guint32 id);
 /* Cancels those of `which` that Slurm does not have; with NULL, all. Returns whether there were any. */
 bool later_cancel(Cache *cache, Job *job, const Ranges *which);
+/*
+ * Slurm has cancelled the job, which had so many pieces when it was asked. Cancels the rest, and returns
+ * false if a piece has reached Slurm meanwhile, so that another scancel is owed.
+ */
+bool later_end_cancel(Cache *cache, Job *job, guint pieces);

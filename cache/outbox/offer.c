@@ -44,7 +44,8 @@ static bool first_piece_waits(const Job *job)
     if (job->pieces->len != 1 || job->record->started)
         return false;
     const Piece *first = job->pieces->pdata[0];
-    return job->after_ids || job_record(job, ranges_next(first->tasks, -1))->dependency;
+    int task = ranges_next(first->tasks, -1);
+    return job_phase(job, task) == PHASE_PENDING && (job->after_ids || job_record(job, task)->dependency);
 }
 
 int offer_make(OutboxEntry *entry, char **error)
@@ -65,6 +66,7 @@ int offer_make(OutboxEntry *entry, char **error)
     guint unsent = ranges_count(tasks);
     int pack = MAX(plan->pack, 1), result = tasks ? after_keep_ready(entry, tasks, &why) : 0;
 
+    entry->room.wanted = false;
     if (result == -EINVAL)
         *error = g_steal_pointer(&why);
     if (result)

@@ -1,5 +1,6 @@
 #include "cache/outbox/queue.h"
 
+#include "cache/events.h"
 #include "cache/poller/poller.h"
 #include "remote/base/invariant.h"
 
@@ -83,6 +84,13 @@ void entry_end(OutboxEntry *entry, bool again, unsigned done)
     set_state(entry, ENTRY_READY);
     jobs_touch(entry->cache->jobs, entry->job);
     cache_news(entry->cache);
+}
+
+void entry_note_obstacle(OutboxEntry *entry, const char *obstacle)
+{
+    if (g_strcmp0(entry->job->notice, obstacle) != 0)
+        events_add(entry->cache, entry->job, NULL, "the submission waits: %s", obstacle);
+    text_set(&entry->job->notice, obstacle);
 }
 
 void entry_retry_at(OutboxEntry *entry, gint64 moment)

@@ -86,6 +86,9 @@ OutboxEntry *entry_begin(OutboxEntry *entry, EntryState state);
  */
 void entry_end(OutboxEntry *entry, bool again, unsigned done);
 
+/* Makes it the job's notice. */
+void entry_note_obstacle(OutboxEntry *entry, const char *obstacle);
+
 /* The job's next step comes at that clock_now(). With 0 it comes at once, and its failures are forgotten. */
 void entry_retry_at(OutboxEntry *entry, gint64 moment);
 

@@ -41,13 +41,6 @@ static void take_remarks(Cache *cache, Job *job, const SubmitReply *reply)
     }
 }
 
-static void note_obstacle(Cache *cache, Job *job, const char *obstacle)
-{
-    if (g_strcmp0(job->notice, obstacle) != 0)
-        events_add(cache, job, NULL, "the submission waits: %s", obstacle);
-    text_set(&job->notice, obstacle);
-}
-
 bool send_awaits_sbatch(Cache *cache, const Job *job)
 {
     return job->record || submission_state(job) == SUBMISSION_SENDING;
@@ -107,7 +100,7 @@ static void take_outcome(OutboxEntry *entry, const SubmitReply *reply)
         break;
     case SUBMIT_LATER:
         if (!cache->closing)
-            note_obstacle(cache, job, reply->message);
+            entry_note_obstacle(entry, reply->message);
         break;
     }
 }
@@ -223,8 +216,7 @@ static bool journal_allows(OutboxEntry *entry, int error)
 {
     const char *cause = journal_error(entry->cache->journal);
     if (error && error != NOT_YET) {
-        note_obstacle(entry->cache, entry->job,
-                      cause ? cause : "its files cannot be read from the journal; mount again");
+        entry_note_obstacle(entry, cause ? cause : "its files cannot be read from the journal; mount again");
         entry_end(entry, true, 0);
     }
     return !error;
@@ -238,8 +230,10 @@ static void send_to_sbatch(OutboxEntry *entry)
     g_autoptr(GString) dependency = g_string_new(NULL);
     g_autofree char *error = NULL;
 
-    if (!plan->dry_run && after_resolve(entry, dependency, &error) == NOT_YET)
+    if (!plan->dry_run && after_resolve(entry, dependency, &error) == NOT_YET) {
+        entry->room.wanted = false;
         return;
+    }
     int offered = !error && offer_is_needed(job) ? offer_make(entry, &error) : 0;
     if ((!error && !journal_allows(entry, offered)) ||
         !journal_allows(entry, job_files_load(cache->jobs, job)))

@@ -76,7 +76,7 @@ static void fate_free(void *fate)
     g_free(fate);
 }
 
-/* Job -> task -> Fate. */
+/* Job -> task -> Fate. If a file of a job could not be read, it has one for NO_TASK. */
 static GHashTable *parse_fates(Cache *cache, GBytes *out)
 {
     GHashTable *by_job = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_hash_table_unref);
@@ -89,6 +89,8 @@ static GHashTable *parse_fates(Cache *cache, GBytes *out)
         if (!g_hash_table_contains(by_job, job))
             g_hash_table_insert(by_job, job, g_hash_table_new_full(NULL, NULL, NULL, fate_free));
         GHashTable *fates = g_hash_table_lookup(by_job, job);
+        if (g_strstr_len(part, end ? end + 1 - part : -1, "\nunreadable\n"))
+            g_hash_table_insert(fates, GINT_TO_POINTER(NO_TASK), g_new0(Fate, 1));
         for (guint i = 0; i < marks->len; i++) {
             const Mark *mark = marks->pdata[i];
             Fate *fate = g_hash_table_lookup(fates, GINT_TO_POINTER(mark->task));
@@ -165,6 +167,11 @@ static Ranges *add_packed(GPtrArray *rows, const Job *job, const Ranges *tasks, 
             own->task = task;
             g_clear_pointer(&own->earlier, g_ptr_array_unref);
             unpack(own, known, fate);
+            /* It may have completed before its slot failed. The next poll reads its marks again. */
+            if (fates && g_hash_table_contains(fates, GINT_TO_POINTER(NO_TASK)) &&
+                !record_has_exit_mark(own) && state_is_final(own->state) &&
+                state_of(own->state) != STATE_COMPLETED)
+                record_set_state(own, STATE_UNKNOWN);
             g_ptr_array_add(rows, own);
         }
     }

@@ -20,7 +20,6 @@
 #include "cache/poller/tracking.h"
 
 #include "cache/jobs/attempts.h"
-#include "cache/jobs/pieces.h"
 #include "cache/jobs/tasks.h"
 #include "remote/base/clock.h"
 #include "remote/base/invariant.h"
@@ -255,11 +254,12 @@ static bool note_missing(Job *job, const Ranges *listed)
 {
     TrackingFacts *facts = &job->tracking->facts;
     g_autoptr(Ranges) gone = job->tasks ? tasks_unfinished(job) : NULL;
-    g_autoptr(Ranges) unsent = pieces_unsent(job);
 
     job->tracking->absent = !listed;
-    if (gone)
-        ranges_subtract(gone, unsent);
+    /* Slurm cannot list the tasks that have no id. */
+    for (guint i = 0; gone && i < job->groups->len; i++)
+        if (!((Record *)job->groups->pdata[i])->id)
+            ranges_subtract(gone, ((Record *)job->groups->pdata[i])->group);
     if (gone && listed)
         ranges_subtract(gone, listed);
     if (gone && facts->missing)

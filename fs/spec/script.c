@@ -163,6 +163,7 @@ static void append_task_variables(Build *build, GString *out)
 static void begin_packed_tasks(Build *build, GString *out)
 {
     const DocNode *cpus = build->spec->pack.cpus;
+    g_string_append(out, "unset SLURM_ARRAY_TASK_ID\nSLURMFS_OUT=${SLURMFS_OUT%/*}\n");
     append_for_shells(build, out);
     build_append_quoted(g_string_append(out, "slurmfs_begin_tasks "),
                         build->plan->highlight ? build->plan->highlight : DEFAULT_HIGHLIGHT);

@@ -21,6 +21,8 @@ results() (
   shift 3
   began=$folder/.slurmfs/job.sh
   [ ! -e "$folder/.slurmfs/prepare" ] || began=$folder/.slurmfs/prepare
+  # Each further piece of a sweep brings a new `prepare`.
+  [ ! -e "$folder/.slurmfs/prepared" ] || began=$folder/.slurmfs/prepared
   [ -e "$began" ] || began=/
   listed=$folder/.slurmfs/listed
   [ -e "$listed" ] || listed=$began

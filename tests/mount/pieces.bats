@@ -262,3 +262,24 @@ END
   await_status other REJECTED
   assert_contains "$(fact jobs/other .error)" 'has no task 999998'
 }
+
+@test "a purge counts what the first piece wrote, and a sweep that another machine protects is left whole" {
+  mount_cluster "$FAST_POLL"
+  submit first <<<"{command: 'test \$SLURM_ARRAY_TASK_ID = 0 || $(until_there go)', array: 0-1}"
+  submit second <<<'{command: echo x >result, array: 0-1, after: {each: first}}'
+  await_output 'COMPLETED PENDING' column second 2
+  remote mkdir -p .slurmfs/protected
+  remote touch ".slurmfs/protected/.$(job_id second)"
+  refute within rm -r jobs/second
+  tell . 'cancel s*'
+  assert_equal "$(column second 2)" 'COMPLETED PENDING'
+
+  wrap sbatch <<<'exec "$REAL" --hold "$@"'
+  remote touch go
+  await_output JobHeldUser fact jobs/second/tasks/1 .reason
+  tell jobs/second unprotect
+  await refute remote test -e ".slurmfs/protected/.$(job_id second)"
+  tell jobs/second cancel
+  assert_ends jobs/second CANCELLED
+  assert_refused jobs/second purge 'not permitted' 'never fetched'
+}
