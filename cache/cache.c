@@ -1,5 +1,6 @@
 #include "cache/cache.h"
 
+#include "cache/details/periods.h"
 #include "cache/details/storage.h"
 #include "cache/events.h"
 #include "cache/history.h"
@@ -166,6 +167,7 @@ Cache *cache_new(const CacheOptions *options, CacheHooks hooks, char **warning, 
     cache->poller = poller_new(cache);
     cache->catch_up = catch_up_new();
     cache->marks_watch = marks_watch_new();
+    cache->periods = periods_new();
     cache->lookups = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     cache->outbox = outbox_new(cache);
     if (*warning)
@@ -206,6 +208,7 @@ void cache_free(Cache *cache)
     journal_free(cache->journal);
     g_free(cache->catch_up);
     g_hash_table_unref(cache->lookups);
+    g_hash_table_unref(cache->periods);
     jobs_free(cache->jobs);
     g_string_free(cache->events, TRUE);
     g_free(cache->no_accounting);

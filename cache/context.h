@@ -55,6 +55,7 @@ struct Cache {
         gint64 widest_window; /* in seconds, once it has refused a wider one; else 0 */
     } sacct;
     Question inquiry;    /* missing.c's */
+    GHashTable *periods; /* details/periods.c's */
     GHashTable *lookups; /* history.c's */
     gint64 expired_at;   /* see cache_expire() */
 

@@ -1,5 +1,6 @@
 #include "cache/history.h"
 
+#include "cache/details/periods.h"
 #include "cache/jobs/persist.h"
 #include "cache/poller/poller.h"
 #include "cache/poller/sacct.h"
@@ -31,22 +32,10 @@ static void lookup_answered(Cache *cache, int error, GPtrArray *records, void *l
     cache_news(cache);
 }
 
-static GDateTime *day_start(const char *name)
-{
-    g_autoptr(GTimeZone) zone = g_time_zone_new_local();
-    g_autofree char *text = g_strconcat(name, "T00:00:00", NULL);
-    bool shaped = g_pattern_match_simple("2??"
-                                         "?-?"
-                                         "?-??",
-                                         name) &&
-                  name[5] != 'W';
-    return shaped ? g_date_time_new_from_iso8601(text, zone) : NULL;
-}
-
 bool history_is_day(const char *name)
 {
-    g_autoptr(GDateTime) start = day_start(name);
-    return start && g_date_time_to_unix(start) <= clock_epoch();
+    gint64 from = 0, to = 0;
+    return strlen(name) == strlen("2026-11-30") && period_parse(name, &from, &to);
 }
 
 static int compare_names(const void *a, const void *b)
@@ -74,20 +63,19 @@ GHashTable *history_of_day(Cache *cache, const char *name)
 
 int history_need_day(Cache *cache, const char *day, gint64 since)
 {
-    g_autoptr(GDateTime) start = day_start(day);
-    int error = start ? jobs_recall_day(cache->jobs, day, since) : -ENOENT;
+    gint64 from = 0, until = 0;
+    period_parse(day, &from, &until);
+    int error = from ? jobs_recall_day(cache->jobs, day, since) : -ENOENT;
     if (error)
         return error;
 
-    g_autoptr(GDateTime) end = g_date_time_add_days(start, 1);
-    gint64 until = g_date_time_to_unix(end);
     gint64 lifetime =
         until >= clock_epoch() ? MAX(G_TIME_SPAN_MINUTE, cache_max_age(cache)) : G_TIME_SPAN_HOUR;
     Question *lookup = NULL;
 
     error = lookup_state(cache, g_strconcat("day ", day, NULL), lifetime, since, &lookup);
     if (lookup)
-        sacct_window(cache, g_date_time_to_unix(start), until, lookup_answered, lookup);
+        sacct_window(cache, from, until, lookup_answered, lookup);
     return error != NOT_YET && history_of_day(cache, day) ? 0 : error;
 }
 

@@ -33,7 +33,8 @@ static const Source *const sources[] = {
     [DETAIL_USAGE] = &usage_source,           [DETAIL_LOG_END] = &log_end_source,
     [DETAIL_HIGHLIGHTS] = &highlights_source, [DETAIL_LAST_HIGHLIGHTS] = &last_highlights_source,
     [DETAIL_SCRIPT] = &stored_script_source,  [DETAIL_PROGRESS] = &progress_source,
-    [DETAIL_CHECK] = &check_source,
+    [DETAIL_CHECK] = &check_source,           [DETAIL_GPUS] = &gpus_source,
+    [DETAIL_METRICS] = &metrics_source,
 };
 
 static const struct {

@@ -28,6 +28,8 @@ typedef enum {
     DETAIL_SCRIPT,          /* of a foreign job */
     DETAIL_PROGRESS,        /* the last valid record of status_file */
     DETAIL_CHECK,           /* the output of custom_check; never fetched for another job, and never kept */
+    DETAIL_GPUS,            /* sampled inside the job */
+    DETAIL_METRICS,         /* the numbers in the tagged lines and in status_file */
 } Detail;
 
 /* 0 once details_peek() is as fresh as can be had. Offline, what was fetched before serves. */

@@ -33,16 +33,6 @@ typedef struct {
     GBytes *(*compose)(const GArray *parts);
 } Recipe;
 
-static const char *tag_of(const Job *job)
-{
-    return job->plan && job->plan->highlight ? job->plan->highlight : DEFAULT_HIGHLIGHT;
-}
-
-static bool same_tag(const Job *a, const Job *b)
-{
-    return g_str_equal(tag_of(a), tag_of(b));
-}
-
 static void part_clear(void *part)
 {
     g_free(((Part *)part)->path);
@@ -273,7 +263,7 @@ static void fetch(Batch *batch)
                 g_ptr_array_add(paths, g_array_index(parts, Part, k).path);
     }
     if (batch->source->alike)
-        order.tag = tag_of(((const Target *)batch->targets->pdata[0])->job);
+        order.tag = details_tag(((const Target *)batch->targets->pdata[0])->job);
     order.required = MIN(paths->len, 3);
     /* An array's thousands of logs share what one log may cost. */
     if (!order.window)
@@ -336,14 +326,18 @@ static const Recipe progress_recipe = {
 const Source log_end_source = {"log-end",           .most_targets = 4000,
                                .opens_files = true, .applies = has_failed,
                                .fetch = fetch,      .recipe = &log_end_recipe};
-const Source highlights_source = {
-    "highlights",      .most_targets = 4000, .opens_files = true,         .applies = has_own_log,
-    .alike = same_tag, .fetch = fetch,       .recipe = &highlights_recipe};
+const Source highlights_source = {"highlights",
+                                  .most_targets = 4000,
+                                  .opens_files = true,
+                                  .applies = has_own_log,
+                                  .alike = details_same_tag,
+                                  .fetch = fetch,
+                                  .recipe = &highlights_recipe};
 const Source last_highlights_source = {"last-highlights",
                                        .most_targets = 1000,
                                        .opens_files = true,
                                        .applies = has_task_logs,
-                                       .alike = same_tag,
+                                       .alike = details_same_tag,
                                        .fetch = fetch,
                                        .recipe = &last_highlights_recipe};
 const Source progress_source = {"progress",          .most_targets = 4000,

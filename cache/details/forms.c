@@ -28,3 +28,13 @@ Ranges *details_failed_tasks(const Job *job)
     }
     return failed;
 }
+
+const char *details_tag(const Job *job)
+{
+    return job->plan && job->plan->highlight ? job->plan->highlight : DEFAULT_HIGHLIGHT;
+}
+
+bool details_same_tag(const Job *a, const Job *b)
+{
+    return g_str_equal(details_tag(a), details_tag(b));
+}

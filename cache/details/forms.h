@@ -11,10 +11,22 @@
  *     DETAIL_LOG_END          JSON: {"logs": [{"name", "path", "text", "doubtful"}], "staged"}; `text` is
  *                             null for a missing file, a doubtful one may be another run's, and `staged` says
  *                             that they belong in a staging folder that still exists
+ *     DETAIL_GPUS             JSON: {"gpus": [as usage.json has them], "mig"}
+ *     DETAIL_METRICS          JSON: for each file {"task", "source", "left_out", "kinds": {NAMES: {"stride",
+ * "rows", "last"}}}. A row is its number in its kind, its line, and its values (numbers.h).
  *
  * This reads the JSON ones and DETAIL_PROGRESS. Whatever is no JSON object, and NULL, give JSON's null.
  */
 json_t *details_parse(GBytes *detail);
+
+/* Of an array, DETAIL_METRICS covers the first so many. */
+enum {
+    METRICS_MOST_TASKS = 2000
+};
+
+/* The text that marks a line of the job's logs. */
+const char *details_tag(const Job *job);
+bool details_same_tag(const Job *a, const Job *b);
 
 Ranges *details_failed_tasks(const Job *job);
 

@@ -5,4 +5,4 @@
 #include "cache/details/forms.h"
 
 extern const Source usage_source, log_end_source, highlights_source, last_highlights_source, progress_source,
-    check_source, stored_script_source, live_script_source;
+    check_source, gpus_source, metrics_source, stored_script_source, live_script_source;

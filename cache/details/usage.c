@@ -12,7 +12,7 @@ enum {
 };
 
 typedef struct {
-    gint64 tasks, unsampled, elapsed, cpu_ms, allocated_ms, peak_memory, peak_task;
+    gint64 tasks, unsampled, elapsed, cpu_ms, allocated_ms, peak_memory, peak_task, gpu_percent, gpu_memory;
     int cpus;
     bool final;
 } Sum;
@@ -76,6 +76,8 @@ static void sum_add(Sum *sum, const Usage *usage, const Record *record)
     sum->allocated_ms +=
         MIN(MAX(usage->elapsed, 0) * usage->cpus, (G_MAXINT64 / 2 - sum->allocated_ms) / 1000) * 1000;
     sum->peak_memory = MAX(sum->peak_memory, usage->peak_memory);
+    sum->gpu_percent = MAX(sum->gpu_percent, usage->gpu_percent);
+    sum->gpu_memory = MAX(sum->gpu_memory, usage->gpu_memory);
     sum->peak_task = MAX(sum->peak_task, usage->peak_task);
 }
 
@@ -88,7 +90,7 @@ static bool has_figures(GBytes *usage)
 static void answer(Target *target, GHashTable *by_raw_id, bool accounting)
 {
     g_autoptr(GPtrArray) records = started_records(target);
-    Sum sum = {.elapsed = -1, .final = true};
+    Sum sum = {.elapsed = -1, .gpu_percent = -1, .final = true};
 
     for (guint i = 0; i < records->len; i++) {
         const Record *record = records->pdata[i];
@@ -104,10 +106,12 @@ static void answer(Target *target, GHashTable *by_raw_id, bool accounting)
     }
     target->final = sum.final && sum.tasks;
     target->content = details_dump(json_pack(
-        "{sb sb sI sI sI si sI sI sI sI}", "accounting", accounting, "final", target->final, "tasks",
+        "{sb sb sI sI sI si sI sI sI sI so sI}", "accounting", accounting, "final", target->final, "tasks",
         (json_int_t)sum.tasks, "unsampled", (json_int_t)sum.unsampled, "elapsed", (json_int_t)sum.elapsed,
         "cpus", sum.cpus, "cpu_ms", (json_int_t)sum.cpu_ms, "allocated_ms", (json_int_t)sum.allocated_ms,
-        "peak_memory", (json_int_t)sum.peak_memory, "peak_task", (json_int_t)sum.peak_task));
+        "peak_memory", (json_int_t)sum.peak_memory, "peak_task", (json_int_t)sum.peak_task, "gpu_percent",
+        sum.gpu_percent < 0 ? json_null() : json_integer(sum.gpu_percent), "gpu_memory",
+        (json_int_t)sum.gpu_memory));
 }
 
 static bool has_running(const Target *target)

@@ -445,6 +445,25 @@ bool job_files_is_frozen(const Job *job, const char *path)
     return find(job, LAYER_SUBMITTED, path);
 }
 
+const char *job_files_lone_script(const Job *job)
+{
+    g_autoptr(GPtrArray) files = job_files_list(job, "");
+    const char *found = NULL;
+
+    for (guint i = 0; i < files->len; i++) {
+        const StagedFile *file = files->pdata[i];
+        gsize size = 0;
+        const char *text = S_ISREG(file->mode) && file->data ? g_bytes_get_data(file->data, &size) : NULL;
+        if (!text || size < 2 || memcmp(text, "#!", 2) != 0 || strchr(file->path, '/') ||
+            job_files_is_editor_leftover(file->path))
+            continue;
+        if (found)
+            return NULL;
+        found = file->path;
+    }
+    return found;
+}
+
 bool job_files_is_editor_leftover(const char *path)
 {
     static const char *const patterns[] = {".*.sw[a-z]", ".#*", "#*#", "*~", "4913", ".goutputstream-*"};

@@ -42,6 +42,9 @@ bool job_files_is_frozen(const Job *job, const char *path);
 bool job_files_is_unchanged(const Job *job);
 guint64 job_files_size(const Job *job);
 
+/* The name of the only file at its top that starts with #!, as far as their content is loaded; else NULL. */
+const char *job_files_lone_script(const Job *job);
+
 /* Takes `file`. */
 void job_files_put(Jobs *jobs, Job *job, StagedFile *file);
 /* Removes the edited file at `path`, so that a frozen file there shows again. */

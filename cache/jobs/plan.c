@@ -101,6 +101,8 @@ static const Field plan_fields[] = {
     {FIELD(Plan, marks), FIELD_FLAG},
     {FIELD(Plan, keeps_variables), FIELD_FLAG},
     {FIELD(Plan, attach_period), FIELD_INT},
+    {FIELD(Plan, samples_gpus), FIELD_FLAG},
+    {FIELD(Plan, has_rules), FIELD_FLAG},
     {FIELD(Plan, protect), FIELD_FLAG},
     {FIELD(Plan, warnings), FIELD_LIST},
     {FIELD(Plan, status_file), FIELD_TEXT},

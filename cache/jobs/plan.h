@@ -67,6 +67,8 @@ typedef struct {
     bool marks;           /* the script appends to STAGE_MARKS (cache/jobs/marks.h) */
     bool keeps_variables; /* it leaves them in a process for `shell` (fs/spec/job-shells.sh) */
     int attach_period;    /* with `idle`, the seconds between a shell's signs of life; else 0 */
+    bool samples_gpus;    /* if Slurm gives it any (fs/spec/job-gpus.sh) */
+    bool has_rules;       /* `stall` or `stop_on`, which end it with 76 and 77 */
     bool protect;
     GStrv warnings;
 

@@ -443,14 +443,15 @@ void control_rename_draft(Cache *cache, Job *job, const char *dir)
     jobs_move(cache->jobs, job, PLACE_JOBS, dir);
 }
 
-void control_clean(Cache *cache, const char *who)
+void control_clean(Cache *cache, bool (*chosen)(Job *job, void *data), void *data, const char *who)
 {
     GPtrArray *listed = jobs_listed(cache->jobs);
     guint moved = 0;
 
     for (guint i = 0; i < listed->len; i++) {
         Job *job = listed->pdata[i];
-        if (!job_has_ended(job, NO_TASK) || job->protected || cache->hooks.is_saving(job, cache->hooks.data))
+        if (!job_has_ended(job, NO_TASK) || job->protected ||
+            cache->hooks.is_saving(job, cache->hooks.data) || (chosen && !chosen(job, data)))
             continue;
         jobs_move(cache->jobs, job, PLACE_HISTORY, NULL);
         moved++;

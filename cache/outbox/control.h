@@ -12,8 +12,9 @@ int control_remove_task(Cache *cache, Job *job, int task, Requester requester);
 
 void control_protect(Cache *cache, Job *job, bool protect, const char *who);
 void control_rename_draft(Cache *cache, Job *job, const char *dir);
-/* Moves ended jobs to history/, but for those that are protected or being saved. */
-void control_clean(Cache *cache, const char *who);
+/* Moves ended jobs to history/, but for those that are protected or being saved, or that `chosen` (or NULL)
+ * rejects. */
+void control_clean(Cache *cache, bool (*chosen)(Job *job, void *data), void *data, const char *who);
 
 /* The rest is for the outbox. 0 once control_holds_id() can be trusted. */
 int control_check_id(Cache *cache, Job *job, gint64 since);

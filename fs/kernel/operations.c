@@ -56,7 +56,7 @@ static int describe(Request *request, Node *node, struct stat *out, double *seco
     *out = (struct stat){
         .st_ino = node->ino,
         .st_mode = attributes.mode,
-        .st_nlink = 1,
+        .st_nlink = MAX(attributes.links, 1),
         .st_uid = owner,
         .st_gid = group,
         .st_size = (off_t)attributes.size,

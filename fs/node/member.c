@@ -5,7 +5,7 @@
 static bool has_yielded(const Member *member, const Node *folder)
 {
     return member->yields && folder->task == NO_TASK &&
-           (job_is_draft(folder->job) || job_files_find(folder->job, member->name));
+           ((job_is_draft(folder->job) && !member->in_drafts) || job_files_find(folder->job, member->name));
 }
 
 static bool exists(const Member *member, const Node *folder)

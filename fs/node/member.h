@@ -11,7 +11,7 @@ enum {
     PROGRAM_MODE = S_IFREG | 0755,
 };
 
-/* One row of a table. Rows may share a name if at most one of them exists at a time. */
+/* One row of a table. Of rows that share a name, the first that exists counts. */
 typedef struct Member {
     const char *name;
     const NodeType *type;
@@ -31,7 +31,11 @@ typedef struct Member {
      * one can arrive, a draft lacks the member. Every name that is added to `job_members` must yield.
      */
     bool yields;
+    bool in_drafts; /* it yields, and yet a draft has it */
 } Member;
+
+/* Where the links lead whose names tell a job's state. */
+#define STATE_LINK_TARGET "diagnosis"
 
 /* The row of that name which exists now, or NULL. */
 const Member *members_find(const Node *folder, const char *name);

@@ -48,6 +48,7 @@ typedef struct {
     guint32 mode;
     guint64 size;
     gint64 mtime;
+    guint32 links;    /* 0 for one */
     guint32 revision; /* changes when the content does though size and time do not */
     bool lasting;     /* it holds until kernel_forget_attributes() */
     bool steady;      /* it holds for a moment, so that a run of read() calls need not each ask */

@@ -40,15 +40,19 @@ int copy_judge_name(Request *request, Node *folder, const char *name, const char
 {
     const Member *member = members_find_any(folder, name);
 
-    /* A generated link leads to its own name behind a dot. */
-    *generated = member && (!member->yields || (target && *target == '.' && g_str_equal(target + 1, name)));
+    /* Other generated links lead to their own name behind a dot. */
+    bool is_our_link = target && ((*target == '.' && g_str_equal(target + 1, name)) ||
+                                  g_str_equal(target, STATE_LINK_TARGET));
+    *generated = member && (!member->yields || is_our_link);
     if (!member || *generated)
         return 0;
     if (request_need_caller(request))
         return NOT_YET;
     const RecentCall *read = find_source(request, folder, name);
     const Job *source = read ? jobs_by_key(folder->tree->cache->jobs, read->job_key) : NULL;
-    *generated = source && source->kept_details && !job_files_find(source, name);
+    /* In a clone from an archive, an old metrics.tsv would hide the new job's. */
+    *generated = source ? source->kept_details && !job_files_find(source, name)
+                        : member->prepare && save_is_clone(folder->tree, folder->job, request->caller.family);
     return 0;
 }
 

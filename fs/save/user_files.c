@@ -211,7 +211,10 @@ static int check_arriving_spec(Request *request, Node *source)
     save_spec_changing(tree, job);
     if (!error)
         return 0;
-    job_files_put(tree->cache->jobs, job, staged_file_new(SPEC_NAME, file->mode, clock_epoch(), content));
+    /* The editor takes its save for failed, and would take a new time for somebody else's change. */
+    const StagedFile *old = job_files_is_editor_leftover(file->path) ? job_files_find(job, SPEC_NAME) : NULL;
+    job_files_put(tree->cache->jobs, job,
+                  staged_file_new(SPEC_NAME, file->mode, old ? old->mtime : clock_epoch(), content));
     save_written(tree, job, &request->caller, error);
     return -EINVAL;
 }

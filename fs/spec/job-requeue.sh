@@ -45,6 +45,10 @@ slurmfs_on_start() {
 # Prints the fault of the machine that this attempt's last lines show, if they show none of the program's.
 slurmfs_fault() {
   local fd lines pattern cause
+  if [[ ${slurmfs_rule-} == stall ]]; then
+    echo 'the logs were silent for too long'
+    return 0
+  fi
   lines=$(for fd in 1 9; do
     [[ ! -f /proc/$$/fd/$fd ]] || tail -c "+$((slurmfs_logged[fd] + 1))" "/proc/$$/fd/$fd" | tail -c 4000000 |
       tail -n 500
@@ -116,6 +120,7 @@ slurmfs_has_stopped() { (($1 == 0)) || [[ $1 == 143 && $slurmfs_save_signal == T
 
 slurmfs_on_exit() {
   local cause
+  [[ ${slurmfs_rule-} != stop_on ]] || return 0
   # `scancel --signal` without --batch or --full reaches only the steps.
   if [[ -z $deadline$slurmfs_unfinished && $slurmfs_warning == "${slurmfs_save_signal-none}" ]]; then
     [[ ! -e $(slurmfs_note signalled) ]] || slurmfs_begin_checkpoint

@@ -119,6 +119,11 @@ if [ "${slurmfs_ranks:-2}" -le 1 ]; then
     PET_MASTER_PORT="$MASTER_PORT" PET_NPROC_PER_NODE="${PET_NPROC_PER_NODE-$((NUM_GPU_PER_NODE > 0 ? NUM_GPU_PER_NODE : 1))}"
 fi
 
+# The batch script samples the first node's GPUs. A task may see only its own.
+if command -v slurmfs_sample_gpus >/dev/null; then
+  case $SLURM_NODEID:$SLURM_LOCALID:${SLURM_GPUS_PER_TASK-} in 0:*) ;; *:0:* | *:*:?*) slurmfs_sample_gpus "$SLURM_LOCALID" ;; esac
+fi
+
 if [ "$1" = -- ]; then
   shift
 elif slurmfs_text=$2 && [ -n "${BASH_VERSION-}" ]; then

@@ -119,6 +119,7 @@ slurmfs_supervise() {
   local program=$! job=$SLURM_JOB_ID guard status answer received='' deadline=''
   [[ -z $SLURM_ARRAY_TASK_ID ]] || job=${SLURM_ARRAY_JOB_ID}_${SLURMFS_SLOT-$SLURM_ARRAY_TASK_ID}
   slurmfs_start_guard
+  slurmfs_hook started
   unset "${!SQUEUE_@}" "${!SCANCEL_@}" SLURM_CLUSTERS
   while slurmfs_alive "$program"; do
     if [[ -n $slurmfs_pending$slurmfs_ending ]]; then
@@ -134,6 +135,7 @@ slurmfs_supervise() {
   slurmfs_reap "$program"
   status=$?
   slurmfs_hook status
+  slurmfs_hook rules
 
   # The signal that ended the program may still be on its way here.
   if ((status > 128)) || slurmfs_was_continued; then slurmfs_nap; fi
@@ -157,6 +159,7 @@ if [[ $1 != --program ]]; then
   done
   slurmfs_mark start "${SLURMD_NODENAME:-$HOSTNAME}" 2>&9
   slurmfs_hook start
+  slurmfs_hook logs
   set -m
   "$BASH" --noprofile -l "$0" --program 2>&9 9>&- &
   slurmfs_supervise

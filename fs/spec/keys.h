@@ -15,8 +15,8 @@ typedef struct {
     const DocNode *command, *script, *task, *args, *sbatch, *srun;
     const DocNode *env, *modules, *setup, *secrets, *secrets_file, *requires, *idle;
     const DocNode *default_env; /* the server's, under `env` */
-    const DocNode *sweep, *reuse, *parallel, *wait_for_room, *retry, *protect, *status_file, *highlight,
-        *dry_run;
+    const DocNode *stall, *stop_on, *sweep, *reuse, *parallel, *wait_for_room, *retry, *protect, *status_file,
+        *highlight, *dry_run;
     struct {
         const DocNode *given, *ok, *failed, *any, *started, *each;
     } after;

@@ -212,7 +212,10 @@ static void append_command(Build *build, GString *line)
 {
     const Spec *spec = build->spec;
     bool is_list = spec->command->kind == DOC_LIST;
-    build->has_tasks = !is_list || spec->distributed.given || spec->checkpoint.given;
+    const char *nodes = build_option_value(build, "nodes");
+    bool samples_other_nodes = build->plan->samples_gpus && nodes && !g_str_equal(nodes, "1") &&
+                               !spec->container.given && !strstr(line->str, "--multi-prog");
+    build->has_tasks = !is_list || samples_other_nodes || spec->distributed.given || spec->checkpoint.given;
     /* An image may lack bash. Elsewhere sh may be dash, which drops exported functions such as `module`. */
     if (build->has_tasks)
         g_string_append_printf(line, NEXT_LINE " %s \"$SLURMFS_JOB_DIR/" STAGE_TASK "\" %s",

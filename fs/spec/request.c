@@ -190,6 +190,9 @@ bool build_request(Build *build)
         if (g_str_has_prefix(option->name, "gpus") && option->value && units_count(option->value) == 0)
             option->off = true;
     }
+    /* Only Slurm knows what a script on the cluster asks for. */
+    build->plan->samples_gpus =
+        build->cluster_path || build_option(build, "gpus") || gpus_per_node(build) > 0;
     return request_name(build) && request_array(build) && request_pieces(build) &&
            request_dependency(build) && request_checkpoint(build) && request_requeue(build) &&
            request_distributed(build) && warn_of_units(build);

@@ -3,10 +3,12 @@
 #include "fs/spec/keys.h"
 #include "fs/spec/units.h"
 
+#include <regex.h>
 #include <string.h>
 
 enum {
-    MOST_PACKED = 10000
+    MOST_PACKED = 10000,
+    MOST_PATTERN_BYTES = 200,
 };
 
 bool spec_is_default(const Spec *spec, const DocNode *node)
@@ -164,17 +166,40 @@ static bool rule_array(Spec *spec, char **error)
 
 static bool rule_pack(Spec *spec, char **error)
 {
-    const DocNode **rivals[] = {&spec->checkpoint.given, &spec->retry, &spec->distributed.given, &spec->idle};
+    const DocNode **rivals[] = {
+        &spec->checkpoint.given, &spec->retry, &spec->distributed.given, &spec->idle, &spec->stall,
+        &spec->stop_on};
     for (size_t i = 0; i < G_N_ELEMENTS(rivals); i++)
         if (clash(spec, &spec->pack.given, rivals[i]))
             return doc_fail(
                 spec->pack.given, error,
-                "`checkpoint`, `retry`, `distributed` and `idle` need a job of their own for each "
+                "`checkpoint`, `retry`, `distributed`, `idle`, `stall` and `stop_on` need a job of their own for each "
                 "point; remove them, or `pack`");
     if (spec->pack.given && (!spec->pack.points || units_count(spec->pack.points->text) > MOST_PACKED))
         return doc_fail(spec->pack.given, error,
                         "`pack` takes up to %d points; write `pack: 100`, or `pack: {points: 100, cpus: 1}`",
                         MOST_PACKED);
+    return true;
+}
+
+static bool rule_stop_on(Spec *spec, char **error)
+{
+    for (guint i = 0; i < doc_count(spec->stop_on); i++) {
+        const DocNode *node = doc_item(spec->stop_on, i);
+        regex_t regex;
+        /* Patterns that other tools take, and that would never match here, or take for ever to. */
+        if (strlen(node->text) > MOST_PATTERN_BYTES || strstr(node->text, "\\d") ||
+            strstr(node->text, "(?") || g_regex_match_simple("\\{[0-9,]{3}", node->text, G_REGEX_RAW, 0) ||
+            regcomp(&regex, node->text, REG_EXTENDED | REG_NOSUB) != 0)
+            return doc_fail(
+                node, error,
+                "`stop_on` takes a short pattern as for grep -E; write [0-9] for \\d, and \\( or \\[ for a bracket");
+        bool matches_all = regexec(&regex, "", 0, NULL, 0) == 0;
+        regfree(&regex);
+        if (matches_all)
+            return doc_fail(node, error,
+                            "this pattern matches an empty line, and so would end the job at once");
+    }
     return true;
 }
 
@@ -255,8 +280,8 @@ static bool rule_variables(Spec *spec, char **error)
 bool spec_apply_rules(Spec *spec, char **error)
 {
     static bool (*const rules[])(Spec *, char **) = {
-        rule_options, rule_program, rule_launch,      rule_distributed, rule_array,     rule_requeue,
-        rule_pack,    rule_project, rule_environment, rule_container,   rule_variables,
+        rule_options, rule_program, rule_launch,  rule_distributed, rule_array,     rule_requeue,
+        rule_pack,    rule_stop_on, rule_project, rule_environment, rule_container, rule_variables,
     };
     for (size_t i = 0; i < G_N_ELEMENTS(rules); i++)
         if (!rules[i](spec, error))

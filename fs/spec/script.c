@@ -10,7 +10,7 @@
 
 extern const char job_login_sh[], job_wrapper_sh[], job_requeue_sh[], job_secrets_sh[], job_steps_sh[],
     job_container_sh[], job_existing_sh[], job_signals_sh[], job_task_sh[], job_errors_sh[], login_sums_sh[],
-    job_shells_sh[], job_environment_sh[], job_pack_sh[], prepare_script_sh[];
+    job_shells_sh[], job_environment_sh[], job_pack_sh[], job_rules_sh[], job_gpus_sh[], prepare_script_sh[];
 
 #define IN_STAGE(path) "\"$SLURMFS_JOB_DIR/" path "\""
 #define STAGE_PYTHONPATH STAGE_PRIVATE "/pythonpath" /* from prepare-editable.sh */
@@ -22,12 +22,17 @@ static void append_line(GString *out, const char *start, const char *word, const
     g_string_append_printf(out, "%s\n", end);
 }
 
+static bool has_rules(const Spec *spec)
+{
+    return spec->stall || doc_count(spec->stop_on) > 0;
+}
+
 /*
  * An existing script that needs no wrapper replaces the batch shell, and so behaves exactly as under sbatch.
  */
 static bool needs_wrapper(const Spec *spec)
 {
-    return spec->command || spec->retry || spec->checkpoint.given || spec->pack.given ||
+    return spec->command || spec->retry || spec->checkpoint.given || spec->pack.given || has_rules(spec) ||
            doc_count(spec->secrets) > 0;
 }
 
@@ -58,7 +63,8 @@ static void stage_task(Build *build)
 {
     g_autofree char *ranks = g_strdup_printf("slurmfs_ranks=%d\n", build->ranks_per_node);
     g_autofree char *text = g_strconcat(job_signals_sh, build->spec->distributed.given ? ranks : "",
-                                        build->checkpoint ? build->checkpoint : "", job_task_sh, NULL);
+                                        build->checkpoint ? build->checkpoint : "",
+                                        build->plan->samples_gpus ? job_gpus_sh : "", job_task_sh, NULL);
     build_add_file(build, STAGE_TASK, 0600, text);
     build_add_file(build, STAGE_ERRORS, 0600, job_errors_sh);
 }
@@ -76,6 +82,8 @@ static void stage_runtime(Build *build)
         {job_steps_sh, spec->container.given || spec->distributed.given || spec->srun},
         {job_environment_sh, spec->environment.given},
         {job_pack_sh, build->plan->pack > 0},
+        {job_rules_sh, has_rules(spec)},
+        {job_gpus_sh, build->plan->samples_gpus},
         {job_existing_sh, build->source != NULL},
         {job_errors_sh, names_errors(build)},
         {job_shells_sh, sets_variables(spec) || spec->idle},
@@ -183,9 +191,15 @@ static void append_body(Build *build, GString *out)
     if (spec->retry)
         g_string_append_printf(out, "slurmfs_retries=%d\n", (int)units_count(spec->retry->text));
     g_string_append(out, build->checkpoint ? build->checkpoint : "");
+    if (spec->stall)
+        g_string_append_printf(out, "slurmfs_stall=%d\n", (int)units_seconds(spec->stall->text, 60));
+    for (guint i = 0; i < doc_count(spec->stop_on); i++)
+        append_line(out, i ? "slurmfs_stop_on+=(-e " : "slurmfs_stop_on=(-e ",
+                    doc_item(spec->stop_on, i)->text, ")");
     g_string_append(out, needs_wrapper(spec) ? "# Passes on signals and records the end.\n" : "");
     g_string_append(out, needs_profile(spec) ? "# Loads the login profile.\n" : "");
     g_string_append(out, ". \"$SLURMFS_JOB_DIR/" STAGE_RUNTIME "\" || exit\nmkdir -p \"$SLURMFS_OUT\"\n");
+    g_string_append(out, build->plan->samples_gpus ? "slurmfs_sample_gpus batch\n" : "");
     const SyncOrder *sync = build->plan->sync;
     if (sync && sync->copy)
         g_string_append(
@@ -299,6 +313,7 @@ bool build_script(Build *build)
     append_options(build, script);
     append_body(build, script);
     stage_runtime(build);
+    build->plan->has_rules = has_rules(build->spec);
     build->plan->marks = needs_wrapper(build->spec);
 
     if (build->cluster_path)

@@ -11,6 +11,8 @@
 #include "fs/save/save.h"
 #include "fs/spec/spec.h"
 #include "fs/spec/units.h"
+#include "fs/tree/summary.h"
+#include "fs/views/facts.h"
 
 #include <string.h>
 
@@ -93,7 +95,7 @@ static const char *obstacle_to_submit(const Order *order, Job *job, char **tasks
     if (job->place != PLACE_JOBS)
         return "the job is in history/; copy its directory into jobs/ and submit that";
     if (!job_files_find(job, SPEC_NAME))
-        return "there is no spec.yaml";
+        return "there is no spec.yaml, nor just one script that starts with #!";
     if (!again && !job_is_draft(job))
         return "the job has been submitted; `resubmit` runs an ended one again";
     if (job_is_submitting(job) || ((job_is_live(job) || job_has_live_kept_run(job)) && !in_part))
@@ -116,6 +118,18 @@ static bool is_settling(const Job *job)
     return settling;
 }
 
+static void add_spec_for_script(Cache *cache, Job *job)
+{
+    const char *script =
+        job_is_draft(job) && !job_files_find(job, SPEC_NAME) ? job_files_lone_script(job) : NULL;
+    g_autoptr(json_t) name = text_json(script);
+    g_autofree char *quoted = script ? json_dumps(name, JSON_ENCODE_ANY) : NULL;
+    g_autoptr(GBytes) spec = script ? text_to_bytes(g_strdup_printf("script: %s\n", quoted)) : NULL;
+
+    if (spec)
+        job_files_put(cache->jobs, job, staged_file_new(SPEC_NAME, FILE_MODE, clock_epoch(), spec));
+}
+
 static int submit(const Order *order)
 {
     Request *request = order->request;
@@ -134,6 +148,7 @@ static int submit(const Order *order)
             poller_hurry(order->cache);
             return NOT_YET;
         }
+        add_spec_for_script(order->cache, job);
         const char *obstacle = obstacle_to_submit(order, job, &tasks);
         if (obstacle)
             return refuse(order, -EPERM, obstacle);
@@ -226,11 +241,22 @@ static int reconnect(const Order *order)
     return state == LINK_CONNECTING ? NOT_YET : state == LINK_UP ? 0 : -EHOSTUNREACH;
 }
 
+static bool has_completed(Job *job, void *details)
+{
+    JobView view = view_of(details, job, NO_TASK, 0);
+    return facts_phase(&view) == PHASE_DONE;
+}
+
 static int clean(const Order *order)
 {
-    int error = unless_timed_out(order->request, poller_need_all(order->cache, order->request->since));
+    if (*order->argument && !g_str_equal(order->argument, "completed"))
+        return refuse(order, -EINVAL, "write `clean`, or `clean completed`");
+    int error = *order->argument
+                    ? summary_await_phases(order->request, order->node->tree)
+                    : unless_timed_out(order->request, poller_need_all(order->cache, order->request->since));
     if (!error)
-        control_clean(order->cache, order->requester.who);
+        control_clean(order->cache, *order->argument ? has_completed : NULL, order->cache->details,
+                      order->requester.who);
     return error;
 }
 
@@ -286,7 +312,7 @@ static const Verb job_verbs[] = {
 static const Verb mount_verbs[] = {
     {"refresh", NULL, refresh, .harmless = true},
     {"reconnect", NULL, reconnect, .harmless = true},
-    {"clean", NULL, clean},
+    {"clean", "[completed]", clean},
     {"cancel", "all|pending|GLOB...", cancel},
     {"purge", "older=AGE [force] [dry]", purge_folders},
     {"sync", "DIR", sync_folder},
@@ -401,7 +427,19 @@ static int ctl_open(Request *request, Handle *handle)
     return error ? error : !request->estale_retry && member_is_stale(handle->node) ? -ESTALE : 0;
 }
 
+/*
+ * GLib and vim write a file with several links in place, where they would rename another over it. And an
+ * editor asks before it overwrites one whose time has changed.
+ */
+static int ctl_stat(Request *request, Node *node, Attributes *out)
+{
+    out->links = 2;
+    out->mtime = node->tree->mounted_at;
+    return 0;
+}
+
 const NodeType ctl_type = {
+    .stat = ctl_stat,
     .is_stale = member_is_stale,
     .change = node_ignore_change,
     .open = ctl_open,

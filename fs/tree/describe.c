@@ -20,17 +20,18 @@ int job_describe(Job *job, gint64 since, GStrvBuilder *files, void *tree)
         return NOT_YET;
     bool waits = details_need(cache->details, job, NO_TASK, DETAIL_PROGRESS, since) == NOT_YET;
     waits |= is_array && details_need(cache->details, job, NO_TASK, DETAIL_LAST_HIGHLIGHTS, since) == NOT_YET;
+    waits |= is_array && ranges_count(job->all_tasks) <= METRICS_MOST_TASKS &&
+             details_need(cache->details, job, NO_TASK, DETAIL_METRICS, since) == NOT_YET;
+    waits |= details_need(cache->details, job, NO_TASK, DETAIL_GPUS, since) == NOT_YET;
     if (waits)
         return NOT_YET;
 
     const StagedFile *spec = job_files_find_submitted(job, SPEC_NAME);
-    JobView view = {job, NO_TASK, poller_info(cache).as_of,
-                    details_peek(cache->details, job, NO_TASK, DETAIL_PROGRESS)};
+    JobView view = view_of(cache->details, job, NO_TASK, poller_info(cache).as_of);
     if (spec)
         add(files, SPEC_NAME, text_from_bytes(spec->data));
     add(files, "info.json", view_info_json(&view));
     if (is_array)
-        add(files, "tasks.tsv",
-            view_tasks_tsv(&view, details_peek(cache->details, job, NO_TASK, DETAIL_LAST_HIGHLIGHTS)));
+        add(files, "tasks.tsv", view_tasks_tsv(&view));
     return 0;
 }

@@ -1,5 +1,6 @@
 #include "fs/tree/indexes.h"
 
+#include "cache/details/periods.h"
 #include "cache/history.h"
 #include "cache/jobs/pieces.h"
 #include "cache/poller/poller.h"
@@ -7,11 +8,14 @@
 #include "fs/tree/job.h"
 #include "fs/tree/jobs.h"
 #include "fs/tree/notify.h"
+#include "fs/tree/period.h"
+
+#include <string.h>
 
 static char *render_target(const Node *node)
 {
     g_autofree char *path = job_path(node->job, node->task);
-    return g_strconcat(node->parent->type == &by_id_type ? "../" : "../../", path, NULL);
+    return g_strconcat(node->parent->type != &by_state_type ? "../" : "../../", path, NULL);
 }
 
 static int link_to_job(Node *folder, const char *name, Job *job, int task, Node **out)
@@ -29,6 +33,9 @@ static int day_lookup(Request *request, Node *folder, const char *name, Node **o
     GHashTable *jobs = history_of_day(cache, folder->name);
     Job *job = jobs ? g_hash_table_lookup(jobs, name) : NULL;
 
+    /* These are not listed, so that all which a day lists is a job. */
+    if (members_find(folder, name))
+        return members_lookup(request, folder, name, out);
     int error = job                    ? 0
                 : request->cached_only ? -ENOENT
                                        : history_find_name(cache, folder->name, name, request->since, &job);
@@ -62,9 +69,13 @@ static const NodeType day_type = {
 
 static int history_lookup(Request *request, Node *folder, const char *name, Node **out)
 {
-    if (!history_of_day(folder->tree->cache, name) && !history_is_day(name))
+    gint64 from = 0, to = 0;
+    bool is_day = history_of_day(folder->tree->cache, name) || history_is_day(name);
+
+    if (!is_day && !period_parse(name, &from, &to))
         return -ENOENT;
-    *out = node_get(folder, name, &day_type, NULL, NO_TASK);
+    *out = node_get(folder, name, is_day ? &day_type : &table_folder_type, NULL, NO_TASK);
+    (*out)->member = &period_member;
     return 0;
 }
 
@@ -139,3 +150,38 @@ static int by_state_list(Request *request, Node *folder, DirList *list)
 }
 
 const NodeType by_state_type = {.stat = node_stat_folder, .lookup = by_state_lookup, .list = by_state_list};
+
+static Job *find_by_link_name(Jobs *jobs, const char *name)
+{
+    const char *dash = strstr(name, " - ");
+    Job *job = dash ? jobs_by_name(jobs, dash + strlen(" - ")) : NULL;
+    GPtrArray *listed = jobs_listed(jobs);
+
+    /* The name may have been cut. */
+    for (guint i = 0; !job && dash && strlen(name) == NAME_MAX && i < listed->len; i++)
+        if (g_str_has_prefix(((Job *)listed->pdata[i])->dir, dash + strlen(" - ")))
+            job = listed->pdata[i];
+    return job;
+}
+
+static int overview_lookup(Request *request, Node *folder, const char *name, Node **out)
+{
+    Job *job = find_by_link_name(folder->tree->cache->jobs, name);
+    g_autofree char *now = job ? overview_name(job, job_status(job, NO_TASK)) : NULL;
+    return g_strcmp0(now, name) == 0 ? link_to_job(folder, name, job, NO_TASK, out) : -ENOENT;
+}
+
+static int overview_list(Request *request, Node *folder, DirList *list)
+{
+    GPtrArray *listed = NULL;
+    int error = jobs_await_listing(request, folder->tree, &listed);
+
+    for (guint i = 0; !error && i < listed->len; i++) {
+        g_autofree char *name = overview_name(listed->pdata[i], job_status(listed->pdata[i], NO_TASK));
+        dir_list_add(list, name, S_IFLNK, false);
+    }
+    dir_list_sort(list);
+    return error;
+}
+
+const NodeType overview_type = {.stat = node_stat_folder, .lookup = overview_lookup, .list = overview_list};

@@ -3,4 +3,4 @@
 
 #include "fs/node/node.h"
 
-extern const NodeType history_type, by_id_type, by_state_type;
+extern const NodeType history_type, by_id_type, by_state_type, overview_type;

@@ -13,6 +13,7 @@
 #include "fs/tree/streams.h"
 #include "fs/tree/tasks.h"
 #include "fs/views/views.h"
+#include "remote/base/clock.h"
 
 #define TASKS_FOLDER ".tasks"
 #define FAILED_FOLDER ".failed"
@@ -39,13 +40,19 @@ static int prepare_detail(Request *request, Node *node)
     return error ? error : need(request, node, node->member->variant);
 }
 
-/* For a file that says enough without the detail. */
-static int prepare_with_detail(Request *request, Node *node)
+/* For the details that a file says enough without. They are fetched side by side. */
+static int await_extras(Request *request, Node *node, unsigned details)
+{
+    bool waits = false;
+    for (Detail each = 0; details >> each; each++)
+        waits |= details >> each & 1 && need(request, node, each) == NOT_YET;
+    return waits ? unless_timed_out(request, NOT_YET) : 0;
+}
+
+static int prepare_with(Request *request, Node *node, unsigned details)
 {
     int error = job_prepare(request, node);
-    if (error)
-        return error;
-    return need(request, node, node->member->variant) == NOT_YET ? unless_timed_out(request, NOT_YET) : 0;
+    return error ? error : await_extras(request, node, details);
 }
 
 static bool has_status_file(const Node *folder)
@@ -54,9 +61,48 @@ static bool has_status_file(const Node *folder)
     return path != NULL;
 }
 
+static bool has_gpus(const Node *node)
+{
+    const Record *record = job_record(node->job, node->task);
+    return record && record->gpus && record->started;
+}
+
+/* Programs read it often while a job runs, so that costs no look at the GPUs. */
 static int prepare_info(Request *request, Node *node)
 {
-    return has_status_file(node) ? prepare_with_detail(request, node) : job_prepare(request, node);
+    int error = job_prepare(request, node);
+    bool judges_gpus = !error && has_gpus(node) && job_has_ended(node->job, node->task);
+    return error ? error
+                 : await_extras(request, node,
+                                has_status_file(node) << DETAIL_PROGRESS | judges_gpus << DETAIL_GPUS);
+}
+
+static int prepare_diagnosis(Request *request, Node *node)
+{
+    int error = prepare_with(request, node, 1U << DETAIL_LOG_END | 1U << DETAIL_GPUS);
+    bool only_slurm_knows = !error && has_gpus(node) && job_has_ended(node->job, node->task) &&
+                            !(node->job->plan && node->job->plan->samples_gpus);
+    return only_slurm_knows ? await_extras(request, node, 1U << DETAIL_USAGE) : error;
+}
+
+static int prepare_usage(Request *request, Node *node)
+{
+    int error = prepare_with(request, node, 1U << DETAIL_USAGE | 1U << DETAIL_GPUS);
+    return error ? error : need(request, node, DETAIL_USAGE);
+}
+
+static int prepare_tasks(Request *request, Node *node)
+{
+    bool has_metrics = ranges_count(node->job->all_tasks) <= METRICS_MOST_TASKS;
+    return prepare_with(request, node, 1U << DETAIL_LAST_HIGHLIGHTS | has_metrics << DETAIL_METRICS);
+}
+
+static int prepare_starter(Request *request, Node *node)
+{
+    Cache *cache = node->tree->cache;
+    bool waits = details_need_topic(cache->details, TOPIC_PARTITIONS, request->since) == NOT_YET;
+    waits |= job_files_load(cache->jobs, node->job) == NOT_YET;
+    return waits ? unless_timed_out(request, NOT_YET) : 0;
 }
 
 static int prepare_id(Request *request, Node *node)
@@ -77,8 +123,7 @@ static int prepare_script(Request *request, Node *node)
 
 static JobView job_view(const Node *node)
 {
-    return (JobView){node->job, node->task, poller_info(node->tree->cache).as_of,
-                     has_status_file(node) ? detail(node, DETAIL_PROGRESS) : NULL};
+    return view_of(node->tree->cache->details, node->job, node->task, poller_info(node->tree->cache).as_of);
 }
 
 static char *line(const char *text)
@@ -109,17 +154,22 @@ static char *render_purged_log(const Node *node)
     return g_strdup_printf("slurmfs: this log is gone, since the job was purged at %s\n", time);
 }
 
-static char *render_info(const Node *node)
-{
-    JobView view = job_view(node);
-    return view_info(&view);
-}
+#define RENDER(name)                             \
+    static char *render_##name(const Node *node) \
+    {                                            \
+        JobView view = job_view(node);           \
+        return view_##name(&view);               \
+    }
 
-static char *render_info_json(const Node *node)
-{
-    JobView view = job_view(node);
-    return view_info_json(&view);
-}
+RENDER(info)
+RENDER(info_json)
+RENDER(diagnosis)
+RENDER(usage)
+RENDER(usage_json)
+RENDER(tasks_tsv)
+RENDER(tasks_json)
+RENDER(metrics_tsv)
+RENDER(metrics_svg)
 
 static char *render_detail(const Node *node)
 {
@@ -132,28 +182,15 @@ static char *render_script(const Node *node)
                                                       : render_detail(node);
 }
 
-static char *render_usage(const Node *node)
+static char *render_starter(const Node *node)
 {
-    JobView view = job_view(node);
-    return view_usage(&view, detail(node, DETAIL_USAGE));
+    return view_starter(details_peek_topic(node->tree->cache->details, TOPIC_PARTITIONS),
+                        job_files_lone_script(node->job));
 }
 
-static char *render_diagnosis(const Node *node)
+static char *render_state_link(const Node *node)
 {
-    JobView view = job_view(node);
-    return view_diagnosis(&view, detail(node, DETAIL_LOG_END));
-}
-
-static char *render_tasks_tsv(const Node *node)
-{
-    JobView view = job_view(node);
-    return view_tasks_tsv(&view, detail(node, DETAIL_LAST_HIGHLIGHTS));
-}
-
-static char *render_tasks_json(const Node *node)
-{
-    JobView view = job_view(node);
-    return view_tasks_json(&view, detail(node, DETAIL_LAST_HIGHLIGHTS));
+    return g_strdup(STATE_LINK_TARGET);
 }
 
 static char *render_shell(const Node *node)
@@ -254,6 +291,34 @@ static bool has_run(const Node *folder)
     return folder->job->plan && folder->job->place == PLACE_JOBS && folder->task == NO_TASK;
 }
 
+static bool has_starter(const Node *folder)
+{
+    return folder->job->life == JOB_DRAFT && folder->in_jobs && !job_files_find(folder->job, SPEC_NAME);
+}
+
+#define IS_IN(name, phases)                                                             \
+    static bool is_##name(const Node *folder)                                           \
+    {                                                                                   \
+        return in_slurm(folder) && (phases)&1U << job_phase(folder->job, folder->task); \
+    }
+
+IS_IN(pending, 1U << PHASE_PENDING)
+IS_IN(running, 1U << PHASE_RUNNING | 1U << PHASE_PAUSED)
+IS_IN(completed, 1U << PHASE_DONE)
+IS_IN(failed, 1U << PHASE_ERROR)
+IS_IN(cancelled, 1U << PHASE_CANCELED)
+IS_IN(unknown, 1U << PHASE_UNKNOWN)
+
+/* cp and tar fail if a name that they have just listed is gone, and reading `status` can bring a new state.
+ */
+static bool was_just_listed(const Node *folder)
+{
+    static const gint64 grace = 20;
+    return in_slurm(folder) && folder->listed_at &&
+           clock_now() - folder->listed_at < grace * G_TIME_SPAN_SECOND &&
+           (folder->task != NO_TASK || clock_epoch() - folder->job->changed < grace);
+}
+
 static bool has_check(const Node *folder)
 {
     return in_slurm(folder) && folder->job->plan && folder->job->plan->check;
@@ -261,21 +326,27 @@ static bool has_check(const Node *folder)
 
 /* info.json comes first, so that a copier brings it first: fs/save/copy_detect.c tells a clone by it. */
 /* clang-format off */
+#define STATE_LINK(word, ...) {"STATE-" word, &link_type, S_IFLNK, __VA_ARGS__, .render = render_state_link, .yields = true}
+
 static const Member job_members[] = {
-    {"info.json",  &generated_type,     FILE_MODE,    NULL,            prepare_info,        render_info_json, .variant = DETAIL_PROGRESS},
-    {"info",       &generated_type,     FILE_MODE,    NULL,            prepare_info,        render_info,      .variant = DETAIL_PROGRESS},
+    {"info.json",  &generated_type,     FILE_MODE,    NULL,            prepare_info,        render_info_json},
+    {"info",       &generated_type,     FILE_MODE,    NULL,            prepare_info,        render_info},
     {"status",     &generated_type,     FILE_MODE,    NULL,            job_prepare,         render_status},
     {"id",         &generated_type,     FILE_MODE,    has_id,          prepare_id,          render_id},
     {"id",         &generated_type,     FILE_MODE,    lacks_id,        prepare_id,          render_id,        .unlisted = true},
     {"error",      &generated_type,     FILE_MODE,    is_rejected,     job_prepare,         render_error},
     {"script",     &generated_type,     FILE_MODE,    has_script,      prepare_script,      render_script,    .variant = DETAIL_SCRIPT},
-    {"diagnosis",  &generated_type,     FILE_MODE,    NULL,            prepare_with_detail, render_diagnosis, .variant = DETAIL_LOG_END},
-    {"usage",      &generated_type,     FILE_MODE,    in_slurm,        prepare_detail,      render_usage,     .variant = DETAIL_USAGE},
+    {"diagnosis",  &generated_type,     FILE_MODE,    NULL,            prepare_diagnosis,   render_diagnosis},
+    {"usage",      &generated_type,     FILE_MODE,    in_slurm,        prepare_usage,       render_usage},
+    {"usage.json", &generated_type,     FILE_MODE,    in_slurm,        prepare_usage,       render_usage_json, .yields = true},
+    {"metrics.tsv", &generated_type,    FILE_MODE,    in_slurm,        prepare_detail,      render_metrics_tsv, .variant = DETAIL_METRICS, .costly = true, .yields = true},
+    {"metrics.svg", &generated_type,    FILE_MODE,    in_slurm,        prepare_detail,      render_metrics_svg, .variant = DETAIL_METRICS, .costly = true, .yields = true},
+    {"starter.yaml", &generated_type,   FILE_MODE,    has_starter,     prepare_starter,     render_starter,   .yields = true, .in_drafts = true},
     {"highlights", &generated_type,     FILE_MODE,    in_slurm,        prepare_detail,      render_detail,    .variant = DETAIL_HIGHLIGHTS},
     {"progress",   &generated_type,     FILE_MODE,    has_status_file, prepare_detail,      render_detail,    .variant = DETAIL_PROGRESS},
     {"check",      &generated_type,     FILE_MODE,    has_check,       prepare_detail,      render_detail,    .variant = DETAIL_CHECK, .unlisted = true},
-    {"tasks.tsv",  &generated_type,     FILE_MODE,    is_array,        prepare_with_detail, render_tasks_tsv, .variant = DETAIL_LAST_HIGHLIGHTS, .costly = true},
-    {"tasks.json", &generated_type,     FILE_MODE,    is_array,        prepare_with_detail, render_tasks_json, .variant = DETAIL_LAST_HIGHLIGHTS, .costly = true, .yields = true},
+    {"tasks.tsv",  &generated_type,     FILE_MODE,    is_array,        prepare_tasks,       render_tasks_tsv, .costly = true},
+    {"tasks.json", &generated_type,     FILE_MODE,    is_array,        prepare_tasks,       render_tasks_json, .costly = true, .yields = true},
     {"shell",      &generated_type,     PROGRAM_MODE, has_id,          job_prepare,         render_shell},
     {"run",        &generated_type,     PROGRAM_MODE, has_run,         .render = render_run, .yields = true},
     {"stdout",     &log_type,           FILE_MODE,    has_stdout,      .variant = STREAM_OUT},
@@ -294,6 +365,15 @@ static const Member job_members[] = {
     {WORK_FOLDER,  &remote_folder_type, S_IFDIR,      has_workdir,     .variant = VIEW_WORK, .unlisted = true},
     {"out",        &link_type,          S_IFLNK,      has_out,         .render = render_link, .yields = true},
     {OUT_FOLDER,   &remote_folder_type, S_IFDIR,      has_out,         .variant = VIEW_OUT, .unlisted = true, .yields = true},
+    STATE_LINK("PENDING",   is_pending),
+    STATE_LINK("PENDING",   was_just_listed, .unlisted = true),
+    STATE_LINK("RUNNING",   is_running),
+    STATE_LINK("RUNNING",   was_just_listed, .unlisted = true),
+    STATE_LINK("COMPLETED", is_completed),
+    STATE_LINK("FAILED",    is_failed),
+    STATE_LINK("CANCELLED", is_cancelled),
+    STATE_LINK("UNKNOWN",   is_unknown),
+    STATE_LINK("REJECTED",  is_rejected, .in_drafts = true),
     {NULL},
 };
 /* clang-format on */

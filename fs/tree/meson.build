@@ -8,10 +8,12 @@ sources += files(
   'jobs.c',
   'logs.c',
   'notify.c',
+  'period.c',
   'root.c',
   'shell.c',
   'ssh_hosts.c',
   'streams.c',
+  'summary.c',
   'tasks.c',
   'tree.c',
 )

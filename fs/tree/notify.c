@@ -20,6 +20,12 @@ const char *state_folder(const char *status)
     return folders[state_phase(status)];
 }
 
+char *overview_name(const Job *job, const char *status)
+{
+    g_autofree char *name = g_strconcat(status, " - ", job->dir, NULL);
+    return g_strndup(name, NAME_MAX);
+}
+
 /* The node at a path of up to two names from the root, if the kernel knows it. */
 static Node *known(Tree *tree, const char *first, const char *second)
 {
@@ -98,8 +104,15 @@ static void on_news(void *tree)
     kernel_wake(((Tree *)tree)->kernel);
 }
 
+static void notify_overview(Tree *tree, NotifyKind kind, const Job *job, const char *status)
+{
+    g_autofree char *name = overview_name(job, status);
+    inotify_helper_send(tree->helper, kind, known(tree, "overview", NULL), name, S_IFLNK);
+}
+
 static void notify_state(Tree *tree, NotifyKind kind, const Job *job, const char *status)
 {
+    notify_overview(tree, kind, job, status);
     const char *folder = state_folder(status);
     if (folder)
         inotify_helper_send(tree->helper, kind, known(tree, "by-state", folder), job->dir, S_IFLNK);
@@ -119,6 +132,9 @@ static void on_status(Job *job, const char *previous, void *data)
     if (job->place == PLACE_JOBS && g_strcmp0(state_folder(previous), state_folder(status)) != 0) {
         notify_state(tree, NOTIFY_DELETED, job, previous);
         notify_state(tree, NOTIFY_CREATED, job, status);
+    } else if (job->place == PLACE_JOBS) {
+        notify_overview(tree, NOTIFY_DELETED, job, previous);
+        notify_overview(tree, NOTIFY_CREATED, job, status);
     }
     if (tree->hook && job->place != PLACE_KEPT)
         hook_run(tree->hook, job, previous);

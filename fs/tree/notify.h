@@ -12,3 +12,5 @@ void notify_draft(Tree *tree, NotifyKind kind, const Job *job);
 
 /* The folder of by-state/ for that status, or NULL. */
 const char *state_folder(const char *status);
+/* The name of its link in overview/, if it had that status. */
+char *overview_name(const Job *job, const char *status);

@@ -2,7 +2,6 @@
 
 #include "cache/cache.h"
 #include "cache/details/storage.h"
-#include "cache/jobs/files.h"
 #include "cache/poller/poller.h"
 #include "fs/spec/spec.h"
 #include "fs/tree/ctl.h"
@@ -12,6 +11,7 @@
 #include "fs/tree/shell.h"
 #include "fs/tree/ssh_hosts.h"
 #include "fs/tree/streams.h"
+#include "fs/tree/summary.h"
 #include "fs/views/format.h"
 #include "fs/views/views.h"
 #include "remote/base/work.h"
@@ -42,9 +42,9 @@ static char *render_readme(const Node *node)
         "           environment, fetch, script, partition, gpus, mem, env, modules, sweep, after.\n"
         "           All are in spec.txt here; spec.schema.json is for editors.\n"
         "Results:   write them to $SLURMFS_OUT, which shows as the job's out/.\n"
-        "In a job:  info, diagnosis (why it waits or failed), usage, stderr, work/, tasks/, shell, run,\n"
+        "In a job:  info, diagnosis (why it waits or failed), usage, metrics.svg, stderr, work/, tasks/, shell, run,\n"
         "           ctl (echo cancel, hold, release, requeue or resubmit into it).\n"
-        "Here:      queue, overview.html, events, connection, history/, by-state/, cluster/, shell.\n"
+        "Here:      queue, overview.html, overview/, events, connection, history/, by-state/, cluster/, shell.\n"
         "Programs:  read queue.json, a job's info.json, and cluster/*.json.\n"
         "In vim, E512 means that the spec was rejected: read error, mend, and save with :w!\n"
         "\n"
@@ -56,13 +56,19 @@ static ClusterView cluster_view(const Node *node)
 {
     Cache *cache = node->tree->cache;
     PollerInfo poller = poller_info(cache);
-    return (ClusterView){node->tree->options->server->name, cache_is_connected(cache) && !poller.error,
-                         poller.as_of, clock_epoch(), poller.overdue};
+    return (ClusterView){node->tree->options->server->name,
+                         cache_is_connected(cache) && !poller.error,
+                         poller.as_of,
+                         clock_epoch(),
+                         poller.overdue,
+                         cache->details};
 }
 
 static int prepare_queue(Request *request, Node *node)
 {
-    return unless_timed_out(request, poller_need_all(node->tree->cache, request->since));
+    return node->member->variant
+               ? summary_await_phases(request, node->tree)
+               : unless_timed_out(request, poller_need_all(node->tree->cache, request->since));
 }
 
 static char *render_queue(const Node *node)
@@ -72,34 +78,9 @@ static char *render_queue(const Node *node)
                                                                   jobs_listed(node->tree->cache->jobs));
 }
 
-/* A browser reads no more than the size that it saw before opening, so what the page links must be whole. */
-static bool has_diagnoses(Request *request, Cache *cache)
-{
-    GPtrArray *listed = jobs_listed(cache->jobs);
-    bool ready = true;
-
-    for (guint i = listed->len, failed = 0; i-- > 0 && failed < OVERVIEW_OPEN_ROWS;) {
-        Job *job = listed->pdata[i];
-        if (!job->record || job_phase(job, NO_TASK) != PHASE_ERROR)
-            continue;
-        int error = job_files_load_names(cache->jobs, job);
-        ready &=
-            (error ? error : details_need(cache->details, job, NO_TASK, DETAIL_LOG_END, request->since)) !=
-            NOT_YET;
-        failed++;
-    }
-    return ready;
-}
-
 static int prepare_overview(Request *request, Node *node)
 {
-    Cache *cache = node->tree->cache;
-    int gpus = details_need_topic(cache->details, TOPIC_GPUS, request->since);
-    int queue = prepare_queue(request, node);
-
-    if (queue)
-        return queue;
-    return has_diagnoses(request, cache) && gpus != NOT_YET ? 0 : unless_timed_out(request, NOT_YET);
+    return summary_await_overview(request, node->tree);
 }
 
 static char *render_overview(const Node *node)
@@ -263,6 +244,7 @@ static const Member root_members[] = {
     {"ctl",           &ctl_type,          FILE_MODE},
     {"jobs",          &jobs_type,         S_IFDIR},
     {"history",       &history_type,      S_IFDIR},
+    {"overview",      &overview_type,     S_IFDIR},
     {"by-id",         &by_id_type,        S_IFDIR},
     {"by-state",      &table_folder_type, S_IFDIR,      .members = state_members},
     {"cluster",       &table_folder_type, S_IFDIR,      .members = cluster_members},

@@ -2,12 +2,15 @@
 #include "cache/jobs/files.h"
 #include "fs/views/facts.h"
 #include "fs/views/format.h"
+#include "fs/views/gpus.h"
 #include "fs/views/rules.h"
 
 #include <string.h>
 
 enum {
     MOST_CAUSES = 8,
+    LONGEST_CAUSE = 80,
+    MOST_KNOWN_CAUSES = 20000,
     EVIDENCE_LINES = 4,
     LOG_END_LINES = 15,
     TRACEBACK_LINES = 30,
@@ -374,9 +377,71 @@ static void write_stray_spec(GString *out, const Job *job)
                                 strchr(stray, '/') ? " Only a directory of jobs/ itself is a job." : "");
 }
 
-char *view_diagnosis(const JobView *view, GBytes *log_end)
+/* The start of a finding, up to where it turns to detail. */
+static char *in_a_few_words(const char *finding)
+{
+    g_auto(GStrv) parts = g_regex_split(rules_regex("[.:;](?= |$)|, (so|and|which) "), finding, 0);
+    const char *words = parts[0] + (g_str_has_prefix(parts[0], "It ") ? strlen("It ") : 0);
+    char *brief = g_strdup(words);
+    *brief = g_ascii_islower(brief[1]) || brief[1] == ' ' ? g_ascii_tolower(*brief) : *brief;
+    return brief;
+}
+
+static char *find_cause(const Record *record, const json_t *logs)
+{
+    When log_state = WHEN_ALWAYS;
+    g_autofree char *log = join_logs(logs, &log_state);
+    const Rule *rule = rules_match(record, log, log_state);
+    g_auto(GStrv) split = g_strsplit(log ? log : "", "\n", -1);
+    Lines traceback = find_traceback((Lines){split, split + g_strv_length(split)});
+
+    if (rule)
+        return in_a_few_words(rule->finding);
+    if (traceback.first)
+        return g_utf8_substring(traceback.end[-1], 0,
+                                MIN(g_utf8_strlen(traceback.end[-1], -1), LONGEST_CAUSE));
+    return record->exit_code > 0 ? g_strdup_printf("exit status %d", record->exit_code) : NULL;
+}
+
+char *view_cause(const JobView *view)
+{
+    static GHashTable *known; /* a queue can have thousands of failures, and most are alike */
+    const Job *job = view->job;
+
+    if (facts_phase(view) != PHASE_ERROR)
+        return NULL;
+    if (!job->record)
+        return facts_reason(job, NO_TASK);
+    if (job_phase(job, view->task) != PHASE_ERROR)
+        return g_strdup("its status file reports FAILURE");
+
+    g_autoptr(Ranges) failed = facts_is_summary(job, view->task) ? details_failed_tasks(job) : NULL;
+    int task = failed ? ranges_next(failed, -1) : view->task;
+    const Record *record = facts_record(job, task);
+    if (job->plan && job->plan->has_rules && (record->exit_code == 76 || record->exit_code == 77))
+        return g_strdup(record->exit_code == 76 ? "stalled" : "a log line matched `stop_on`");
+
+    char *key = g_strdup_printf("%s %s %d %d %d %d %u", record->state, record->reason ? record->reason : "",
+                                record->exit_code, record->signal, record->gpus, task,
+                                view->log_end ? g_bytes_hash(view->log_end) : 0);
+    if (!known)
+        known = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    if (g_hash_table_contains(known, key)) {
+        g_autofree char *same = key;
+        return g_strdup(g_hash_table_lookup(known, same));
+    }
+    g_autoptr(json_t) found = details_parse(view->log_end), logs = logs_of(found, task, true);
+    char *cause = find_cause(record, logs);
+    if (g_hash_table_size(known) > MOST_KNOWN_CAUSES)
+        g_hash_table_remove_all(known);
+    g_hash_table_insert(known, key, g_strdup(cause));
+    return cause;
+}
+
+char *view_diagnosis(const JobView *view)
 {
     const Job *job = view->job;
+    GBytes *log_end = view->log_end;
     g_autoptr(json_t) progress = details_parse(view->progress), found = details_parse(log_end);
     GString *out = g_string_new(NULL);
 
@@ -397,6 +462,9 @@ char *view_diagnosis(const JobView *view, GBytes *log_end)
     else
         explain(out, facts_record(job, view->task), job_status(job, view->task), found,
                 json_object_get(found, "logs"));
+    g_autofree char *unused = gpus_describe_unused(view);
+    if (unused)
+        format_append_paragraph(g_string_append_c(out, '\n'), "%s", unused);
     write_awaited(out, job, view->task);
     write_unsynced(out, job, log_end);
     write_stray_spec(out, job);

@@ -12,6 +12,21 @@ const Record *facts_record(const Job *job, int task)
     return record ? record : &unknown;
 }
 
+JobView view_of(Details *details, Job *job, int task, gint64 as_of)
+{
+    JobView view = {job, task, as_of};
+    if (!details || !job->record)
+        return view;
+    g_autofree char *status_file = job_status_file(job, task);
+    view.progress = status_file ? details_peek(details, job, task, DETAIL_PROGRESS) : NULL;
+    view.log_end = details_peek(details, job, task, DETAIL_LOG_END);
+    view.usage = details_peek(details, job, task, DETAIL_USAGE);
+    view.gpus = details_peek(details, job, task, DETAIL_GPUS);
+    view.metrics = details_peek(details, job, task, DETAIL_METRICS);
+    view.last_highlights = details_peek(details, job, task, DETAIL_LAST_HIGHLIGHTS);
+    return view;
+}
+
 bool facts_is_summary(const Job *job, int task)
 {
     return task == NO_TASK && job->tasks;
@@ -26,6 +41,14 @@ gint64 facts_elapsed(const Record *record, gint64 as_of)
     if (state_is_final(record->state) || state_of(record->state) == STATE_UNKNOWN)
         return -1;
     return MAX(as_of - record->started, 0);
+}
+
+gint64 facts_time_left(const Job *job, gint64 as_of)
+{
+    const Record *record = facts_record(job, NO_TASK);
+    bool counts = !job->tasks && record->time_limit && record->started &&
+                  job_phase(job, NO_TASK) == PHASE_RUNNING && !record->ended;
+    return counts ? MAX(record->time_limit - facts_elapsed(record, as_of), 0) : -1;
 }
 
 gint64 facts_submitted(const Job *job)

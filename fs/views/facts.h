@@ -12,6 +12,9 @@ bool facts_is_summary(const Job *job, int task);
 /* Seconds that it has run by `as_of`; -1 if it has not started, or nobody knows when it stopped. */
 gint64 facts_elapsed(const Record *record, gint64 as_of);
 
+/* Seconds until a single job that runs reaches its limit; else -1. */
+gint64 facts_time_left(const Job *job, gint64 as_of);
+
 /* When it was first submitted; 0 if it was not. */
 gint64 facts_submitted(const Job *job);
 

@@ -148,3 +148,29 @@ char *format_value(const json_t *value)
     }
     return g_string_free(out, FALSE);
 }
+
+static bool is_number(const char *text)
+{
+    char *end = NULL;
+    g_ascii_strtod(text, &end);
+    return end != text && !*end && !text[strspn(text, "+-.0123456789eE")];
+}
+
+/* A spreadsheet runs a cell that starts like a formula, and reads on past tabs after an opening quote. */
+void format_append_cell(GString *out, const char *text)
+{
+    g_string_append_c(out, '\t');
+    if (!text || !*text)
+        return;
+    char first = text[strspn(text, " ")];
+    if (first && strchr("=+-@\"", first) && !is_number(text))
+        g_string_append_c(out, '\'');
+    format_append_printable(out, text);
+}
+
+void format_append_markup(GString *out, const char *text)
+{
+    g_autofree char *printable = text_printable(text);
+    g_autofree char *escaped = g_markup_escape_text(printable, -1);
+    g_string_append(out, escaped);
+}

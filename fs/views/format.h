@@ -18,6 +18,10 @@ char *format_memory_request(gint64 bytes);
 
 /* Appends `text` as one printable line, without a newline. */
 void format_append_printable(GString *out, const char *text);
+/* The same after a tab, such that a spreadsheet takes it for text or a number. NULL gives an empty cell. */
+void format_append_cell(GString *out, const char *text);
+/* The same for HTML or SVG. */
+void format_append_markup(GString *out, const char *text);
 /* Appends a printable paragraph, broken at spaces, and a newline. */
 void format_append_paragraph(GString *out, const char *format, ...) G_GNUC_PRINTF(2, 3);
 

@@ -1,6 +1,7 @@
 /* info and info.json. The text is made from the JSON, so the two cannot disagree. */
 #include "fs/views/facts.h"
 #include "fs/views/format.h"
+#include "fs/views/gpus.h"
 
 #include <string.h>
 
@@ -78,8 +79,10 @@ static void warn_of_log(json_t *warnings, const Job *job, int task)
         json_array_append_new(warnings, facts_take_text(warning));
 }
 
-static json_t *list_warnings(const Job *job, int task)
+static json_t *list_warnings(const JobView *view)
 {
+    const Job *job = view->job;
+    int task = view->task;
     json_t *warnings = json_array();
     const Record *record = facts_record(job, task);
 
@@ -88,6 +91,9 @@ static json_t *list_warnings(const Job *job, int task)
     for (guint i = 0; job->warnings && i < job->warnings->len; i++)
         json_array_append_new(warnings, text_json(job->warnings->pdata[i]));
     warn_of_log(warnings, job, task);
+    g_autofree char *unused = gpus_describe_unused(view);
+    if (unused)
+        json_array_append_new(warnings, text_json(unused));
     if (g_strcmp0(record->reason, "DependencyNeverSatisfied") == 0)
         json_array_append_new(warnings,
                               facts_take_text(g_strdup_printf(
@@ -189,7 +195,7 @@ static json_t *gather(const JobView *view)
     put(info, "protected", json_boolean(job->protected));
     put(info, "progress", view->progress ? details_parse(view->progress) : json_null());
     put(info, "attempts", list_attempts(job, view->task));
-    put(info, "warnings", list_warnings(job, view->task));
+    put(info, "warnings", list_warnings(view));
     return info;
 }
 

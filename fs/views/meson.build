@@ -1,14 +1,21 @@
 sources += files(
+  'curve.c',
   'diagnosis.c',
   'facts.c',
   'format.c',
+  'gpus.c',
   'info.c',
+  'metrics.c',
   'overview.c',
+  'period.c',
   'queue.c',
   'rules.c',
+  'series.c',
+  'starter.c',
   'storage.c',
   'table.c',
   'tasks.c',
   'topic.c',
   'usage.c',
 )
+sources += embed.process('overview.css', 'overview.js')

@@ -1,79 +1,90 @@
-/* overview.html: no script and nothing to fetch, so that any viewer shows it. */
+/* overview.html: one file with nothing to fetch. A viewer that runs no script shows every row. */
+#include "fs/views/curve.h"
 #include "fs/views/facts.h"
 #include "fs/views/format.h"
 
+#include <string.h>
+
+extern const char overview_css[], overview_js[];
+
 enum {
-    LEAST_SLACK = 16 << 10
+    LEAST_SLACK = 16 << 10,
+    LONGEST_SPAN = 7 * 24 * 3600,
 };
 
 static const char head[] =
-    "<!doctype html>\n<html lang=en><meta charset=utf-8><meta http-equiv=refresh content=30>\n"
-    "<meta name=viewport content='width=device-width'>\n<style>\n"
-    ":root{color-scheme:light dark;--line:#8884;--dim:#777;--c:#888}\n"
-    "body{font:14px/1.5 system-ui,sans-serif;max-width:90em;margin:2em auto;padding:0 1.5em}\n"
-    "h1{margin:0}h2{font-size:1.1em;margin:1.6em 0 .3em}summary{cursor:pointer;padding:.5em}\n"
-    "table{width:100%;border-collapse:collapse;table-layout:fixed;font-variant-numeric:tabular-nums}\n"
-    "th{text-align:left;font-weight:400}th,small{color:var(--dim)}\n"
-    "td,th{padding:.3em .5em;border-bottom:1px solid var(--line);overflow-wrap:anywhere}\n"
-    ".running{--c:#2f7fe0}.pending,.paused{--c:#b97d00}.done{--c:#2a9650}.error{--c:#e04545}\n"
-    "b{color:var(--c)}.offline{border-left:4px solid #e04545;padding:.5em 1em;background:#e0454522}\n"
-    ".bar{display:flex;height:10px;background:#8882}.bar i{background:var(--c);min-width:2px}\n"
-    ".bar u{flex:none}.bar .wait{background:#b97d0066;min-width:0}\n"
-    "@media(prefers-color-scheme:dark){:root{--dim:#aaa}}\n</style>\n";
+    "<!doctype html>\n<html lang=en><meta charset=utf-8><meta name=viewport content='width=device-width'>\n"
+    "<meta http-equiv=Content-Security-Policy content=\"default-src 'none'; style-src 'unsafe-inline'; "
+    "script-src 'unsafe-inline'\">\n<noscript><meta http-equiv=refresh content=30></noscript>\n";
 
+/* In the order of the page. */
 static const struct {
+    Phase phase;
     const char *title;
-    Phase phase, other;
 } sections[] = {
-    {"Running", PHASE_RUNNING, PHASE_PAUSED},  {"Failed or unknown", PHASE_ERROR, PHASE_UNKNOWN},
-    {"Waiting", PHASE_PENDING, PHASE_PENDING}, {"Drafts", PHASE_DRAFT, PHASE_DRAFT},
-    {"Finished", PHASE_DONE, PHASE_CANCELED},
+    {PHASE_ERROR, "Failed"},   {PHASE_UNKNOWN, "Unknown"},    {PHASE_RUNNING, "Running"},
+    {PHASE_PAUSED, "Paused"},  {PHASE_PENDING, "Waiting"},    {PHASE_DRAFT, "Drafts"},
+    {PHASE_DONE, "Completed"}, {PHASE_CANCELED, "Cancelled"},
 };
 
 typedef struct {
     gint64 from, to;
 } Span;
 
-static void append_text(GString *out, const char *text)
+static void open_link(GString *out, const Job *job, const char *file)
 {
-    g_autofree char *printable = text_printable(text);
-    g_autofree char *escaped = g_markup_escape_text(printable, -1);
-    g_string_append(out, escaped);
+    g_autofree char *dir = g_uri_escape_string(job->dir, NULL, FALSE);
+    g_string_append_printf(out, "<a href=\"jobs/%s/%s\">", dir, file);
 }
 
 static void append_link(GString *out, const Job *job, const char *file, const char *label)
 {
-    g_autofree char *dir = g_uri_escape_string(job->dir, NULL, FALSE);
-    g_string_append_printf(out, "<a href=\"jobs/%s/%s\">", dir, file);
-    append_text(out, label);
+    open_link(out, job, file);
+    format_append_markup(out, label);
     g_string_append(out, "</a> ");
 }
 
 /* In whole numbers, which no locale writes differently. */
-static void append_piece(GString *out, const char *tag, const char *class, gint64 part, gint64 whole)
+static void append_share(GString *out, const char *tag, const char *class, gint64 part, gint64 whole)
 {
     int tenths = (int)(1000 * CLAMP(part, 0, whole) / MAX(whole, 1));
     g_string_append_printf(out, "<%s class='%s' style='width:%d.%d%%'></%s>", tag, class, tenths / 10,
                            tenths % 10, tag);
 }
 
-static void append_timeline(GString *out, const Job *job, Span span, gint64 as_of)
+static void append_timeline(GString *out, const Job *job, Span span)
 {
     const Record *record = facts_record(job, NO_TASK);
-    gint64 submitted = facts_submitted(job), whole = span.to - span.from,
-           elapsed = facts_elapsed(record, as_of);
+    gint64 submitted = MAX(facts_submitted(job), span.from), whole = span.to - span.from;
+    gint64 elapsed = facts_elapsed(record, span.to);
     gint64 waited_to = record->started               ? record->started
                        : record->ended               ? record->ended
                        : job_has_ended(job, NO_TASK) ? submitted
-                                                     : as_of;
+                                                     : span.to;
 
-    if (!submitted)
+    g_string_append_printf(out, "<td data-key=%" G_GINT64_FORMAT ">", facts_submitted(job));
+    if (!job->record)
         return;
     g_string_append(out, "<div class=bar>");
-    append_piece(out, "u", "", submitted - span.from, whole);
-    append_piece(out, "i", "wait", waited_to - submitted, whole);
-    if (elapsed >= 0)
-        append_piece(out, "i", "", elapsed, whole);
+    append_share(out, "u", "", submitted - span.from, whole);
+    append_share(out, "i", "wait", waited_to - submitted, whole);
+    if (elapsed >= 0 && record->started + elapsed >= span.from)
+        append_share(out, "i", "", record->started + elapsed - MAX(record->started, span.from), whole);
+    g_string_append(out, "</div>");
+}
+
+/* An array's limit is each task's. */
+static void append_time(GString *out, const Job *job, gint64 as_of)
+{
+    const Record *record = facts_record(job, NO_TASK);
+    gint64 elapsed = facts_elapsed(record, as_of);
+    g_autofree char *time = format_clock(MAX(elapsed, 0)), *limit = format_span(record->time_limit);
+
+    g_string_append_printf(out, "<td data-key=%" G_GINT64_FORMAT ">%s", elapsed + 1, elapsed < 0 ? "" : time);
+    if (elapsed < 0 || !record->time_limit || job->tasks)
+        return;
+    g_string_append_printf(out, " <small>of %s</small><div class='bar limit'>", limit);
+    append_share(out, "i", "", elapsed, record->time_limit);
     g_string_append(out, "</div>");
 }
 
@@ -90,34 +101,66 @@ static void append_tasks(GString *out, const Job *job)
         json_object_foreach(counts, state, tasks)
         {
             if ((state_phase(state) == PHASE_PENDING) == waiting)
-                append_piece(out, "i", waiting ? "wait" : phase_word(state_phase(state)),
+                append_share(out, "i", waiting ? "wait" : phase_word(state_phase(state)),
                              json_integer_value(tasks), ranges_count(job->all_tasks));
         }
     g_string_append(out, "</div><small>");
-    append_text(out, words);
+    format_append_markup(out, words);
     g_string_append(out, "</small>");
 }
 
-static void append_row(GString *out, const Job *job, Span span, gint64 as_of)
+/* Of a loss if there is one, else of the first name. */
+static void append_curve(GString *out, const JobView *view)
 {
-    const Record *record = facts_record(job, NO_TASK);
-    const char *state = job_status(job, NO_TASK);
-    gint64 elapsed = facts_elapsed(record, as_of);
-    g_autofree char *id = job_id(job, NO_TASK);
-    g_autofree char *time = elapsed < 0 ? g_strdup("") : format_clock(elapsed);
-    g_autofree char *reason = facts_describe_reason(job);
+    g_autoptr(Series) series = series_new(view->job->tasks ? NULL : view->metrics, false);
+    const char *name = NULL;
 
-    g_string_append_printf(out, "<tr class=%s><td>", phase_word(state_phase(state)));
+    for (guint left = series->names->len; left > 0; left--) {
+        const char *each = series->names->pdata[left - 1];
+        if (!series_is_counter(each) && (!name || strstr(each, "loss") || !strstr(name, "loss")))
+            name = each;
+    }
+    if (!name)
+        return;
+    g_auto(Curve) curve = curve_of(series, name);
+    if (!curve.points->len)
+        return;
+    char last[G_ASCII_DTOSTR_BUF_SIZE];
+    g_ascii_formatd(last, sizeof last, "%.4g",
+                    g_array_index(curve.points, CurvePoint, curve_line_length(&curve, 0) - 1).y);
+    open_link(out, view->job, "metrics.svg");
+    g_string_append(out, "<svg width=70 height=18><path d='");
+    curve_append_path(out, &curve, 0, (CurveBox){70, 18, 40});
+    g_string_append(out, "'/></svg><small>");
+    format_append_markup(out, name);
+    g_string_append_printf(out, "&nbsp;%s</small></a>", last);
+}
+
+static void append_row(GString *out, const JobView *view, Span span, bool with_curve)
+{
+    const Job *job = view->job;
+    const Record *record = facts_record(job, NO_TASK);
+    const char *phase = phase_word(facts_phase(view));
+    g_autofree char *id = job_id(job, NO_TASK), *cause = view_cause(view),
+                    *reason = facts_describe_reason(job);
+
+    g_string_append_printf(out, "<tr class=%s data-phase=%s data-name=\"", phase, phase);
+    format_append_markup(out, job->foreign && record->name ? record->name : job->dir);
+    g_string_append(out, "\"><td>");
     append_link(out, job, "", job->dir);
-    g_string_append_printf(out, "<td>%s<td><b>", id ? id : "");
-    append_text(out, state);
-    g_string_append_printf(out, "</b><td>%s<td>", time);
-    append_text(out, reason ? reason : job->tasks ? NULL : record->nodes);
+    g_string_append_printf(out, "<td>%s <td><b>", id ? id : "");
+    format_append_markup(out, job_status(job, NO_TASK));
+    g_string_append(out, "</b>");
+    append_time(out, job, view->as_of);
+    g_string_append(out, " <td>");
+    format_append_markup(out, cause ? cause : reason ? reason : job->tasks ? NULL : record->nodes);
     if (job->tasks)
         append_tasks(out, job);
-    g_string_append(out, "<td>");
-    append_timeline(out, job, span, as_of);
-    g_string_append(out, "<td>");
+    g_string_append(out, " <td>");
+    if (with_curve)
+        append_curve(out, view);
+    append_timeline(out, job, span);
+    g_string_append(out, " <td>");
     if (job->tasks) {
         append_link(out, job, "tasks/", "tasks");
     } else if (job_has_started(job, NO_TASK)) {
@@ -129,82 +172,77 @@ static void append_row(GString *out, const Job *job, Span span, gint64 as_of)
     g_string_append_c(out, '\n');
 }
 
-static void open_table(GString *out, Span span)
-{
-    g_autofree char *length = format_span(span.to - span.from);
-    g_string_append_printf(
-        out,
-        "<table><tr><th style=width:17%%>Job<th style=width:6%%>Id<th style=width:10%%>State"
-        "<th style=width:7%%>Time<th>Reason or nodes<th style=width:20%%>Waiting and running, last %s"
-        "<th style=width:12%%>Files\n",
-        length);
-}
-
-static void append_section(GString *out, const char *title, GPtrArray *jobs, gint64 as_of)
-{
-    Span span = {as_of, as_of};
-
-    for (guint i = 0; i < jobs->len; i++)
-        if (facts_submitted(jobs->pdata[i]))
-            span.from = MIN(span.from, facts_submitted(jobs->pdata[i]));
-    g_string_append_printf(out, "<h2>%s <small>%u</small></h2>\n", title, jobs->len);
-    open_table(out, span);
-    for (guint i = 0; i < jobs->len; i++) {
-        if (i == OVERVIEW_OPEN_ROWS) {
-            g_string_append_printf(out, "</table><details><summary>%u older</summary>", jobs->len - i);
-            open_table(out, span);
-        }
-        append_row(out, jobs->pdata[i], span, as_of);
-    }
-    g_string_append(out, jobs->len > OVERVIEW_OPEN_ROWS ? "</table></details>\n" : "</table>\n");
-}
-
 static void append_gpus(GString *out, const json_t *gpus)
 {
     for (size_t i = 0; i < json_array_size(gpus); i++) {
         const json_t *row = json_array_get(gpus, i);
-        g_string_append(out, i ? " &middot; " : "<p>Free GPUs: ");
-        append_text(out, json_string_value(json_object_get(row, "type")));
+        g_string_append(out, i ? ", " : " &middot; Free GPUs: ");
+        format_append_markup(out, json_string_value(json_object_get(row, "type")));
         g_string_append_printf(out, " <b class=done>%d</b> of %d",
                                (int)json_integer_value(json_object_get(row, "free")),
                                (int)json_integer_value(json_object_get(row, "total")));
     }
 }
 
+/* Appends a button for each section that has jobs to `out`, and their rows, newest first, to `rows`. */
+static void append_sections(GString *out, GString *rows, const ClusterView *cluster, GPtrArray *jobs,
+                            Span span)
+{
+    g_autoptr(GArray) views = g_array_new(FALSE, FALSE, sizeof(JobView));
+    guint curves = 0;
+
+    for (guint left = jobs->len; left > 0; left--) {
+        JobView view = view_of(cluster->details, jobs->pdata[left - 1], NO_TASK, cluster->as_of);
+        g_array_append_val(views, view);
+    }
+    for (size_t s = 0; s < G_N_ELEMENTS(sections); s++) {
+        guint count = 0;
+        for (guint i = 0; i < views->len; i++) {
+            const JobView *view = &g_array_index(views, JobView, i);
+            if (facts_phase(view) != sections[s].phase)
+                continue;
+            append_row(rows, view, span, view->metrics && curves++ < 2 * OVERVIEW_DETAILED_ROWS);
+            count++;
+        }
+        if (count)
+            g_string_append_printf(out, "<button class=%s>%s <b>%u</b></button>",
+                                   phase_word(sections[s].phase), sections[s].title, count);
+    }
+}
+
 char *view_overview(const ClusterView *cluster, GPtrArray *jobs, const json_t *gpus)
 {
     GString *out = g_string_new(head);
-    g_autoptr(GString) body = g_string_new(NULL);
+    g_autoptr(GString) rows = g_string_new(NULL);
     g_autofree char *age = facts_describe_age(cluster);
     g_autofree char *time = cluster->as_of ? text_time(cluster->as_of) : g_strdup("never");
+    Span span = {cluster->as_of, cluster->as_of};
 
-    g_string_append(out, "<title>");
-    append_text(out, cluster->name);
-    g_string_append(out, "</title><h1>");
-    append_text(out, cluster->name);
-    g_string_append_printf(out, "</h1><small>Slurm last answered: %s</small>\n", time);
-    if (age)
-        g_string_append_printf(out, "<p class=offline>%s\n", age);
-    g_string_append(out,
-                    jobs->len ? "<p>" : "<p>No jobs yet. <a href=README>README</a> says how to submit one.");
-    for (size_t s = 0; s < G_N_ELEMENTS(sections); s++) {
-        const char *word = phase_word(sections[s].phase);
-        g_autoptr(GPtrArray) members = g_ptr_array_new();
-        for (guint i = jobs->len; i-- > 0;)
-            if (job_phase(jobs->pdata[i], NO_TASK) == sections[s].phase ||
-                job_phase(jobs->pdata[i], NO_TASK) == sections[s].other)
-                g_ptr_array_add(members, jobs->pdata[i]);
-        if (!members->len)
-            continue;
-        g_string_append_printf(out, "<a href=#%s>%s</a> <b class=%s>%u</b> &emsp;", word, sections[s].title,
-                               word, members->len);
-        g_string_append_printf(body, "<div id=%s></div>", word);
-        append_section(body, sections[s].title, members, cluster->as_of);
-    }
+    for (guint i = 0; i < jobs->len; i++)
+        if (facts_submitted(jobs->pdata[i]))
+            span.from = CLAMP(facts_submitted(jobs->pdata[i]), span.to - LONGEST_SPAN, span.from);
+    g_autofree char *length = format_span(span.to - span.from);
+
+    format_append_markup(g_string_append(out, "<title>"), cluster->name);
+    g_string_append_printf(out, "</title>\n<style>\n%s</style>\n<h1>", overview_css);
+    format_append_markup(out, cluster->name);
+    g_string_append_printf(out, "</h1><small>Slurm last answered: %s", time);
     append_gpus(out, gpus);
-    /*
-     * A browser reads up to the size from before its open, which refreshes the page: let it cut only blanks.
+    g_string_append(out, "</small>\n");
+    if (age)
+        g_string_append_printf(out, "<p class=offline>%s</p>\n", age);
+    if (!jobs->len)
+        g_string_append(out, "<p>No jobs yet. <a href=README>README</a> says how to submit one.</p>\n");
+    g_string_append(out, "<nav><input type=search placeholder=Filter aria-label=Filter>");
+    append_sections(out, rows, cluster, jobs, span);
+    /* A browser reads up to the size from before its open, which refreshes the page: let it cut only blanks.
      */
-    g_string_append_printf(out, "\n%s</html>%*s\n", body->str, (int)(LEAST_SLACK + body->len / 8), "");
+    g_string_append_printf(
+        out,
+        "</nav>\n<table><thead><tr><th style=width:16%%>Job<th style=width:6%%>Id<th style=width:10%%>State"
+        "<th style=width:11%%>Time<th>Cause, reason or nodes<th style=width:14%%>Curve"
+        "<th style=width:13%%>The last %s<th style=width:11%%>Files\n<tbody>\n%s</table>\n"
+        "<p id=none hidden>No job matches.</p><p><button id=more hidden></button></p>\n<script>\n%s</script></html>%*s\n",
+        length, rows->str, overview_js, (int)(LEAST_SLACK + rows->len / 8), "");
     return g_string_free(out, FALSE);
 }

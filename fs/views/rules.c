@@ -145,6 +145,11 @@ static const Rule rules[] = {
      .when = WHEN_NO_LOG,
      .finding = "Slurm could not launch it, and there is no log.",
      .remedy = "Check `output`, `error` and `workdir`."},
+    {EXITS(76), .log = "^slurmfs: stall: ", .needs_context = true,
+     .finding = "It stalled: its logs were silent for as long as `stall` allows, so it was ended.",
+     .remedy =
+         "With `retry` it then starts again by itself. If it was only busy, raise `stall`, or print more often."},
+    {EXITS(77), .log = "^slurmfs: stop_on: ", .finding = "A log line matched `stop_on`, so it was ended."},
     {SHOWS("^slurmfs: the program does not handle .*" AT_THE_END),
      .finding = "The program does not handle the checkpoint's signal, which killed it. A requeue would have "
                 "started from nothing.",

@@ -109,6 +109,41 @@ static char *format_cell(const json_t *row, const Column *column)
     return g_strdup_printf("%s/%s", part, total);
 }
 
+static char *format_amount(const json_t *limit, const char *key)
+{
+    const char *what = json_string_value(json_object_get(limit, "what"));
+    Column column = {.format = g_str_equal(what, "mem")    ? format_size
+                               : g_str_equal(what, "time") ? format_clock
+                                                           : NULL};
+    return format_key(limit, &column, key);
+}
+
+/* Accounts may share a QOS, whose limits are shown once. */
+static void append_qos_limits(GString *out, const json_t *content)
+{
+    static const char *const heads[] = {"QOS", "LIMIT_ON", "FOR", "USED", "AT_MOST"};
+    g_autoptr(Table) table = table_new(G_N_ELEMENTS(heads));
+    g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+
+    for (size_t i = 0; i < G_N_ELEMENTS(heads); i++)
+        table_add(table, heads[i]);
+    for (size_t row = 0; row < json_array_size(content); row++) {
+        const json_t *limits = json_object_get(json_array_get(content, row), "qos_limits");
+        for (size_t i = 0; i < json_array_size(limits); i++) {
+            const json_t *limit = json_array_get(limits, i);
+            if (!g_hash_table_add(seen, json_dumps(limit, 0)))
+                continue;
+            table_take(table, format_value(json_object_get(limit, "qos")));
+            table_take(table, format_value(json_object_get(limit, "what")));
+            table_take(table, format_value(json_object_get(limit, "for")));
+            table_take(table, format_amount(limit, "used"));
+            table_take(table, format_amount(limit, "most"));
+        }
+    }
+    if (g_hash_table_size(seen))
+        table_append_to(table, g_string_append_c(out, '\n'));
+}
+
 char *view_topic(const ClusterView *cluster, Topic topic, const json_t *content)
 {
     const Column *columns = topics[topic].columns;
@@ -128,6 +163,7 @@ char *view_topic(const ClusterView *cluster, Topic topic, const json_t *content)
     if (age)
         g_string_append_printf(out, "# %s\n", age);
     table_append_to(table, out);
+    append_qos_limits(out, content);
     if (!json_array_size(content))
         g_string_append_printf(out, "# %s\n", topics[topic].when_empty);
     return g_string_free(out, FALSE);

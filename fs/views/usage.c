@@ -1,11 +1,14 @@
 /* usage: what was used against what was asked for, and the spec lines that would fit better. */
 #include "fs/views/facts.h"
 #include "fs/views/format.h"
+#include "fs/views/gpus.h"
 #include "fs/views/table.h"
 
 /* Slurm samples memory about twice a minute, so a shorter run says too little to advise on. */
 enum {
-    SHORTEST_TELLING_RUN = 60
+    SHORTEST_TELLING_RUN = 60,
+    LOW_UTILISATION = 30,
+    MOST_GPU_ROWS = 64,
 };
 
 typedef struct {
@@ -74,16 +77,16 @@ static void write_table(GString *out, const Figures *f)
 }
 
 /* Takes `value`. */
-static void advise(GString *advice, const char *key, char *value, const char *why)
+static void advise(json_t *advice, const char *key, char *value, const char *why)
 {
-    g_string_append_printf(advice, "  %s: %s  # %s\n", key, value, why);
+    json_array_append_new(advice, json_pack("{ss ss ss}", "key", key, "value", value, "why", why));
     g_free(value);
 }
 
 /* Only a run that completed shows that less would do. */
-static void write_advice(GString *out, const Figures *f)
+static json_t *list_advice(const Figures *f)
 {
-    g_autoptr(GString) advice = g_string_new(NULL);
+    json_t *advice = json_array();
     bool telling = state_of(f->state) == STATE_COMPLETED && f->final && f->elapsed >= SHORTEST_TELLING_RUN;
     gint64 roomy = (f->peak_memory + f->peak_memory / 4) / f->node_count;
 
@@ -103,8 +106,7 @@ static void write_advice(GString *out, const Figures *f)
         advise(advice, "cpus_per_task", g_strdup_printf("%d", (int)busy + 1),
                "for a single task; the other CPUs stood idle");
     }
-    if (advice->len)
-        g_string_append_printf(out, "\nFor the next run, in spec.yaml:\n%s", advice->str);
+    return advice;
 }
 
 static const char *remark(const JobView *view, const json_t *usage, const Figures *f)
@@ -132,24 +134,142 @@ static const char *remark(const JobView *view, const json_t *usage, const Figure
     return NULL;
 }
 
-char *view_usage(const JobView *view, GBytes *usage)
+static void add_note(json_t *notes, char *taken)
 {
-    if (!facts_record(view->job, view->task)->started)
-        return g_strdup(job_has_ended(view->job, view->task) ? "No figures: Slurm reported no start for it.\n"
-                                                             : "Nothing used: it has not started.\n");
+    if (taken)
+        json_array_append_new(notes, facts_take_text(taken));
+}
 
-    g_autoptr(json_t) json = details_parse(usage);
-    Figures figures = gather(view, json);
-    const char *note = remark(view, json, &figures);
+static void add_gpu_notes(json_t *notes, json_t *advice, const JobView *view, const json_t *gpus)
+{
+    g_autoptr(json_t) sampled = details_parse(view->gpus);
+    int allocated = facts_record(view->job, view->task)->gpus, count = (int)json_array_size(gpus), unused = 0,
+        slow = 0;
+    bool is_whole = !facts_is_summary(view->job, view->task),
+         by_slurm = count && !json_is_string(json_object_get(json_array_get(gpus, 0), "node"));
+
+    for (int i = 0; i < count; i++) {
+        const json_t *gpu = json_array_get(gpus, i);
+        unused += gpus_was_unused(view, gpu);
+        slow += !gpus_was_unused(view, gpu) && get(gpu, "seconds") >= SHORTEST_TELLING_RUN &&
+                get(gpu, "peak_utilisation") && json_is_integer(json_object_get(gpu, "utilisation")) &&
+                get(gpu, "utilisation") < LOW_UTILISATION;
+    }
+    if (json_is_true(json_object_get(sampled, "mig")))
+        add_note(notes, g_strdup("It has a part of a GPU (MIG), for which nvidia-smi gives no figures."));
+    else if (allocated && !count)
+        add_note(notes,
+                 g_strdup("There are no figures of its GPUs, from Slurm or from nvidia-smi inside the job."));
+    else if (by_slurm)
+        add_note(
+            notes,
+            g_strdup(
+                "The GPU figures are Slurm's, added up over the GPUs: the highest once it has ended, and the latest until then."));
+    else if (is_whole && count < allocated)
+        add_note(notes, g_strdup_printf("Only %d of its %d GPUs were sampled.", count, allocated));
+    add_note(notes, gpus_describe_unused(view));
+    if (slow)
+        add_note(
+            notes,
+            g_strdup_printf(
+                "%d of its GPUs waited most of the time. Often the data comes too slowly: try more `cpus_per_task` and loader workers, or a larger batch.",
+                slow));
+    if (unused && is_whole && !by_slurm && count == allocated)
+        advise(advice, "gpus", g_strdup_printf("%d", count - unused), "it used no more");
+}
+
+/* What both files show. */
+static json_t *describe(const JobView *view, Figures *figures)
+{
+    g_autoptr(json_t) usage = details_parse(view->usage);
+    bool started = facts_record(view->job, view->task)->started;
+    const Figures *f = figures;
+    json_t *notes = json_array(), *gpus = gpus_list(view);
+
+    *figures = gather(view, usage);
+    json_t *advice = started ? list_advice(f) : json_array();
+    if (!started)
+        add_note(notes,
+                 g_strdup(job_has_ended(view->job, view->task) ? "No figures: Slurm reported no start for it."
+                                                               : "Nothing used: it has not started."));
+    if (f->tasks > 1)
+        add_note(notes, g_strdup_printf(
+                            "Over %d tasks: the longest time, the sum of CPU time, and the highest memory.",
+                            (int)f->tasks));
+    if (started) {
+        add_note(notes, g_strdup(remark(view, usage, f)));
+        add_gpu_notes(notes, advice, view, gpus);
+    }
+    return json_pack("{so so so so so so sI sb so so so}", "elapsed", facts_number(f->elapsed, 0),
+                     "time_limit", facts_number(f->time_limit, 1), "cpu_seconds",
+                     f->tasks ? json_real((double)f->cpu_ms / 1000) : json_null(), "allocated_cpu_seconds",
+                     facts_number(f->allocated_ms / 1000, 1), "peak_memory", facts_number(f->peak_memory, 1),
+                     "memory", facts_number(f->memory, 1), "tasks", (json_int_t)f->tasks, "final", f->final,
+                     "gpus", gpus, "notes", notes, "advice", advice);
+}
+
+static char *format_percent(const json_t *gpu, const char *key)
+{
+    return json_is_integer(json_object_get(gpu, key)) ? g_strdup_printf("%d%%", (int)get(gpu, key)) : NULL;
+}
+
+static char *format_bytes(const json_t *gpu, const char *key)
+{
+    return json_is_integer(json_object_get(gpu, key)) ? format_size(get(gpu, key)) : NULL;
+}
+
+static void write_gpus(GString *out, const json_t *gpus)
+{
+    static const char *const heads[] = {"GPU", "BUSY", "AT_MOST", "PEAK_MEMORY", "OF", "MODEL"};
+    g_autoptr(Table) table = table_new(G_N_ELEMENTS(heads));
+
+    for (size_t i = 0; i < G_N_ELEMENTS(heads); i++)
+        table_add(table, heads[i]);
+    for (size_t i = 0; i < MIN(json_array_size(gpus), MOST_GPU_ROWS); i++) {
+        const json_t *gpu = json_array_get(gpus, i);
+        const char *node = json_string_value(json_object_get(gpu, "node"));
+        g_autofree char *task = format_value(json_object_get(gpu, "task"));
+        table_take(table,
+                   node ? g_strdup_printf("%s%s%s:%d", task, *task ? "@" : "", node, (int)get(gpu, "index"))
+                        : g_strdup("all"));
+        table_take(table, format_percent(gpu, "utilisation"));
+        table_take(table, format_percent(gpu, "peak_utilisation"));
+        table_take(table, format_bytes(gpu, "peak_memory"));
+        table_take(table, format_bytes(gpu, "memory"));
+        table_add(table, json_string_value(json_object_get(gpu, "name")));
+    }
+    table_append_to(table, g_string_append_c(out, '\n'));
+    if (json_array_size(gpus) > MOST_GPU_ROWS)
+        g_string_append(out, "The others are in usage.json.\n");
+}
+
+char *view_usage(const JobView *view)
+{
+    Figures figures;
+    g_autoptr(json_t) usage = describe(view, &figures);
+    const json_t *notes = json_object_get(usage, "notes"), *advice = json_object_get(usage, "advice");
     GString *out = g_string_new(NULL);
 
-    write_table(out, &figures);
-    if (figures.tasks > 1)
-        g_string_append_printf(
-            out, "\nOver %d tasks: the longest time, the sum of CPU time, and the highest memory.\n",
-            (int)figures.tasks);
-    if (note)
-        g_string_append_printf(out, "\n%s\n", note);
-    write_advice(out, &figures);
+    if (facts_record(view->job, view->task)->started)
+        write_table(out, &figures);
+    if (json_array_size(json_object_get(usage, "gpus")))
+        write_gpus(out, json_object_get(usage, "gpus"));
+    for (size_t i = 0; i < json_array_size(notes); i++)
+        g_string_append_printf(out, "%s%s\n", out->len ? "\n" : "",
+                               json_string_value(json_array_get(notes, i)));
+    for (size_t i = 0; i < json_array_size(advice); i++) {
+        const json_t *line = json_array_get(advice, i);
+        g_string_append_printf(out, "%s  %s: %s  # %s\n", i ? "" : "\nFor the next run, in spec.yaml:\n",
+                               json_string_value(json_object_get(line, "key")),
+                               json_string_value(json_object_get(line, "value")),
+                               json_string_value(json_object_get(line, "why")));
+    }
     return g_string_free(out, FALSE);
+}
+
+char *view_usage_json(const JobView *view)
+{
+    Figures figures;
+    g_autoptr(json_t) usage = describe(view, &figures);
+    return format_json(usage);
 }

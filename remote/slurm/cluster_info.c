@@ -1,5 +1,6 @@
 /* Sends cluster_info.sh, and parses the queue and the accounts. */
 #include "remote/slurm/cluster_info.h"
+#include "remote/slurm/qos.h"
 #include "remote/slurm/values.h"
 
 #include <errno.h>
@@ -110,6 +111,7 @@ static json_t *parse_accounts(const char *text)
             json_t *share = json_object_get(shares, values[1]);
             json_object_set_new(row, "default", json_boolean(g_strcmp0(usual, values[1]) == 0));
             json_object_set(row, "fairshare", share ? share : json_null());
+            json_object_set_new(row, "qos_limits", qos_limits(lines, json_object_get(row, "qos")));
             json_array_append_new(accounts, row);
         }
     }

@@ -16,6 +16,10 @@ accounts)
     format=Account,Partition,QOS,DefaultQOS,MaxJobs,MaxSubmitJobs,MaxWall,MaxTRES,GrpTRES) || exit
   sacctmgr -n -P show user "$me" cluster="$cluster" format=DefaultAccount | sed 's/^/default|/'
   sshare ${SLURM_CLUSTERS:+"--clusters=$SLURM_CLUSTERS"} -n -P -U -o Account,FairShare 2>/dev/null | sed 's/^ */share|/'
+  sacctmgr -n -P show qos format=Name,MaxJobsPU,MaxSubmitPU,MaxWall,MaxTRESPU,MaxTRES,GrpTRES,GrpTRESMins 2>/dev/null | sed 's/^/qos|/'
+  squeue --all -h -r -u "$me" -O 'QOS:|,State:|,tres-alloc:' 2>/dev/null | awk '{ n[$0]++ } END { for (row in n) print "jobs|" n[row] "|" row }'
+  scontrol show assoc_mgr flags=qos 2>/dev/null |
+    awk '/^QOS=/ { qos = substr($1, 5); sub(/\([0-9]*\)$/, "", qos) } /^    GrpTRES(Mins)?=/ { sub(/=/, "|", $1); print "group|" qos "|" $1 }'
   printf '%s\n' "$rows" | sed 's/^/account|/'
   ;;
 queue)

@@ -20,5 +20,5 @@ sources += files(
   'values.c',
 )
 sources += embed.process('cancel.sh', 'cancel_many.sh', 'claim.sh', 'detach.sh', 'exits.sh', 'sbatch.sh', 'slurm_settings.sh', 'site.sh')
-sources += files('cluster_info.c', 'cluster_info_fields.c', 'cluster_info_nodes.c', 'usage.c')
-sources += embed.process('cluster_info.sh', 'usage.sh')
+sources += files('cluster_info.c', 'cluster_info_fields.c', 'cluster_info_nodes.c', 'qos.c', 'runs.c', 'usage.c')
+sources += embed.process('cluster_info.sh', 'runs.sh', 'usage.sh')

@@ -90,7 +90,8 @@ static Usage *usage_for(Parser *parser, const char *raw_id)
     guint place = GPOINTER_TO_UINT(g_hash_table_lookup(parser->places, GUINT_TO_POINTER(id)));
 
     if (!place) {
-        Usage usage = {.id = id, .raw_id = id, .task = NO_TASK, .elapsed = -1};
+        Usage usage = {
+            .id = id, .raw_id = id, .task = NO_TASK, .elapsed = -1, .gpu_percent = -1, .gpu_memory = -1};
         place = g_array_append_val(parser->usages, usage)->len;
         g_hash_table_insert(parser->places, GUINT_TO_POINTER(id), GUINT_TO_POINTER(place));
     }
@@ -104,6 +105,14 @@ static void add_memory(Usage *usage, char **fields)
 
     usage->peak_task = MAX(usage->peak_task, task);
     usage->peak_memory = MAX(usage->peak_memory, MAX(task, step));
+
+    /* For a step that has ended, Slurm puts the highest reading here; for one that runs, the latest. */
+    g_autofree char *percent = find_total(fields[FIELD_TOTALS], "gres/gpuutil");
+    g_autofree char *memory = find_total(fields[FIELD_TOTALS], "gres/gpumem");
+    if (g_ascii_isdigit(*percent)) {
+        usage->gpu_percent = MAX(usage->gpu_percent, parse_count(percent, G_MAXINT));
+        usage->gpu_memory = MAX(usage->gpu_memory, value_size(memory, 1));
+    }
 }
 
 static void add_cpu_time(Usage *usage, const char *clock)

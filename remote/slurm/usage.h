@@ -10,8 +10,9 @@ typedef struct {
     gint64 started; /* 0 if only sstat knows it */
     gint64 elapsed; /* seconds; -1 if only sstat knows it */
     gint64 cpu_ms;
-    gint64 peak_memory; /* bytes, of the largest step over all its tasks; 0 if never sampled */
-    gint64 peak_task;   /* bytes, of the largest single task */
+    gint64 peak_memory;             /* bytes, of the largest step over all its tasks; 0 if never sampled */
+    gint64 peak_task;               /* bytes, of the largest single task */
+    gint64 gpu_percent, gpu_memory; /* of the largest step, over its GPUs; -1 where the site records none */
     int cpus;
     bool final;   /* accounting has closed it and all its steps */
     bool sampled; /* sstat answered for it */

@@ -76,7 +76,7 @@ END
   refute within grep -v '^20[0-9-]*T' events
   assert_equal "$(within jq '.jobs | length' queue.json)" 6
   within jq -e .id jobs/*/info.json >/dev/null
-  refute within grep '<script' overview.html
+  assert_equal "$(within grep '<script' overview.html)" '<script>'
   assert_equal "$(within awk -F '\t' '{ print NF, substr($2, 1, 2) }' jobs/sweep/tasks.tsv)" $'6 X\n6 \'=\n6 \'"\n6 -1'
   refute within grep -P '\t[=+@"]' jobs/sweep/tasks.tsv
 

@@ -115,7 +115,7 @@ END
   await_status failed FAILED
   await within grep -q '1 COMPLETED, 1 PENDING, 1 RUNNING' overview.html
   page=$(within cat overview.html)
-  refute grep -Ei '<script|src=|url\(|https?:' <<<"$page"
+  refute grep -Ei 'src=|url\(|https?:' <<<"$page"
   for part in '>a #1?<' '>FAILED<' JobHeldUser '>DRAFT<' 'Free GPUs: h200'; do assert_contains "$page" "$part"; done
   mapfile -t links < <(grep -o 'href="[^"]*' <<<"$page" | cut -c7-)
   ((${#links[@]} >= 13))

@@ -1,1 +1,1 @@
-unit_sources = files('excerpt.c', 'parsers.c', 'views.c')
+unit_sources = files('excerpt.c', 'numbers.c', 'parsers.c', 'views.c')

@@ -77,7 +77,7 @@ Test(diagnosis, names_a_cause_only_with_evidence)
         g_autoptr(GBytes) log = log_end_of(cases[i].log);
         record_set(&job->record->reason, cases[i].reason);
         job->record->exit_code = cases[i].exit_code;
-        g_autofree char *text = view_diagnosis(&(JobView){job, NO_TASK, 2000}, log);
+        g_autofree char *text = view_diagnosis(&(JobView){job, NO_TASK, 2000, .log_end = log});
         cr_expect(strstr(text, cases[i].expected), "%s", text);
     }
 }
@@ -93,7 +93,7 @@ static char *usage_after_an_hour(const char *state)
     job->record->ended = 4600;
     job->record->time_limit = 86400;
     job->record->memory = (gint64)64 << 30;
-    return view_usage(&(JobView){job, NO_TASK, 5000}, usage);
+    return view_usage(&(JobView){job, NO_TASK, 5000, .usage = usage});
 }
 
 Test(usage, only_a_completed_run_is_advised_to_ask_for_less)
@@ -128,7 +128,7 @@ Test(views, random_bytes_stay_text)
         g_autoptr(Job) job = job_in("FAILED");
         g_autoptr(GPtrArray) jobs = g_ptr_array_new();
         g_autoptr(GBytes) log = log_end_of(bytes);
-        JobView view = {job, NO_TASK, 2000};
+        JobView view = {job, NO_TASK, 2000, .log_end = log};
         ClusterView cluster = {bytes, true, 2000, 2000};
 
         g_ptr_array_add(jobs, job);
@@ -138,20 +138,21 @@ Test(views, random_bytes_stay_text)
         record_set(&job->record->nodes, bytes);
         assert_plain(view_queue(&cluster, jobs), 2);
         assert_plain(view_info(&view), -1);
-        assert_plain(view_diagnosis(&view, log), -1);
+        assert_plain(view_diagnosis(&view), -1);
         assert_plain(view_queue_json(&cluster, jobs), -1);
 
         g_autofree char *info = view_info_json(&view);
         g_autoptr(json_t) parsed = json_loads(info, 0, NULL);
         cr_assert_str_eq(json_string_value(json_object_get(parsed, "id")), "7");
         char *page = view_overview(&cluster, jobs, NULL);
-        cr_assert_null(strstr(page, "<script"));
+        cr_assert(strstr(page, "<script") > strstr(page, "</table>"));
         assert_plain(page, -1);
 
         job_expect_tasks(job);
         ranges_add(job->all_tasks, 0);
         g_autoptr(GBytes) highlights = text_to_bytes(g_strconcat("0\t", bytes, NULL));
-        char *sheet = view_tasks_tsv(&view, highlights);
+        view.last_highlights = highlights;
+        char *sheet = view_tasks_tsv(&view);
         cr_assert(strstr(sheet, "\t'=<script>"));
         assert_plain(sheet, 2);
     }
