@@ -8,7 +8,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#define STAGE_POINTS STAGE_PRIVATE "/points.sh"
+#define STAGE_POINTS STAGE_PRIVATE "/points"
 #define STAGE_CARRIES STAGE_PRIVATE "/carries" /* for remote/files/fetch-list.sh and purge.sh */
 
 enum {
@@ -214,29 +214,69 @@ bool build_choose_tasks(Build *build, char **tasks)
     return true;
 }
 
+/* How many tasks in a row have the same value of each axis. */
+static int *list_strides(const Plan *plan)
+{
+    int *strides = g_new(int, plan->sweep->len + 1), stride = plan_points(plan);
+    for (guint i = 0; i < plan->sweep->len; i++)
+        strides[i] = stride =
+            plan->sweep_in_rows ? 1 : stride / ((const SweepAxis *)plan->sweep->pdata[i])->count;
+    return strides;
+}
+
+/* Each value, or each row, is a record that ends with NUL, so that a task can pick out its own. */
+static void stage_points(Build *build)
+{
+    const Plan *plan = build->plan;
+    GString *records = g_string_new(NULL);
+
+    for (guint first = 0; first < (plan->sweep_in_rows ? 1 : plan->sweep->len); first++) {
+        for (int n = 0; n < ((const SweepAxis *)plan->sweep->pdata[first])->count; n++) {
+            for (guint i = first; i < (plan->sweep_in_rows ? plan->sweep->len : first + 1); i++) {
+                g_string_append_printf(records, "slurmfs_values%u[%d]=", i, n);
+                build_append_quoted(records, ((const SweepAxis *)plan->sweep->pdata[i])->values[n]);
+                g_string_append_c(records, '\n');
+            }
+            g_string_append_c(records, '\0');
+        }
+    }
+    g_autoptr(GBytes) content = g_string_free_to_bytes(records);
+    g_ptr_array_add(build->plan->files, staged_file_new(STAGE_POINTS, S_IFREG | 0600, 0, content));
+}
+
 void build_append_sweep(Build *build, GString *script)
 {
+    const Plan *plan = build->plan;
     g_autoptr(GString) out = g_string_new(NULL);
 
-    for (guint i = 0; i < build->plan->sweep->len; i++) {
-        const SweepAxis *axis = build->plan->sweep->pdata[i];
+    for (guint i = 0; i < plan->sweep->len && out->len <= MOST_SCRIPT_BYTES; i++) {
+        const SweepAxis *axis = plan->sweep->pdata[i];
         g_string_append_printf(out, "slurmfs_values%u=(", i);
         for (int n = 0; n < axis->count; n++)
             build_append_quoted(g_string_append(out, n ? " " : ""), axis->values[n]);
         g_string_append(out, ")\n");
     }
-    /* Slurm limits a script's size, and keeps it in memory. */
-    bool is_apart = build->sheet_sum || out->len > MOST_SCRIPT_BYTES;
-    if (is_apart)
-        build_add_file(build, STAGE_POINTS, 0600, out->str);
-    g_string_append(script, is_apart ? ". \"$SLURMFS_JOB_DIR/" STAGE_POINTS "\"\n" : out->str);
+    if (!build->sheet_sum && out->len <= MOST_SCRIPT_BYTES) {
+        g_string_append(script, out->str);
+        return;
+    }
+    /* Slurm limits a script's size. And bash takes 40 MB of the job's `mem` for 100,000 values. */
+    stage_points(build);
+    g_string_append(script,
+                    "slurmfs_own=$(for slurmfs_n in \"${slurmfs_tasks[@]:-$SLURM_ARRAY_TASK_ID}\"; do\n");
+    g_autofree int *strides = list_strides(plan);
+    for (guint i = 0; i < (plan->sweep_in_rows ? 1 : plan->sweep->len); i++)
+        g_string_append_printf(script, "  echo \"slurmfs_values%u[$((slurmfs_n / %d %% %d))]=\"\n", i,
+                               strides[i], ((const SweepAxis *)plan->sweep->pdata[i])->count);
+    g_string_append(script, "done | LC_ALL=C grep -zaF -f - \"$SLURMFS_JOB_DIR/" STAGE_POINTS
+                            "\" | tr -d '\\0')\neval \"$slurmfs_own\"\n");
 }
 
 void build_append_point(Build *build, GString *script)
 {
     const Plan *plan = build->plan;
     g_autoptr(GString) args = g_string_new("slurmfs_args=(");
-    int stride = plan_points(plan);
+    g_autofree int *strides = list_strides(plan);
     size_t longest = 0;
     bool splits = false;
 
@@ -246,13 +286,12 @@ void build_append_point(Build *build, GString *script)
         const SweepAxis *axis = plan->sweep->pdata[i];
         g_autofree char *variable = points_variable(axis->name), *start = g_strconcat(axis->name, "=", NULL);
         size_t widest = 0;
-        stride = plan->sweep_in_rows ? 1 : stride / axis->count;
         for (int n = 0; n < axis->count; n++) {
             widest = MAX(widest, strlen(axis->values[n]));
             splits |= strpbrk(axis->values[n], " \t\n*?") || strchr(axis->name, ' ');
         }
         g_string_append_printf(script, "export %s=\"${slurmfs_values%u[SLURM_ARRAY_TASK_ID / %d %% %d]}\"\n",
-                               variable, i, stride, axis->count);
+                               variable, i, strides[i], axis->count);
         build_append_quoted(g_string_append(args, i ? " " : ""), start);
         g_string_append_printf(args, "\"$%s\"", variable);
         longest += strlen(start) + widest + 1;

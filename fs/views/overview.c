@@ -239,9 +239,9 @@ char *view_overview(const ClusterView *cluster, GPtrArray *jobs, const json_t *g
      */
     g_string_append_printf(
         out,
-        "</nav>\n<table><thead><tr><th style=width:16%%>Job<th style=width:6%%>Id<th style=width:10%%>State"
-        "<th style=width:11%%>Time<th>Cause, reason or nodes<th style=width:14%%>Curve"
-        "<th style=width:13%%>The last %s<th style=width:11%%>Files\n<tbody>\n%s</table>\n"
+        "</nav>\n<table><thead><tr><th style=width:14%%>Job<th style=width:5%%>Id<th style=width:8%%>State"
+        "<th style=width:8%%>Time<th>Cause, reason or nodes<th style=width:13%%>Curve"
+        "<th style=width:11%%>The last %s<th style=width:11%%>Files\n<tbody>\n%s</table>\n"
         "<p id=none hidden>No job matches.</p><p><button id=more hidden></button></p>\n<script>\n%s</script></html>%*s\n",
         length, rows->str, overview_js, (int)(LEAST_SLACK + rows->len / 8), "");
     return g_string_free(out, FALSE);

@@ -226,7 +226,7 @@ END
 # bats test_tags=slow,site:qos
 @test "a pipeline from a sheet runs each point once, under limits, kills, cut links and a rerun" {
   local points=6 pack='' limit=5 size=3 trouble
-  if [[ ${SOAK:-} ]]; then points=${POINTS:-100000} pack='pack: 1000' limit=12 size=4 PATIENCE=3600; fi
+  if [[ ${SOAK:-} ]]; then points=${POINTS:-100000} pack='pack: 1000' limit=12 size=4 PATIENCE=900; fi
   cluster configure "MaxArraySize=$size"
   limit_qos "MaxSubmitJobsPerUser=$limit"
   (echo sample && seq -f 's%.0f' 0 $((points - 1))) >~/samples.csv
@@ -282,4 +282,17 @@ END
   tell jobs/second cancel
   assert_ends jobs/second CANCELLED
   assert_refused jobs/second purge 'not permitted' 'never fetched'
+}
+
+# bats test_tags=own_cluster
+@test "a task of a very large sweep loads only its own values" {
+  mount_cluster "$FAST_POLL"
+  submit wide <<'END'
+command: echo "$A $B ${#slurmfs_values0[@]}"; sleep 600
+sweep: {A: {range: 100000-149999}, B: ["it's\\nx", y]}
+pack: 3
+parallel: 1
+END
+  await_output $'100000 it\'s\\nx 2' within cat jobs/wide/tasks/0/stdout
+  within rm -r jobs/wide
 }
