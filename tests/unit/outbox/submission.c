@@ -116,7 +116,7 @@ Test(submission, a_lost_one_can_be_cleaned_or_removed_and_is_forgotten_after_a_d
     submit(dying_plan("b"));
     pass_seconds(170);
     cr_assert_eq(remove_job("a"), 0);
-    control_clean(cache, NULL);
+    control_clean(cache, NULL, NULL, NULL);
     cr_assert_eq(jobs_listed(cache->jobs)->len, 0);
     pass_seconds(3600);
     cr_assert_eq(jobs_known(cache->jobs)->len, 2);
