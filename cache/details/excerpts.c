@@ -9,9 +9,6 @@
 enum {
     KIB = 1 << 10,
     MIB = 1 << 20,
-    /* A shared filesystem may show a job's last lines this many seconds late. */
-    SETTLING = 60,
-    CLOCK_SKEW = 5,
     MOST_PATHS = 40000,
     MOST_FAILED_TASKS = 200,
 };
@@ -53,11 +50,6 @@ static void list_logs(GArray *parts, const Job *job, int task)
         add_part(parts, "stderr", task, job_log_path(job, task, STREAM_ERR));
 }
 
-static bool is_staged(const Job *job, const char *path)
-{
-    return job->plan && job->plan->staging_dir && g_str_has_prefix(path, job->plan->staging_dir);
-}
-
 static void list_failed_logs(GArray *parts, const Job *job, int task)
 {
     g_autoptr(Ranges) failed = task == NO_TASK && job->tasks ? details_failed_tasks(job) : NULL;
@@ -67,7 +59,7 @@ static void list_failed_logs(GArray *parts, const Job *job, int task)
          count++)
         list_logs(parts, job, each);
     /* This small file tells a log that was never written from one that was deleted with its folder. */
-    if (parts->len && is_staged(job, g_array_index(parts, Part, 0).path))
+    if (parts->len && details_is_staged(job, g_array_index(parts, Part, 0).path))
         add_part(parts, NULL, task, g_strconcat(job->plan->staging_dir, "/" STAGE_PRIVATE "/turn.1", NULL));
 }
 
@@ -185,20 +177,16 @@ static GBytes *compose_progress(const GArray *parts)
 static bool has_settled(const Target *target)
 {
     const Record *record = job_record(target->job, target->task);
-    return record && clock_epoch() - (record->ended ? record->ended : target->job->changed) > SETTLING;
+    return record &&
+           clock_epoch() - (record->ended ? record->ended : target->job->changed) > DETAILS_SETTLING;
 }
 
-/* Runs that share a working directory share its files. One's time tells whether this run wrote it last. */
 static bool is_of_another_run(const Job *job, const Part *part)
 {
-    const Record *record = job_record(job, part->task);
-    gint64 mtime = part->excerpt ? part->excerpt->mtime : 0;
+    gint64 mtime = part->excerpt ? part->excerpt->mtime : 0, from, to;
 
-    if (!record || !mtime || is_staged(job, part->path))
-        return false;
-    gint64 began = record->restarts ? job->first_submitted : record->started;
-    return mtime < began - CLOCK_SKEW ||
-           (job_has_ended(job, part->task) && record->ended && mtime > record->ended + SETTLING);
+    details_own_times(job, part->task, part->path, &from, &to);
+    return mtime && (mtime < from || (to && mtime > to));
 }
 
 static void judge_owner(const Job *job, Part *part)

@@ -38,3 +38,20 @@ bool details_same_tag(const Job *a, const Job *b)
 {
     return g_str_equal(details_tag(a), details_tag(b));
 }
+
+bool details_is_staged(const Job *job, const char *path)
+{
+    return job->plan && job->plan->staging_dir && g_str_has_prefix(path, job->plan->staging_dir);
+}
+
+void details_own_times(const Job *job, int task, const char *path, gint64 *from, gint64 *to)
+{
+    const Record *record = job_record(job, task);
+
+    *from = *to = 0;
+    if (!record || !path || details_is_staged(job, path))
+        return;
+    *from = MAX((record->restarts ? job->first_submitted : record->started) - DETAILS_CLOCK_SKEW, 0);
+    if (job_has_ended(job, task) && record->ended)
+        *to = record->ended + DETAILS_SETTLING;
+}

@@ -24,6 +24,18 @@ enum {
     METRICS_MOST_TASKS = 2000
 };
 
+enum {
+    DETAILS_SETTLING = 60,  /* seconds by which a shared filesystem may show a job's last lines late */
+    DETAILS_CLOCK_SKEW = 5, /* seconds, between Slurm and the file server */
+};
+
+bool details_is_staged(const Job *job, const char *path);
+/*
+ * Runs that share a working directory share its files. If this run wrote `path` last, its time lies between
+ * `from` and `to`, where 0 is no bound.
+ */
+void details_own_times(const Job *job, int task, const char *path, gint64 *from, gint64 *to);
+
 /* The text that marks a line of the job's logs. */
 const char *details_tag(const Job *job);
 bool details_same_tag(const Job *a, const Job *b);

@@ -14,7 +14,6 @@ enum {
     ROWS_OF_A_FILE = 20000,
     ROWS_IN_ALL = 100000,
     LEAST_ROWS = 16,
-    SETTLING = 60, /* seconds after the end in which a shared filesystem may yet show more */
 };
 
 /* A file that a fetch reads. */
@@ -23,6 +22,7 @@ typedef struct {
     char *path;
     guint target, share; /* how many rows it may keep */
     bool ended;
+    gint64 from, to; /* see details_own_times() */
 } MetricsFile;
 
 typedef struct {
@@ -109,6 +109,8 @@ static int take_lines(const Reading *reading, char *text)
             start_anew(file->state);
         else if (file && *line == '|')
             add_line(file, line + 1, names, values);
+        else if (file && *line == '^')
+            json_object_set_new(file->state, "head", json_string(line));
         else if (file && *line == '@')
             set(file->state, "offset", (gint64)number);
         else if (g_str_equal(line, "whole") || (file && g_str_equal(line, "more")))
@@ -126,9 +128,10 @@ static void ask(Batch *batch)
 
     for (guint i = 0; i < reading->files->len; i++) {
         const MetricsFile *file = &g_array_index(reading->files, MetricsFile, i);
-        g_string_append_printf(lines, "%u %" G_GINT64_FORMAT " %d %s %s\n", i, get(file->state, "offset"),
-                               file->ended, json_string_value(json_object_get(file->state, "source")),
-                               file->path);
+        const char *head = json_string_value(json_object_get(file->state, "head"));
+        g_string_append_printf(
+            lines, "%u %" G_GINT64_FORMAT " %d %s %" G_GINT64_FORMAT " %" G_GINT64_FORMAT " %s\n", i,
+            get(file->state, "offset"), file->ended, head ? head : "-", file->from, file->to, file->path);
     }
     g_autoptr(GBytes) payload = g_string_free_to_bytes(lines);
     LinkRequest request = {
@@ -157,7 +160,7 @@ static void answered(const LinkReply *reply, void *data)
         Target *target = batch->targets->pdata[i];
         const Record *record = job_record(target->job, target->task);
         target->content = details_dump(json_incref(reading->answers->pdata[i]));
-        target->final = record && record->ended && clock_epoch() - record->ended > SETTLING;
+        target->final = record && record->ended && clock_epoch() - record->ended > DETAILS_SETTLING;
     }
     g_ptr_array_unref(reading->answers);
     g_array_unref(reading->files);
@@ -182,7 +185,10 @@ static void add_file(Reading *reading, MetricsFile file, const Job *job, int tas
         file.state = json_pack("{si ss sI}", "task", task, "source", source, "started", (json_int_t)started);
         start_anew(file.state);
     }
+    if (g_str_equal(source, "status") && !json_object_get(file.state, "head"))
+        json_object_set_new(file.state, "head", json_string("^"));
     file.ended = job_has_ended(job, task);
+    details_own_times(job, task, file.path, &file.from, &file.to);
     json_object_set_new(reading->answers->pdata[file.target], key, file.state);
     g_array_append_val(reading->files, file);
 }

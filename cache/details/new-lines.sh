@@ -1,11 +1,13 @@
 # shellcheck shell=sh
-# new-lines TAG, with lines of NUMBER OFFSET ENDED KIND PATH on its input. Of each file it prints the whole lines from
-# OFFSET on that hold TAG (or "{" if KIND is status), each after a "|", between "#NUMBER" and "@OFFSET" to go on from.
-# "!NUMBER" comes first if the file has become shorter. The end is "whole", or "more" for lack of room or time.
+# new-lines TAG, with lines of NUMBER OFFSET ENDED HEAD FROM TO PATH on its input. Of each file whose time lies between
+# FROM and TO it prints the whole lines from OFFSET on that hold TAG, each after a "|", between "#NUMBER" and "@OFFSET"
+# to go on from. HEAD is "-" for a log. For a status file, whose lines hold "{", it is "^" and the digits of the first
+# line, as printed last time. "!NUMBER" comes first if the file was written anew. The end is "whole", or "more" for
+# lack of room or time.
 export LC_ALL=C TAG="$1"
 wanted=$(cat)
 {
-  printf '%s\n' "$wanted" | cut -d ' ' -f 5- | tr '\n' '\000' | xargs -0 -r stat -L --printf 'size %s %n\n' -- 2>/dev/null
+  printf '%s\n' "$wanted" | cut -d ' ' -f 7- | tr '\n' '\000' | xargs -0 -r stat -L --printf 'size %s %Y %n\n' -- 2>/dev/null
   printf '%s\n' "$wanted"
 } | awk '
 function now() { srand(); return srand() }
@@ -25,19 +27,28 @@ function step(path, from, size, ended, tag,   to, at, command, line) {
   return at < to ? at : to
 }
 
-BEGIN { deadline = now() + 4 }
-$1 == "size" { sizes[substr($0, length($2) + 7)] = $2; next }
-NF < 5 { next }
+$1 == "size" { path = substr($0, length($2 $3) + 8); sizes[path] = $2; times[path] = $3; next }
+NF < 7 { next }
 {
-  path = substr($0, length($1 $2 $3 $4) + 5)
-  if (!(path in sizes)) next
+  path = substr($0, length($1 $2 $3 $4 $5 $6) + 7)
+  if (!(path in sizes) || times[path] + 0 < $5 + 0 || ($6 + 0 && times[path] + 0 > $6 + 0)) next
   at = $2 + 0
   size = sizes[path] + 0
-  if (size < at) { print "!" $1; at = 0 }
+  head = $4
+  if (head != "-") {
+    head = ""
+    getline head <path
+    close(path)
+    gsub(/[^0-9]/, "", head)
+    head = "^" substr(head, 1, 200)
+  }
+  if (size < at || head != $4) { print "!" $1; at = 0 }
   print "#" $1
-  for (before = -1; at < size && at != before; at = step(path, at, size, $3 + 0, $4 == "status" ? "{" : ENVIRON["TAG"])) {
+  if (head != "-") print head
+  for (before = -1; at < size && at != before; at = step(path, at, size, $3 + 0, head == "-" ? ENVIRON["TAG"] : "{")) {
     before = at
-    if (printed >= 2097152 || now() > deadline) { more = 1; break }
+    if (printed >= 2097152 || (deadline && now() > deadline)) { more = 1; break }
+    if (!deadline) deadline = now() + 4
   }
   printf "@%.0f\n", at
   if (more) exit

@@ -6,6 +6,10 @@ enum {
     LONGEST_NAME = 60
 };
 
+static const char *const counters[] = {"step", "epoch", "iter", "iteration", NULL};
+/* "train loss" and "val loss" must not share a column. */
+static const char *const splits[] = {"train", "training", "val", "valid", "validation", "eval", "test", NULL};
+
 static bool is_name_character(char c)
 {
     return g_ascii_isalnum(c) || (c && strchr("_./@-", c));
@@ -45,7 +49,6 @@ static size_t number_length(const char *text)
 /* Where the value of the name that ends at `end` would start, or NULL. */
 static const char *find_value(const char *name, const char *end)
 {
-    static const char *const counters[] = {"step", "epoch", "iter", "iteration", NULL};
     const char *at = end + (*end == '"' || *end == '\'');
 
     at += strspn(at, " ");
@@ -66,15 +69,14 @@ static bool has_name(const GString *names, const char *name)
     return false;
 }
 
-static void add(GString *names, GString *values, const char *name, size_t name_length, const char *value,
-                size_t length)
+static void add(GString *names, GString *values, const char *name, const char *value, size_t length)
 {
-    char own[LONGEST_NAME + 8];
+    char own[2 * LONGEST_NAME];
     char letter = g_ascii_tolower(value[*value == '-' || *value == '+']);
 
-    g_strlcpy(own, name, name_length + 1);
+    g_strlcpy(own, name, sizeof own);
     for (int copy = 2; has_name(names, own); copy++)
-        g_snprintf(own + name_length, sizeof own - name_length, " %d", copy);
+        g_snprintf(own, sizeof own, "%s %d", name, copy);
     g_string_append_c(g_string_append(names, own), '\t');
     if (letter == 'n' || letter == 'i')
         g_string_append(values, letter == 'n' ? "nan" : *value == '-' ? "-inf" : "inf");
@@ -85,10 +87,7 @@ static void add(GString *names, GString *values, const char *name, size_t name_l
 
 bool numbers_find(const char *line, GString *names, GString *values)
 {
-    /* "train loss" and "val loss" must not share a column. */
-    static const char *const splits[] = {"train",      "training", "val",  "valid",
-                                         "validation", "eval",     "test", NULL};
-    const char *split = NULL;
+    char split[16] = "", whole[LONGEST_NAME + sizeof split];
     int count = 0;
 
     g_string_truncate(names, 0);
@@ -99,16 +98,20 @@ bool numbers_find(const char *line, GString *names, GString *values)
             at++;
         const char *value = g_ascii_isalpha(*name) || *name == '_' ? find_value(name, at) : NULL;
         size_t length = value ? number_length(value) : 0;
-        const char *start = split ? split : name;
+        int name_length = (int)MIN(at - name, LONGEST_NAME + 1);
 
-        split = *at == ' ' && is_name_character(at[1]) && is_one_of(name, at - name, splits) ? name : NULL;
-        if (length && at - start <= LONGEST_NAME) {
-            add(names, values, start, at - start, value, length);
+        if (length && name_length <= LONGEST_NAME) {
+            bool stands_alone = is_one_of(name, name_length, counters) ||
+                                is_one_of(name, strspn(name, G_CSET_a_2_z G_CSET_A_2_Z), splits);
+            g_snprintf(whole, sizeof whole, "%s%.*s", stands_alone ? "" : split, name_length, name);
+            add(names, values, whole, value, length);
             at = value + length;
             count++;
-        } else if (*at) {
-            at++;
+            continue;
         }
+        if (*at && strchr(" :]", *at) && is_one_of(name, name_length, splits))
+            g_snprintf(split, sizeof split, "%.*s ", name_length, name);
+        at += *at != '\0';
     }
     return count > 0;
 }

@@ -1,10 +1,8 @@
 #include "cache/details/shared_logs.h"
 
-#include <string.h>
+#include "cache/details/forms.h"
 
-enum {
-    CLOCK_SKEW = 5, /* seconds, between Slurm and the file server */
-};
+#include <string.h>
 
 struct SharedLogs {
     Jobs *jobs;
@@ -127,7 +125,7 @@ char *shared_log_replacement(const Job *job, int task, Stream stream, gint64 mti
     /* A later array need not have this task, or have reached it. */
     bool reached = next->started && (task == NO_TASK || mtime >= next->started);
 
-    if (!ended || !(reached || mtime > ended + CLOCK_SKEW))
+    if (!ended || !(reached || mtime > ended + DETAILS_CLOCK_SKEW))
         return NULL;
     g_autofree char *path = job_log_path(job, task, stream), *printable = text_printable(path);
     return g_strdup_printf(

@@ -239,7 +239,7 @@ static int find_run(OutboxEntry *entry, const After *after, Job **run, int *task
         earlier = jobs_by_name(cache->jobs, after->name);
         if (earlier && cache->hooks.is_saving(earlier, cache->hooks.data))
             return NOT_YET;
-        *error = complain(after, "which waits for this job in turn, or whose save was cut short; mend that "
+        *error = complain(after, "which waits for this job in turn, or whose save was cut short; fix that "
                                  "first, then save this again");
         return -EINVAL;
     }
@@ -259,7 +259,7 @@ static int find_run(OutboxEntry *entry, const After *after, Job **run, int *task
     if (!earlier)
         *error = complain(after, after->job_key ? "which was removed before it was submitted" : unknown_name);
     else if (earlier->life != JOB_SUBMITTED)
-        *error = complain(after, "which did not reach Slurm; mend that first, then save this again");
+        *error = complain(after, "which did not reach Slurm; fix that first, then save this again");
     *run = earlier;
     return *error ? -EINVAL : 0;
 }

@@ -127,10 +127,10 @@ static void acted(const SlurmReply *reply, void *data)
         bool cancels_pieces = act->pieces && act->action == ACTION_CANCEL && act->task == NO_TASK;
         bool is_done = !cancels_pieces || later_end_cancel(cache, job, act->pieces);
         assume_done(cache, job, act->task, is_done ? act->action : ACTION_UPDATE);
-        if (cancels_pieces)
-            outcome_await_commit(cache, act->outcome);
         if (act->removal && job->place == PLACE_JOBS)
             leave_jobs(cache, job, act->who);
+        if (cancels_pieces || act->removal)
+            outcome_await_commit(cache, act->outcome);
     } else if (reply->error == -ETIMEDOUT) {
         events_add(cache, job, act->who, "%s: no answer came, so the outcome is unknown", act->what);
         tracking_distrust(job);

@@ -1,4 +1,4 @@
-# shellcheck shell=sh
+# shellcheck shell=sh disable=SC2154
 # The end of an offer's `prepare`. It follows lines that set `piece`, `slots` (0 for a whole job) and `pack`, and
 # that leave what the plan's own `prepare` printed in .slurmfs/prepared.
 folder=.slurmfs/$piece

@@ -1,8 +1,8 @@
 /*
  * The Submission machine: the way of one save to one Slurm job. send.c makes the requests. A request is sent
- * again until the cluster says what came of it, and the claim there (docs/slurm.md) makes that harmless. Once
- * one may have left, only the cluster can rule out that the job exists, so even a rejection that is decided
- * here first takes the claim.
+ * again until the cluster says what came of it, and the claim there (docs/contributing/slurm.md) makes that
+ * harmless. Once one may have left, only the cluster can rule out that the job exists, so even a rejection
+ * that is decided here first takes the claim.
  *
  *   state         status      what holds                                      goes on to
  *   IDLE          DRAFT       Nothing is on its way.                          DRY_RUN, RECORDING, REJECTED

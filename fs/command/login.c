@@ -35,7 +35,7 @@ static bool log_in(const char *mountpoint)
     return (g_spawn_sync("/", (char **)argv, NULL, G_SPAWN_CHILD_INHERITS_STDIN, NULL, NULL, NULL, NULL,
                          &status, NULL) &&
             status == 0) ||
-           complain("the login failed, and %s stays offline; mend what ssh reported and try again",
+           complain("the login failed, and %s stays offline; fix what ssh reported and try again",
                     mountpoint);
 }
 

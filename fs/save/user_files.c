@@ -194,7 +194,7 @@ static void move_files(Jobs *jobs, Job *job, const char *from, const char *to)
 }
 
 /*
- * A spec that is rejected takes its place all the same, to be mended, while the file that it came from stays:
+ * A spec that is rejected takes its place all the same, to be fixed, while the file that it came from stays:
  * the caller is told that the rename failed.
  */
 static int check_arriving_spec(Request *request, Node *source)

@@ -62,7 +62,7 @@ slurmfs_report_task() {
   set +e
   for log in "$SLURMFS_JOB_DIR/slurm-task-$slurmfs_task".{out,err}; do
     [[ -z $line && -s $log ]] || continue
-    line=$(tail -c 16M "$log" | tr '\r\0' '\n\n' | LC_ALL=C grep -aF -e "$slurmfs_tag" | tail -n 1 | cut -b -400)
+    line=$(tail -c 16M "$log" | tr '\r\0' '[\n*]' | LC_ALL=C grep -aF -e "$slurmfs_tag" | tail -n 1 | cut -b -400)
   done
   echo "$slurmfs_task $status $line" >&"$slurmfs_ends"
 }

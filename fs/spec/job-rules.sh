@@ -6,9 +6,14 @@
 # STATUS TEXT: the first rule that applies decides.
 slurmfs_apply_rule() {
   (set -C && echo "$1 $2" >"$(slurmfs_note rule)") || return
-  kill -TERM -- "-$program"
+  local steps handlers parents others
+  slurmfs_survey TERM deep
+  # srun answers TERM by killing its tasks, so they get theirs from Slurm. Shells must not go on to the next line.
+  [[ -z $steps ]] || { kill -STOP "$program" && scancel --signal=TERM "$job"; }
+  slurmfs_terminate
+  kill -CONT "$program"
   for _ in {1..150}; do
-    slurmfs_alive "$program" || return 0
+    slurmfs_alive "-$program" || return 0
     sleep 0.2
   done
   kill -KILL -- "-$program"
@@ -66,6 +71,8 @@ slurmfs_on_rules() {
   local words
   while slurmfs_alive "${slurmfs_readers[@]}"; do sleep 0.05; done
   [[ -s $(slurmfs_note rule) ]] && read -r status words <"$(slurmfs_note rule)" || return 0
+  # What the program started keeps its time to save.
+  while slurmfs_alive "-$program"; do sleep 0.2; done
   slurmfs_rule=${words%%:*}
   printf '\nslurmfs: %s\n' "$words" >&9
 }

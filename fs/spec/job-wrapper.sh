@@ -119,8 +119,8 @@ slurmfs_supervise() {
   local program=$! job=$SLURM_JOB_ID guard status answer received='' deadline=''
   [[ -z $SLURM_ARRAY_TASK_ID ]] || job=${SLURM_ARRAY_JOB_ID}_${SLURMFS_SLOT-$SLURM_ARRAY_TASK_ID}
   slurmfs_start_guard
-  slurmfs_hook started
   unset "${!SQUEUE_@}" "${!SCANCEL_@}" SLURM_CLUSTERS
+  slurmfs_hook started
   while slurmfs_alive "$program"; do
     if [[ -n $slurmfs_pending$slurmfs_ending ]]; then
       slurmfs_attend

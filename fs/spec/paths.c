@@ -118,6 +118,11 @@ static bool plan_log(Build *build, const char *name, char **slot)
     return true;
 }
 
+static bool is_of_one_task(const char *log_pattern)
+{
+    return !log_pattern || g_regex_match_simple("%[0-9]*[ajJ]", log_pattern, G_REGEX_RAW, 0);
+}
+
 static bool plan_logs(Build *build)
 {
     Plan *plan = build->plan;
@@ -135,7 +140,11 @@ static bool plan_logs(Build *build)
         g_clear_pointer(&plan->output, g_free);
     if (!plan->output || g_strcmp0(plan->output, plan->error) == 0)
         g_clear_pointer(&plan->error, g_free);
-    return true;
+    return !plan->array || !doc_count(build->spec->stop_on) ||
+           (is_of_one_task(plan->output) && is_of_one_task(plan->error)) ||
+           doc_fail(
+               build->spec->stop_on, build->error,
+               "the tasks share a log, so one task's line would end them all; put %%a into the log's name");
 }
 
 static bool plan_status_file(Build *build, const DocNode *node)

@@ -8,7 +8,7 @@ compose_script() {
   [ -r "$2" ] || refuse "$1" "the script $2 is not readable; correct its permissions"
   [ -s "$2" ] || refuse "$1" "the script $2 is empty; write it first"
   directives=$(DEFAULTS=$3 RIVALS=$4 LC_ALL=C awk '
-    function mend(line,   rest) {
+    function fix(line,   rest) {
       gsub(/\302\240/, " ", line)
       while (match(line, /[ \t]-?(\342\200\220|\342\200\221|\342\200\222|\342\200\223|\342\200\224|\342\210\222)+-?[A-Za-z]/)) {
         rest = substr(line, RSTART + RLENGTH - 1)
@@ -47,7 +47,7 @@ compose_script() {
       if (NR == 1) sub(/^\357\273\277/, "")
       if (!body && $0 !~ /^[ \t]*(#|$)/) body = NR
       if (!body && /^#SBATCH/) {
-        $0 = mend($0)
+        $0 = fix($0)
         if (separates($0)) later = 1
         if (!later) split_words($0)
         options = substr($0, 2)

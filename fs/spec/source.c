@@ -109,7 +109,7 @@ static bool find_template(Build *build)
     }
     return result == 0 || doc_fail(build->source, build->error,
                                    "the template of task `%s`, %s, does not exist; create it, or "
-                                   "mend line %d of %s",
+                                   "fix line %d of %s",
                                    build->source->text, path, file->line, file->file);
 }
 

@@ -34,7 +34,7 @@ static int day_lookup(Request *request, Node *folder, const char *name, Node **o
     Job *job = jobs ? g_hash_table_lookup(jobs, name) : NULL;
 
     /* These are not listed, so that all which a day lists is a job. */
-    if (members_find(folder, name))
+    if (!job && members_find(folder, name))
         return members_lookup(request, folder, name, out);
     int error = job                    ? 0
                 : request->cached_only ? -ENOENT

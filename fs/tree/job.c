@@ -61,28 +61,31 @@ static bool has_status_file(const Node *folder)
     return path != NULL;
 }
 
-static bool has_gpus(const Node *node)
+/* The details that tell whether a job that has ended used its GPUs. */
+static unsigned details_of_gpus(const Node *node)
 {
     const Record *record = job_record(node->job, node->task);
-    return record && record->gpus && record->started;
+
+    if (!record || !record->gpus || !record->started || !job_has_ended(node->job, node->task))
+        return 0;
+    return 1U << (node->job->plan && node->job->plan->samples_gpus ? DETAIL_GPUS : DETAIL_USAGE);
 }
 
 /* Programs read it often while a job runs, so that costs no look at the GPUs. */
 static int prepare_info(Request *request, Node *node)
 {
     int error = job_prepare(request, node);
-    bool judges_gpus = !error && has_gpus(node) && job_has_ended(node->job, node->task);
     return error ? error
                  : await_extras(request, node,
-                                has_status_file(node) << DETAIL_PROGRESS | judges_gpus << DETAIL_GPUS);
+                                has_status_file(node) << DETAIL_PROGRESS | details_of_gpus(node));
 }
 
 static int prepare_diagnosis(Request *request, Node *node)
 {
-    int error = prepare_with(request, node, 1U << DETAIL_LOG_END | 1U << DETAIL_GPUS);
-    bool only_slurm_knows = !error && has_gpus(node) && job_has_ended(node->job, node->task) &&
-                            !(node->job->plan && node->job->plan->samples_gpus);
-    return only_slurm_knows ? await_extras(request, node, 1U << DETAIL_USAGE) : error;
+    int error = job_prepare(request, node);
+    return error ? error
+                 : await_extras(request, node,
+                                1U << DETAIL_LOG_END | 1U << DETAIL_GPUS | details_of_gpus(node));
 }
 
 static int prepare_usage(Request *request, Node *node)

@@ -46,7 +46,7 @@ static char *render_readme(const Node *node)
         "           ctl (echo cancel, hold, release, requeue or resubmit into it).\n"
         "Here:      queue, overview.html, overview/, events, connection, history/, by-state/, cluster/, shell.\n"
         "Programs:  read queue.json, a job's info.json, and cluster/*.json.\n"
-        "In vim, E512 means that the spec was rejected: read error, mend, and save with :w!\n"
+        "In vim, E512 means that the spec was rejected: read error, fix, and save with :w!\n"
         "\n"
         "Unmount with fusermount3 -u; jobs keep running. The manual: man 5 slurmfs\n",
         name);

@@ -22,7 +22,7 @@ static const struct {
 } plain[] = {
     {"DRAFT",
      "It is a draft: nothing has been submitted. Save a spec.yaml here, or run `echo submit > ctl`."},
-    {"REJECTED", "It was rejected, so nothing was submitted. Mend spec.yaml and save it again."},
+    {"REJECTED", "It was rejected, so nothing was submitted. Fix spec.yaml and save it again."},
     {"SUBMITTING",
      "It is on its way to Slurm, and will be submitted once. If that takes long, see connection."},
     {"CONFIGURING", "It has its nodes, and waits for them to boot."},
@@ -280,7 +280,7 @@ static void explain_failures(GString *out, const Job *job, const Ranges *failed,
     if (job->plan)
         g_string_append(
             out,
-            "\n`echo resubmit failed > ctl` runs only the failed tasks again. If you mend the points themselves, add `reuse: true` and save.\n");
+            "\n`echo resubmit failed > ctl` runs only the failed tasks again. If you fix the points themselves, add `reuse: true` and save.\n");
 }
 
 /* An array is explained by why its tasks wait, and by the causes of its failures. */

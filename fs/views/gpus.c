@@ -1,6 +1,7 @@
 #include "fs/views/gpus.h"
 
 #include "fs/views/facts.h"
+#include "remote/base/clock.h"
 
 #include <string.h>
 
@@ -23,7 +24,10 @@ json_t *gpus_list(const JobView *view)
 
     if (json_array_size(gpus))
         return json_incref(gpus);
-    if (!facts_record(view->job, view->task)->gpus || !json_is_integer(json_object_get(usage, "gpu_percent")))
+    /* A reading from while it ran is no peak. */
+    bool is_outdated = job_has_ended(view->job, view->task) && !json_is_true(json_object_get(usage, "final"));
+    if (!facts_record(view->job, view->task)->gpus || is_outdated ||
+        !json_is_integer(json_object_get(usage, "gpu_percent")))
         return json_array();
     return json_pack("[{sn sn sn sn sI sI sn sI sI sn}]", "task", "node", "index", "name", "samples",
                      (json_int_t)(get(usage, "elapsed") / SLURM_SAMPLES_EVERY), "seconds",
@@ -36,10 +40,15 @@ bool gpus_was_unused(const JobView *view, const json_t *gpu)
 {
     int task = json_is_integer(json_object_get(gpu, "task")) ? (int)get(gpu, "task") : view->task;
     bool is_sampled = json_is_string(json_object_get(gpu, "node"));
+    const Record *record = facts_record(view->job, task);
+    gint64 ran_for = facts_elapsed(record, clock_epoch());
     /* While a job runs, Slurm has only its latest reading. */
     bool is_telling = job_has_ended(view->job, task) || (is_sampled && get(gpu, "seconds") >= TIME_TO_START);
+    /* nvidia-smi may have stopped answering. */
+    bool covers_run = 2 * (get(gpu, "seconds") + SLURM_SAMPLES_EVERY) >= ran_for;
 
-    return is_telling && get(gpu, "samples") >= LEAST_SAMPLES && !get(gpu, "peak_utilisation") &&
+    return is_telling && covers_run && get(gpu, "samples") >= LEAST_SAMPLES &&
+           !get(gpu, "peak_utilisation") && json_is_integer(json_object_get(gpu, "peak_memory")) &&
            get(gpu, "peak_memory") < IDLE_MEMORY;
 }
 

@@ -91,7 +91,7 @@ static json_t *list_warnings(const JobView *view)
     for (guint i = 0; job->warnings && i < job->warnings->len; i++)
         json_array_append_new(warnings, text_json(job->warnings->pdata[i]));
     warn_of_log(warnings, job, task);
-    g_autofree char *unused = gpus_describe_unused(view);
+    g_autofree char *unused = job_has_ended(job, task) ? gpus_describe_unused(view) : NULL;
     if (unused)
         json_array_append_new(warnings, text_json(unused));
     if (g_strcmp0(record->reason, "DependencyNeverSatisfied") == 0)

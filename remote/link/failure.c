@@ -23,7 +23,7 @@ static const char *const remedies[] = {
     [FAILURE_KEY_CHANGED] = "ask the site whether the key was replaced; only if so, remove the old one as "
                             "`ssh HOST` explains and accept the new one; then " RESUME,
     [FAILURE_KEY_REVOKED] = "do not log in; ask the site for its current host key",
-    [FAILURE_SETUP] = "mend the host name or the ssh configuration until `ssh HOST` works; then " RESUME,
+    [FAILURE_SETUP] = "fix the host name or the ssh configuration until `ssh HOST` works; then " RESUME,
     [FAILURE_LIBSSH2] = "mount with -o link=auto or -o link=openssh",
 };
 

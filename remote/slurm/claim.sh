@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# The cluster's side of a submission: see docs/slurm.md. It runs under `timeout -s ALRM`, which leads its
+# The cluster's side of a submission: see docs/contributing/slurm.md. It runs under `timeout -s ALRM`, which leads its
 # process group. Arguments: VERB STAGE LIMIT TOKEN WANTS_SCRIPT PIECE DIRECTORY DEPENDENCY [OPTION]...
 #
 # VERB is submit, test, look, withdraw or adopt (with the job's id as TOKEN). The answer is lines of

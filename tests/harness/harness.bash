@@ -1,5 +1,5 @@
 # What every bats file loads: `load ../harness/harness`.
-# docs/testing.md describes it. A file that defines its own teardown ends it with `harness_teardown`.
+# docs/contributing/testing.md describes it. A file that defines its own teardown ends it with `harness_teardown`.
 # shellcheck shell=bash disable=SC2034
 
 bats_require_minimum_version 1.8.0

@@ -35,17 +35,36 @@ print(*(t.firstChild.data for t in x.parse(sys.argv[1]).getElementsByTagName("te
     'energy delta nan acc'
 }
 
+@test "a status file that is written anew, or by another run, leaves no old numbers" {
+  remote sh -c 'echo "{\"acc\": 9}" >old.jsonl && touch -d yesterday old.jsonl'
+  mount_cluster "$FAST_POLL"
+  submit second <<<'{command: "true", status_file: ~/old.jsonl}'
+  submit rewrites <<END
+command: |
+  echo '{"acc": 1}' >status.jsonl
+  $(until_there go)
+  echo '{"acc": 22}' >status.jsonl
+status_file: status.jsonl
+END
+  await_output 'source,line,acc;status,1,1;' table jobs/rewrites/metrics.tsv
+  remote touch go
+  assert_ends jobs/rewrites COMPLETED
+  assert_equal "$(table jobs/rewrites/metrics.tsv)" 'source,line,acc;status,1,22;'
+  assert_ends jobs/second COMPLETED
+  assert_equal "$(table jobs/second/metrics.tsv)" 'source,line;'
+}
+
 @test "a sweep's table has each point's last values, and its charts a line for each point" {
   mount_cluster "$FAST_POLL"
   submit grid <<'END'
 command: |
-  for s in 1 2 3; do echo "[LLM] step=$s train loss=$((LR * 10 - s))"; done; echo "[LLM] val loss: $LR.5 LR=$LR"
+  for s in 1 2 3; do echo "[LLM] step=$s train loss=$((LR * 10 - s))"; done; echo "[LLM] LR=$LR val loss: $LR.5"
 sweep: {LR: [3, 1, 2]}
 END
   submit packed <<<'{command: "echo [LLM] x=$SLURM_ARRAY_TASK_ID", array: 0-2, pack: 3}'
   assert_ends jobs/grid COMPLETED
   assert_equal "$(within cut -f 1,7- jobs/grid/tasks.tsv | tr '\t\n' ',;')" \
-    'task,step,train loss,val loss,LR.value;0,3,27,3.5,3;1,3,7,1.5,1;2,3,17,2.5,2;'
+    'task,step,train loss,LR.value,val loss;0,3,27,3,3.5;1,3,7,1,1.5;2,3,17,2,2.5;'
   assert_equal "$(within jq -c '.[1].metrics["val loss"]' jobs/grid/tasks.json)" 1.5
   assert_equal "$(within grep -c '<title>task 1: LR=1</title>' jobs/grid/metrics.svg)" 3
   assert_equal "$(within grep -c . jobs/grid/{,tasks/2/}metrics.tsv -h | xargs)" '13 5'
@@ -54,17 +73,17 @@ END
 }
 
 @test "very many lines are thinned evenly, and keep the rare ones, the first nan and the last" {
-  local lines=$((${SOAK:-0} ? 1000000 : 50000))
+  local count=$((${SOAK:-0} ? 1000000 : 50000))
   mount_cluster "$FAST_POLL"
   submit long <<END
 command: |
-  seq $lines | awk '{ print "[LLM] step=" \$1 " loss=" (\$1 == 33334 ? "nan" : 1 / \$1) } \$1 % 9999 == 0 { print "[LLM] acc=" \$1 }'
+  seq $count | awk '{ print "[LLM] step=" \$1 " loss=" (\$1 == 33334 ? "nan" : 1 / \$1) } \$1 % 9999 == 0 { print "[LLM] acc=" \$1 }'
 END
   assert_ends jobs/long COMPLETED
   within cat jobs/long/metrics.tsv >~/table
   (($(wc -l <~/table) > 4000 && $(wc -l <~/table) < 20000))
   assert_equal "$(awk -F '\t' 'NR > 1 && $5 != "" { n++ } $4 == "nan" { at = $3 } $3 { last = $3 } END { print n, at, last }' ~/table)" \
-    "$((lines / 9999)) 33334 $lines"
+    "$((count / 9999)) 33334 $count"
   assert_no_output awk -F '\t' 'NR > 1 && $3 && $4 != "nan" && ($3 * $4 < 0.9999 || $3 * $4 > 1.0001)' ~/table
   assert_contains "$(within cat jobs/long/metrics.svg)" 'loss (log scale)'
   (($(within cat jobs/long/metrics.svg | wc -c) < 50000))

@@ -226,6 +226,7 @@ END
 # bats test_tags=slow,site:qos
 @test "a pipeline from a sheet runs each point once, under limits, kills, cut links and a rerun" {
   local points=6 pack='' limit=5 size=3 trouble
+  # shellcheck disable=SC2034 # The harness reads PATIENCE.
   if [[ ${SOAK:-} ]]; then points=${POINTS:-100000} pack='pack: 1000' limit=12 size=4 PATIENCE=900; fi
   cluster configure "MaxArraySize=$size"
   limit_qos "MaxSubmitJobsPerUser=$limit"

@@ -43,5 +43,25 @@ END
   assert_equal "$(fact jobs/bar '[.exit_code, (.attempts | length)] | join(" ")')" '77 1'
   rejected 'pattern as for grep -E' <<<$'command: "true"\nstop_on: "loss=("'
   rejected 'pattern as for grep -E' <<<$'command: "true"\nstop_on: \'\\d+\''
+  rejected 'share a log' <<<$'command: "true"\nstop_on: nan\narray: 0-1\noutput: all.log'
   rejected 'matches an empty line' <<<$'command: "true"\nstop_on: "nan|"'
+}
+
+@test "a program that a rule ends has time to save, also in a step, and no later line runs" {
+  remote_write saver <<'END'
+#!/usr/bin/perl
+$| = 1;
+$SIG{TERM} = sub { sleep 2; print "saved\n"; exit 0 };
+print "loss=nan\n";
+sleep 600;
+END
+  remote chmod +x saver
+  mount_cluster "$FAST_POLL"
+  submit plain <<<$'command: ~/saver | cat; echo NEXT\nstop_on: nan'
+  submit step <<<$'command: srun ~/saver; echo NEXT\nstop_on: nan'
+  submit ranks <<<$'command: ~/saver; echo NEXT\nstop_on: nan\nsrun: []'
+  for name in plain step ranks; do
+    assert_ends "jobs/$name" FAILED
+    assert_equal "$name $(within cat "jobs/$name/stdout" | xargs) $(fact "jobs/$name" .exit_code)" "$name loss=nan saved 77"
+  done
 }
