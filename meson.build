@@ -1,14 +1,18 @@
 project(
   'slurmfs',
   'c',
-  version: '0.1.0',
-  meson_version: '>=1.0',
+  version: '0.2.0',
+  meson_version: '>=0.56',
   default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized'],
 )
 
 add_project_arguments(
   '-D_GNU_SOURCE',
   '-DFUSE_USE_VERSION=35',
+  '-DGLIB_VERSION_MIN_REQUIRED=GLIB_VERSION_2_66',
+  '-DGLIB_VERSION_MAX_ALLOWED=GLIB_VERSION_2_66',
+  '-Werror=deprecated-declarations',
+  '-Werror=implicit-function-declaration',
   '-DSLURMFS_VERSION="@0@"'.format(meson.project_version()),
   '-Wshadow',
   '-Wstrict-prototypes',
@@ -27,8 +31,18 @@ libraries = [dependency('threads')]
 foreach name : ['m', 'csv']
   libraries += meson.get_compiler('c').find_library(name)
 endforeach
-foreach name : ['glib-2.0', 'fuse3', 'libssh2', 'jansson', 'yaml-0.1', 'sqlite3', 'zlib', 'libzstd']
-  libraries += dependency(name, include_type: 'system')
+# The versions are Debian 11's, the oldest that are tested.
+foreach name, least : {
+  'glib-2.0': '2.66',
+  'fuse3': '3.10',
+  'libssh2': '1.9',
+  'jansson': '2.13',
+  'yaml-0.1': '0.2.2',
+  'sqlite3': '3.34',
+  'zlib': '1.2.11',
+  'libzstd': '1.4.8',
+}
+  libraries += dependency(name, version: '>=' + least, include_type: 'system')
 endforeach
 
 # Shell that runs on the cluster lives in .sh files, where shellcheck sees it.

@@ -4,6 +4,7 @@
 #include "cache/jobs/jobs.h"
 #include "cache/logs/browse.h"
 #include "cache/logs/logs.h"
+#include "remote/base/words.h"
 
 typedef struct {
     const char *state_dir, *cache_dir, *mountpoint;
@@ -24,7 +25,7 @@ typedef struct {
     bool (*is_saving)(const Job *job, void *data); /* a save in its directory has yet to reach the outbox */
     void (*event)(Job *job, void *data);           /* a line was added; `job` may be NULL */
     /* 0 once it has added FetchOrder's `descriptions` of the job. See cache/ready.h. */
-    int (*describe)(Job *job, gint64 since, GStrvBuilder *files, void *data);
+    int (*describe)(Job *job, gint64 since, Words *files, void *data);
     void *data;
 } CacheHooks;
 

@@ -2,6 +2,7 @@
 #include "fs/command/say.h"
 #include "fs/command/verbs.h"
 #include "fs/spec/spec.h"
+#include "remote/base/version.h"
 #include "remote/link/guest.h"
 
 #include <fcntl.h>
@@ -18,7 +19,8 @@ static const char help[] =
     "Shows the jobs of a Slurm cluster as folders. Start with: cat MOUNTPOINT/README\n"
     "\n"
     "  slurmfs --all DIR           mount every server of ~/.cluster.yaml at DIR/NAME\n"
-    "  slurmfs --check [CLUSTER]   test this machine, the login and the cluster\n"
+    "  slurmfs --check [CLUSTER [MOUNTPOINT]]\n"
+    "                              test this computer, the login and the cluster\n"
     "  slurmfs --init CLUSTER      add a server and a starter template to ~/.cluster.yaml\n"
     "  slurmfs --login MOUNTPOINT  give a password or second factor again\n"
     "  slurmfs --schema            print the JSON Schema of spec.yaml\n"
@@ -59,7 +61,7 @@ static int verb_help(const Arguments *arguments)
 
 static int verb_version(const Arguments *arguments)
 {
-    return print("slurmfs " SLURMFS_VERSION);
+    return print(version_text);
 }
 
 static int verb_schema(const Arguments *arguments)
@@ -110,7 +112,7 @@ static const Verb verbs[] = {
     {"version", verb_version, 0, G_MAXUINT, "--version"},
     {"schema", verb_schema, 0, 0, "--schema"},
     {"all", verb_all, 1, 1, "--all DIR"},
-    {"check", verb_check, 0, 1, "--check [CLUSTER]"},
+    {"check", verb_check, 0, 2, "--check [CLUSTER [MOUNTPOINT]]"},
     {"init", verb_init, 1, 1, "--init CLUSTER"},
     {"login", verb_login, 1, 1, "--login MOUNTPOINT"},
     {"skill", verb_skill, 0, 0, "--skill"},

@@ -1,6 +1,7 @@
 #include "fs/mount.h"
 
 #include "cache/cache.h"
+#include "fs/kernel/trial.h"
 #include "fs/save/save.h"
 #include "fs/save/writing.h"
 #include "fs/spec/spec.h"
@@ -125,8 +126,10 @@ static bool serve(Mount *mount)
     };
     Kernel *kernel = mount->tree->kernel = kernel_mount(&wanted);
     if (!kernel) {
-        report("cannot mount on ", mount->options->mountpoint,
-               "`slurmfs --check` looks at FUSE on this machine");
+        const char *place = trial_find_place();
+        g_autofree char *remedy = place ? g_strdup_printf("make a folder in %s and mount there", place)
+                                        : g_strdup("`slurmfs --check` looks at FUSE on this computer");
+        report("cannot mount on ", mount->options->mountpoint, remedy);
         return false;
     }
     cache_start(mount->cache);
@@ -147,8 +150,7 @@ static bool serve(Mount *mount)
 int mount_run(const MountOptions *options, void (*ready)(void *data), void *data)
 {
     static const int signals[] = {SIGINT, SIGTERM, SIGHUP};
-    Mount mount = {
-        .options = options, .helper = inotify_helper_new(options->mountpoint), .ready = ready, .data = data};
+    Mount mount = {.options = options, .helper = inotify_helper_new(options), .ready = ready, .data = data};
     guint sources[G_N_ELEMENTS(signals)];
 
     signal(SIGXFSZ, SIG_IGN);

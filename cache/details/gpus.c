@@ -2,6 +2,7 @@
 #include "cache/details/sources.h"
 #include "remote/slurm/submit.h"
 
+#include <math.h>
 #include <string.h>
 
 extern const char read_samples_sh[];
@@ -46,7 +47,7 @@ static void add_gpu(json_t *gpus, GHashTable *seen, int task, char **columns)
                         "index", figure(columns[COLUMN_INDEX], 1), "name", text_json(columns[COLUMN_NAME]),
                         "samples", figure(columns[COLUMN_SAMPLES], 1), "seconds",
                         figure(columns[COLUMN_SECONDS], 1), "utilisation",
-                        seconds >= 1 ? json_integer((int)(CLAMP(busy / seconds, 0, 100) + 0.5)) : json_null(),
+                        seconds >= 1 ? json_integer(lround(CLAMP(busy / seconds, 0, 100))) : json_null(),
                         "peak_utilisation", figure(columns[COLUMN_PEAK], 1), "peak_memory",
                         figure(columns[COLUMN_PEAK_MEMORY], 1 << 20), "memory",
                         figure(columns[COLUMN_MEMORY], 1 << 20)));

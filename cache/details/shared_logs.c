@@ -75,7 +75,7 @@ static void notice_stream(SharedLogs *shared, Job *job, Stream stream)
         set_next(shared, job, stream, last);
     } else {
         Writer now = {job->key, stream};
-        g_hash_table_insert(shared->writers, g_steal_pointer(&path), g_memdup2(&now, sizeof now));
+        g_hash_table_insert(shared->writers, g_steal_pointer(&path), g_memdup(&now, sizeof now));
         if (last)
             set_next(shared, last, last_stream, job);
     }

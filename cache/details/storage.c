@@ -130,7 +130,7 @@ static json_t *read_answer(Cache *cache, const char *text)
             known ? *known
                   : (Size){g_ascii_strtoll(words[1], NULL, 10) * 1024, g_ascii_strtoll(words[2], NULL, 10)};
         if (g_hash_table_contains(storage->ended, name))
-            g_hash_table_insert(storage->settled, g_strdup(name), g_memdup2(&size, sizeof size));
+            g_hash_table_insert(storage->settled, g_strdup(name), g_memdup(&size, sizeof size));
         add_item(items, name, size, g_hash_table_lookup(jobs, name));
         total = (Size){total.bytes + size.bytes, total.files + size.files};
     }

@@ -86,7 +86,7 @@ static void task_free(void *data)
 
 static Task *task_start(Store *store, Task fields)
 {
-    Task *task = g_memdup2(&fields, sizeof fields);
+    Task *task = g_memdup(&fields, sizeof fields);
     task->store = g_atomic_rc_box_acquire(store);
     g_async_queue_push(store->tasks, task);
     return task;

@@ -6,6 +6,7 @@
 #include "cache/outbox/submission.h"
 #include "cache/poller/poller.h"
 #include "cache/poller/tracking.h"
+#include "remote/base/words.h"
 
 #include <string.h>
 
@@ -516,15 +517,15 @@ static void update_dependency(const LinkReply *reply, void *data)
 static void relink(OutboxEntry *entry)
 {
     const Plan *plan = entry->job->plan;
-    g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
+    g_autoptr(Words) builder = words_new();
 
     for (guint i = 0; i < plan->after->len; i++) {
         const After *after = plan->after->pdata[i];
         g_autofree char *link = g_strdup_printf("%s/" STAGE_AFTER "%u", plan->staging_dir, i);
         if (after->out)
-            g_strv_builder_add_many(builder, after->out, link, NULL);
+            words_add_many(builder, after->out, link, NULL);
     }
-    g_auto(GStrv) args = g_strv_builder_end(builder);
+    g_auto(GStrv) args = words_end(builder);
     LinkRequest request = {
         .lane = LANE_SLURM,
         .script = "while [ $# != 0 ]; do ln -sfT -- \"$1\" \"$2\" || exit; shift 2; done",

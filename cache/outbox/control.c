@@ -198,7 +198,7 @@ static int start(Act act, const char *argument, Requester requester)
     act.argument = g_strdup(argument);
     act.who = g_strdup(requester.who);
     act.outcome = outcome_issue(requester);
-    send_act(g_memdup2(&act, sizeof act));
+    send_act(g_memdup(&act, sizeof act));
     return NOT_YET;
 }
 

@@ -56,7 +56,7 @@ static int need(Cache *cache, Job *job, const char *verb, gint64 since, gint64 e
         LinkRequest request = request_for((const char *[]){verb, job->plan->staging_dir, NULL});
         question_ask(question);
         link_request(cache->link, &request, shown,
-                     g_memdup2(&(Showing){cache, job_ref(job)}, sizeof(Showing)));
+                     g_memdup(&(Showing){cache, job_ref(job)}, sizeof(Showing)));
     }
     return NOT_YET;
 }

@@ -3,6 +3,8 @@
 #include "cache/events.h"
 #include "cache/outbox/copy.h"
 #include "cache/poller/poller.h"
+#include "remote/base/text.h"
+#include "remote/base/words.h"
 #include "remote/files/registry.h"
 
 enum {
@@ -116,7 +118,7 @@ static char *destination(const Job *job)
         return NULL;
     g_autofree char *name = job_history_name(job);
     GString *to = g_string_new(job->plan->fetch_to);
-    g_string_replace(to, "{job}", name, 0);
+    text_replace(to, "{job}", name);
     return g_string_free(to, FALSE);
 }
 
@@ -161,8 +163,8 @@ static void fetch(Cache *cache, Job *job, const char *to, const Requester *reque
 /* NULL while they are not ready. */
 static GStrv describe(Cache *cache, Job *job, gint64 since)
 {
-    g_autoptr(GStrvBuilder) files = g_strv_builder_new();
-    return cache->hooks.describe(job, since, files, cache->hooks.data) ? NULL : g_strv_builder_end(files);
+    g_autoptr(Words) files = words_new();
+    return cache->hooks.describe(job, since, files, cache->hooks.data) ? NULL : words_end(files);
 }
 
 int outbox_fetch(Cache *cache, Job *job, const char *to, Requester requester)

@@ -6,6 +6,7 @@
 #include "cache/outbox/room.h"
 #include "cache/poller/poller.h"
 #include "remote/base/invariant.h"
+#include "remote/base/words.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -127,20 +128,20 @@ static void add_piece_files(GPtrArray *files, const Job *job, const char *name)
 static GStrv piece_arguments(const Job *job, const SubmitOrder *order)
 {
     const char *throttle = strchr(job->plan->array, '%');
-    g_autoptr(GStrvBuilder) args = g_strv_builder_new();
+    g_autoptr(Words) args = words_new();
     g_autofree char *array = g_strdup_printf(
         "--array=0-%u%s", piece_slot_count(job->offer, job->plan->pack) - 1, throttle ? throttle : "");
 
     for (const char *const *arg = order->args; *arg; arg++)
         if (!g_str_has_prefix(*arg, "--array=") && !g_str_equal(*arg, "--hold"))
-            g_strv_builder_add(args, *arg);
-    g_strv_builder_add(args, array);
+            words_add(args, *arg);
+    words_add(args, array);
     if (job->record ? job->held : job->plan->hold)
-        g_strv_builder_add(args, "--hold");
+        words_add(args, "--hold");
     /* This overrides the script's own, on a job that Slurm may have forgotten by now. */
     if (job->record)
-        g_strv_builder_add(args, "--dependency=");
-    return g_strv_builder_end(args);
+        words_add(args, "--dependency=");
+    return words_end(args);
 }
 
 static char *piece_prepare(const Job *job, const SubmitOrder *order, const char *name)

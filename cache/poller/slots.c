@@ -60,7 +60,7 @@ static void ask(Reading reading, GString *wanted, LinkDone done)
         .timeout_ms = ACCOUNT_TIMEOUT_MS,
         .slow = true,
     };
-    link_request(reading.cache->link, &request, done, g_memdup2(&reading, sizeof reading));
+    link_request(reading.cache->link, &request, done, g_memdup(&reading, sizeof reading));
 }
 
 /* What the marks say of a task's latest attempt. */

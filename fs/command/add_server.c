@@ -103,7 +103,7 @@ static void insert_lines(GString *text, const char *at, const char *key, json_t 
 
     append_pair(lines, key, value, column);
     if (strstr(text->str, "\r\n"))
-        g_string_replace(lines, "\n", "\r\n", 0);
+        text_replace(lines, "\n", "\r\n");
     g_string_insert(text, at - text->str, lines->str);
 }
 

@@ -1,7 +1,9 @@
 /* slurmfs --check: a line for each thing that a mount needs (ok or FAIL) or can use (ok or note). */
 #include "fs/command/inspect.h"
+#include "fs/command/mountpoint.h"
 #include "fs/command/say.h"
 #include "fs/command/verbs.h"
+#include "fs/kernel/trial.h"
 #include "remote/files/room.h"
 
 #include <errno.h>
@@ -39,7 +41,32 @@ static bool has_program(const char *name)
     return path != NULL;
 }
 
-static bool check_fuse(void)
+/* Only a real mount tells what fusermount3 and AppArmor allow. `mountpoint` may be NULL. */
+static bool check_mounting(const char *mountpoint)
+{
+    if (mountpoint && mountpoint_is_served(mountpoint))
+        return report(OK, "fuse", "%s is mounted", mountpoint);
+    g_autofree char *trial =
+        mountpoint ? NULL : g_build_filename(g_get_home_dir(), "slurmfs-trial.XXXXXX", NULL);
+    const char *where = mountpoint ? mountpoint : "a folder in your home folder";
+    g_autofree char *refusal =
+        trial && !g_mkdtemp(trial) ? g_strdup(g_strerror(errno)) : trial_mount(trial ? trial : mountpoint);
+
+    if (trial)
+        rmdir(trial);
+    if (!refusal)
+        return report(OK, "fuse", "a mount on %s works", where);
+    const char *place = trial_find_place();
+    if (!place)
+        return report(
+            FAIL, "fuse",
+            "%s; no other place works either, so ask whoever runs this computer to allow fusermount3",
+            refusal);
+    return report(mountpoint ? FAIL : NOTE, "fuse",
+                  "a mount on %s fails (%s); make a folder in %s and mount there", where, refusal, place);
+}
+
+static bool check_fuse(const char *mountpoint)
 {
     int fd = open("/dev/fuse", O_RDWR | O_CLOEXEC);
 
@@ -49,7 +76,7 @@ static bool check_fuse(void)
     close(fd);
     if (!has_program("fusermount3"))
         return report(FAIL, "fuse", "there is no fusermount3 on PATH; install the package fuse3");
-    return report(OK, "fuse", "/dev/fuse and fusermount3");
+    return check_mounting(mountpoint);
 }
 
 static bool check_version(const char *version)
@@ -198,7 +225,7 @@ static bool check_cluster(const MountOptions *options)
 
 int verb_check(const Arguments *arguments)
 {
-    bool has_fuse = check_fuse();
+    bool has_fuse = check_fuse(arguments->words->len > 1 ? arguments->words->pdata[1] : NULL);
     g_autoptr(MountOptions) options =
         options_new(arguments, arguments->words->len ? arguments->words->pdata[0] : NULL);
 

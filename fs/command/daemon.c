@@ -2,7 +2,9 @@
 
 #include "fs/command/say.h"
 #include "remote/base/clock.h"
+#include "remote/base/descriptors.h"
 #include "remote/base/text.h"
+#include "remote/base/version.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -55,7 +57,8 @@ static void print_and_log(const char *message)
 
 static void start_log(void)
 {
-    append_to_log("slurmfs " SLURMFS_VERSION " has mounted\n");
+    g_autofree char *line = g_strconcat(version_text, " has mounted\n", NULL);
+    append_to_log(line);
     g_set_printerr_handler(print_and_log);
 }
 
@@ -173,7 +176,7 @@ int daemon_start(const MountOptions *options)
     if (child == 0) {
         prctl(PR_SET_PDEATHSIG, SIGTERM);
         sigprocmask(SIG_SETMASK, &before, NULL);
-        closefrom(STDERR_FILENO + 1);
+        descriptors_close_from(STDERR_FILENO + 1);
         exit(run_from_root(options, leave_terminal, &parent));
     }
     if (child < 0)

@@ -295,11 +295,14 @@ static void choose_folders(MountOptions *options, const char *server_cluster)
 {
     bool other = g_strcmp0(options->cluster, server_cluster) != 0;
     g_autofree char *name = g_strconcat(options->server->name, other ? "," : NULL, options->cluster, NULL);
-    g_autofree char *state = folder_for(g_get_user_state_dir(), name);
+    const char *chosen = g_getenv("XDG_STATE_HOME");
+    g_autofree char *usual = g_build_filename(g_get_home_dir(), ".local/state", NULL);
+    g_autofree char *state = folder_for(chosen && *chosen ? chosen : usual, name);
     g_autofree char *cache = folder_for(g_get_user_cache_dir(), name);
 
     if (!options->state_dir)
         options->state_dir = g_strdup(state);
+    options->fifo_dir = g_build_filename(options->state_dir, "waiting", NULL);
     /* The lock on the state folder guards the cache too, so each state folder has a cache of its own. */
     g_autofree char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, options->state_dir, -1);
     options->cache_dir = g_str_equal(options->state_dir, state) ? g_steal_pointer(&cache)
@@ -356,6 +359,7 @@ void options_free(MountOptions *options)
     g_free(options->ssh_config);
     g_free(options->cluster);
     g_free(options->state_dir);
+    g_free(options->fifo_dir);
     g_free(options->cache_dir);
     g_free(options);
 }

@@ -2,6 +2,7 @@
 
 #include "fs/config/settings.h"
 #include "remote/base/text.h"
+#include "remote/base/words.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -111,7 +112,7 @@ GStrv config_server_names(const Config *config)
 }
 
 /* Adds each of "[user@]host[,host...]". A user stands for the hosts after it too. */
-static bool add_hosts(GStrvBuilder *hosts, const char *words)
+static bool add_hosts(Words *hosts, const char *words)
 {
     g_auto(GStrv) parts = g_strsplit(words, ",", -1);
     g_autofree char *user = g_strdup("");
@@ -129,7 +130,7 @@ static bool add_hosts(GStrvBuilder *hosts, const char *words)
             user = g_strndup(host, (size_t)(machine - host));
         }
         g_autofree char *whole = g_strconcat(user, machine, NULL);
-        g_strv_builder_add(hosts, whole);
+        words_add(hosts, whole);
     }
     return parts[0] != NULL;
 }
@@ -137,7 +138,7 @@ static bool add_hosts(GStrvBuilder *hosts, const char *words)
 static GStrv read_hosts(const char *name, const DocNode *list, char **error)
 {
     static const char remedy[] = "write an ssh alias or [user@]host, and commas between several";
-    g_autoptr(GStrvBuilder) hosts = g_strv_builder_new();
+    g_autoptr(Words) hosts = words_new();
     if (list && list->kind == DOC_MAP)
         doc_fail(list, error, "`host` takes no keys; %s", remedy);
     for (guint i = 0; i < doc_count(list) && !*error; i++) {
@@ -147,7 +148,7 @@ static GStrv read_hosts(const char *name, const DocNode *list, char **error)
     }
     if (doc_count(list) == 0 && !add_hosts(hosts, name) && !*error)
         *error = text_message("`%s` is neither a configured server nor a host; %s", name, remedy);
-    GStrv all = g_strv_builder_end(hosts);
+    GStrv all = words_end(hosts);
     if (all[0] && !all[1] && g_str_equal(all[0], "local"))
         g_clear_pointer(&all[0], g_free);
     return all;
@@ -155,7 +156,7 @@ static GStrv read_hosts(const char *name, const DocNode *list, char **error)
 
 static GStrv read_options(const DocNode *entry, const char *const *names, char **error)
 {
-    g_autoptr(GStrvBuilder) options = g_strv_builder_new();
+    g_autoptr(Words) options = words_new();
     for (; names && *names; names++) {
         const DocNode *node = find_line(entry, *names, error);
         if (!node)
@@ -163,9 +164,9 @@ static GStrv read_options(const DocNode *entry, const char *const *names, char *
         int flag = g_ascii_isdigit(*node->text) ? -1 : doc_flag(node);
         const char *word = flag ? "true" : "false";
         g_autofree char *option = g_strconcat(*names, "=", flag < 0 ? node->text : word, NULL);
-        g_strv_builder_add(options, option);
+        words_add(options, option);
     }
-    return g_strv_builder_end(options);
+    return words_end(options);
 }
 
 static char *template_folder(const Config *config)

@@ -14,6 +14,7 @@ typedef struct {
     char *cluster;    /* one of the Slurm clusters that the login node reaches, or NULL */
     char *state_dir;  /* absolute */
     char *cache_dir;  /* absolute */
+    char *fifo_dir;   /* absolute; see fs/kernel/diversion.h */
     LinkKind link;
     unsigned poll_ms, poll_floor_ms, timeout_ms;
     unsigned max_sbatch;

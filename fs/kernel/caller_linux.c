@@ -8,13 +8,14 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-/* The programs that are not CALLER_OTHER. The first row that fits counts. */
+/* The programs of which something is known. The first row that fits counts. */
 typedef struct {
     const char *names; /* each between spaces */
     CallerKind kind;
     bool skips_taken_names;
-    int ancestors;     /* how many generations of the same name may lie above the process that writes */
-    int killed_status; /* what it exits with after catching a signal, or 0 */
+    int ancestors;      /* how many generations of the same name may lie above the process that writes */
+    int killed_status;  /* what it exits with after catching a signal, or 0 */
+    bool reads_at_once; /* it does nothing between opening a file and reading it */
 } Program;
 
 static const Program programs[] = {
@@ -22,6 +23,7 @@ static const Program programs[] = {
     {" cp mv ", CALLER_COPIER, .skips_taken_names = true},
     {" rsync ", CALLER_COPIER, .ancestors = 2, .killed_status = 20},
     {" tar bsdtar unzip scp install ", CALLER_COPIER},
+    {" cat head grep slurmfs ", CALLER_OTHER, .reads_at_once = true},
     {NULL, CALLER_OTHER},
 };
 
@@ -144,6 +146,49 @@ static void find_descriptor(Caller *caller, const char *mountpoint, const char *
     }
 }
 
+static bool shares_with_us(pid_t thread, const char *name)
+{
+    g_autofree char *its = g_strdup_printf("/proc/%d/%s", thread, name),
+                    *ours = g_strconcat("/proc/self/", name, NULL);
+    g_autofree char *a = g_file_read_link(its, NULL), *b = g_file_read_link(ours, NULL);
+    return a && b && g_str_equal(a, b);
+}
+
+static bool may_wait_in_fifo(pid_t thread)
+{
+    return shares_with_us(thread, "ns/mnt") && shares_with_us(thread, "root") &&
+           g_file_test("/proc/self/wchan", G_FILE_TEST_EXISTS);
+}
+
+bool caller_exists(pid_t thread)
+{
+    return kill(thread, 0) == 0;
+}
+
+bool caller_reopen(pid_t thread)
+{
+    g_autofree char *waits_in = read_proc(thread, "wchan");
+
+    if (!g_str_has_prefix(waits_in, "wait_for_partner") && !g_str_equal(waits_in, "fifo_open") &&
+        !g_str_equal(waits_in, "pipe_wait"))
+        return false;
+    kill(thread, SIGSTOP);
+    kill(thread, SIGCONT);
+    return true;
+}
+
+void callers_reopen_all(const char *folder)
+{
+    g_autoptr(GDir) fifos = g_dir_open(folder, 0, NULL);
+
+    for (const char *name; fifos && (name = g_dir_read_name(fifos));) {
+        g_autofree char *path = g_build_filename(folder, name, NULL);
+        pid_t thread = (pid_t)g_ascii_strtoll(name, NULL, 10);
+        if (thread > 0 && unlink(path) == 0)
+            caller_reopen(thread);
+    }
+}
+
 Caller caller_unknown(pid_t thread, CallerInspection why)
 {
     Caller caller = {why, CALLER_OTHER, thread, thread, thread, .signalled = true};
@@ -165,6 +210,7 @@ Caller caller_inspect(pid_t thread, const char *mountpoint, const char *path)
 
     caller.family = find_family(pid, name, program->ancestors);
     caller.skips_taken_names = program->skips_taken_names;
+    caller.may_wait_in_fifo = program->reads_at_once && may_wait_in_fifo(thread);
     caller.signalled = is_signalled(status);
     g_snprintf(caller.label, sizeof caller.label, "%s[%d]", name, pid);
     if (path && !read_exit(thread, &wait_status))
@@ -209,5 +255,5 @@ guint caller_watch_exit(const Caller *caller, ExitSeen seen, void *data)
     if (watch.fd < 0)
         return 0;
     return g_unix_fd_add_full(G_PRIORITY_DEFAULT, watch.fd, G_IO_IN, on_exited,
-                              g_memdup2(&watch, sizeof watch), exit_watch_free);
+                              g_memdup(&watch, sizeof watch), exit_watch_free);
 }

@@ -13,3 +13,12 @@ Caller caller_unknown(pid_t thread, CallerInspection why);
 
 /* An ExitWatcher. */
 guint caller_watch_exit(const Caller *caller, ExitSeen seen, void *data);
+
+bool caller_exists(pid_t thread);
+/*
+ * Makes a thread that waits to open a FIFO begin its open() again, which the kernel does after a stop.
+ * Returns whether it was waiting so.
+ */
+bool caller_reopen(pid_t thread);
+/* The same for each thread after which a FIFO in `folder` is named. It removes those. */
+void callers_reopen_all(const char *folder);

@@ -68,8 +68,7 @@ static gboolean on_timer(void *data)
     return G_SOURCE_REMOVE;
 }
 
-/* Sees to a kernel_wake() no later than `at`, unless that is 0. */
-static void wake_by(Kernel *kernel, gint64 at)
+void kernel_wake_by(Kernel *kernel, gint64 at)
 {
     if (!at || (kernel->timer && kernel->timer_at <= at))
         return;
@@ -118,12 +117,12 @@ static void arrange_retry(Operation *op)
     if (!op->inspection && (request->wait.for_caller || signal_due)) {
         CallerQuery inspection = {op, request->thread, g_strdup(op->node->tree->options->mountpoint),
                                   op->is_close ? node_path(op->node, NULL) : NULL};
-        op->inspection = g_memdup2(&inspection, sizeof inspection);
+        op->inspection = g_memdup(&inspection, sizeof inspection);
         work_start(inspect, on_inspected, inspection_free, op->inspection, INSPECTION_MS);
     }
-    wake_by(op->kernel, op->inspection ? 0 : op->look_for_signal_at);
-    wake_by(op->kernel, request->timed_out ? 0 : deadline_of(op));
-    wake_by(op->kernel, request->wait.retry_at);
+    kernel_wake_by(op->kernel, op->inspection ? 0 : op->look_for_signal_at);
+    kernel_wake_by(op->kernel, request->timed_out ? 0 : deadline_of(op));
+    kernel_wake_by(op->kernel, request->wait.retry_at);
 }
 
 /* What an operation that cannot finish is answered: an errno, or NOT_YET for nothing so far. */
@@ -135,8 +134,7 @@ static int judge_wait(const Operation *op)
 
     if (op->look_for_signal_at && (wait->endless || signalled))
         return -EINTR;
-    bool expired = request->timed_out && !wait->no_deadline && !wait->endless && !wait->for_caller;
-    return request->cached_only || expired ? -EHOSTUNREACH : NOT_YET;
+    return request->cached_only || request_has_expired(request) ? -EHOSTUNREACH : NOT_YET;
 }
 
 /* Returns whether it has been answered. */
@@ -159,12 +157,12 @@ static void on_interrupt(fuse_req_t fuse, void *data)
 {
     Operation *op = data;
     op->look_for_signal_at = op->request.since + signal_grace;
-    wake_by(op->kernel, clock_now());
+    kernel_wake_by(op->kernel, clock_now());
 }
 
 static void park(const Operation *borrowed)
 {
-    Operation *op = g_memdup2(borrowed, sizeof *borrowed);
+    Operation *op = g_memdup(borrowed, sizeof *borrowed);
 
     node_ref(op->node);
     if (op->to_node)
@@ -209,6 +207,8 @@ void dispatch(fuse_req_t fuse, fuse_ino_t id, Operation operation)
 
 void kernel_wake(Kernel *kernel)
 {
+    if (kernel && !kernel->closing)
+        kernel->also_wake(kernel);
     for (guint left = kernel ? kernel->parked.length : 0; left > 0; left--) {
         Operation *op = g_queue_pop_head(&kernel->parked);
         if (attempt(op)) {

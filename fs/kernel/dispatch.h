@@ -22,6 +22,8 @@ struct Kernel {
     GHashTable *known;                 /* the nodes that the kernel remembers */
     GHashTable *handles;               /* a set, which releases the Handle that is removed from it */
     GArray *stale_opens, *stale_stats; /* of Repeat */
+    GHashTable *diversions;            /* by thread; see diversion.h */
+    void (*also_wake)(Kernel *kernel); /* at each kernel_wake() */
     bool closing;
 };
 
@@ -34,6 +36,7 @@ struct Operation {
     fuse_req_t fuse;
     int (*run)(Operation *operation); /* answers and returns 0, or returns the error to answer with */
     bool is_close;                    /* no signal ends it, and the caller's hold on the file is inspected */
+    bool for_page_cache;              /* a read */
     gint64 look_for_signal_at;        /* 0 until the kernel reports a signal */
     struct CallerQuery *inspection;   /* of the caller, while that runs */
 
@@ -50,6 +53,9 @@ Node *kernel_node(Kernel *kernel, fuse_ino_t id);
 fuse_ino_t kernel_id(Kernel *kernel, const Node *node);
 void kernel_remember(Kernel *kernel, Node *node);
 void kernel_forget(Kernel *kernel, Node *node, guint64 count);
+
+/* Sees to a kernel_wake() no later than `at`, unless that is 0. */
+void kernel_wake_by(Kernel *kernel, gint64 at);
 
 /* Runs the operation on the node `id`, now and, if it has to wait, again. */
 void dispatch(fuse_req_t fuse, fuse_ino_t id, Operation operation);

@@ -1,7 +1,9 @@
 #include "fs/kernel/inotify_helper.h"
 
+#include "fs/kernel/caller_linux.h"
 #include "fs/kernel/inotify_scan.h"
 #include "remote/base/clock.h"
+#include "remote/base/descriptors.h"
 
 #include <glib-unix.h>
 #include <signal.h>
@@ -89,7 +91,8 @@ static bool is_wanted(const Message *message, const char *mountpoint)
         g_autofree char *path = g_canonicalize_filename(message->path, mountpoint);
         return !inotify_scan_is_occupied(scan, path);
     }
-    return inotify_scan_is_watched(scan, message->folder_ino) || inotify_scan_is_watched(scan, message->ino);
+    return inotify_scan_is_watched(scan, message->ino) ||
+           (message->kind != NOTIFY_IS_WATCHED && inotify_scan_is_watched(scan, message->folder_ino));
 }
 
 /*
@@ -102,21 +105,24 @@ static bool enter(const char *mountpoint, const char *proof)
     return chdir(mountpoint) == 0 && lstat(proof, &found) == 0;
 }
 
-static G_NORETURN void serve(int socket, const char *mountpoint, const char *proof)
+static _Noreturn void serve(int socket, const MountOptions *options, const char *proof)
 {
+    const char *mountpoint = options->mountpoint;
     Message message;
 
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
     prctl(PR_SET_NAME, "slurmfs-notify");
     setsid();
     dup2(socket, STDIN_FILENO);
-    closefrom(STDOUT_FILENO);
+    descriptors_close_from(STDOUT_FILENO);
     while (recv(STDIN_FILENO, &message, sizeof message, 0) > 0) {
         char done =
-            (char)(is_wanted(&message, mountpoint) && enter(mountpoint, proof) && repeat(&message) == 0);
+            (char)(is_wanted(&message, mountpoint) && (message.kind == NOTIFY_IS_WATCHED ||
+                                                       (enter(mountpoint, proof) && repeat(&message) == 0)));
         if (chdir("/") != 0 || send(STDIN_FILENO, &done, 1, MSG_NOSIGNAL) != 1)
             break;
     }
+    /* The daemon has died, since it would have killed this process at an orderly end. */
+    callers_reopen_all(options->fifo_dir);
     _exit(0);
 }
 
@@ -170,6 +176,11 @@ static gboolean on_answer(int fd, GIOCondition condition, void *data)
     char done;
     bool alive = recv(fd, &done, 1, MSG_DONTWAIT) == 1;
 
+    const Note *note = helper->current;
+    Node *asked =
+        alive && note && note->kind == NOTIFY_IS_WATCHED ? node_child(note->folder, note->name) : NULL;
+    if (asked)
+        asked->is_watched = done;
     g_clear_pointer(&helper->current, note_free);
     if (!alive) {
         /* The helper has died. Its id may pass to a user's process, whose calls must count as real. */
@@ -212,8 +223,8 @@ int inotify_helper_lookup(InotifyHelper *helper, Node *folder, const char *name,
     static const NodeType stand_in_type;
     const Note *note = helper->current;
     bool is_proof = !folder->parent && g_str_equal(name, helper->proof);
-    bool is_changed =
-        note && note->kind != NOTIFY_MODIFIED && note->folder == folder && g_str_equal(note->name, name);
+    bool is_changed = note && note->kind != NOTIFY_MODIFIED && note->kind != NOTIFY_IS_WATCHED &&
+                      note->folder == folder && g_str_equal(note->name, name);
 
     if (!is_proof && !is_changed)
         return 0;
@@ -226,7 +237,7 @@ int inotify_helper_lookup(InotifyHelper *helper, Node *folder, const char *name,
     return 0;
 }
 
-InotifyHelper *inotify_helper_new(const char *mountpoint)
+InotifyHelper *inotify_helper_new(const MountOptions *options)
 {
     InotifyHelper *helper = g_new0(InotifyHelper, 1);
     int pair[2];
@@ -237,7 +248,7 @@ InotifyHelper *inotify_helper_new(const char *mountpoint)
         return helper;
     helper->pid = fork();
     if (helper->pid == 0)
-        serve(pair[1], mountpoint, helper->proof);
+        serve(pair[1], options, helper->proof);
     close(pair[1]);
     helper->socket = pair[0];
     if (helper->pid > 0)

@@ -11,7 +11,7 @@
 typedef struct InotifyHelper InotifyHelper;
 
 /* Forks the helper, so it comes before any thread and any descriptor that must not be shared. */
-InotifyHelper *inotify_helper_new(const char *mountpoint);
+InotifyHelper *inotify_helper_new(const MountOptions *options);
 void inotify_helper_free(InotifyHelper *helper);
 
 typedef enum {
@@ -20,6 +20,7 @@ typedef enum {
     NOTIFY_MODIFIED,
     /* No event: the kernel lets go of the name and all below it, unless a program works in there. */
     NOTIFY_UNUSED,
+    NOTIFY_IS_WATCHED, /* no event: it sets the node's `is_watched` */
 } NotifyKind;
 
 /* `folder` may be NULL, for one that the kernel does not know and so nobody watches. */

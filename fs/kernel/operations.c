@@ -1,5 +1,6 @@
 #include "fs/kernel/operations.h"
 
+#include "fs/kernel/diversion.h"
 #include "fs/node/member.h"
 #include "remote/base/clock.h"
 
@@ -60,7 +61,7 @@ static int describe(Request *request, Node *node, struct stat *out, double *seco
         .st_uid = owner,
         .st_gid = group,
         .st_size = (off_t)attributes.size,
-        .st_blocks = (blkcnt_t)((attributes.size + 511) / 512),
+        .st_blocks = node->type->size_is_untrue ? 0 : (blkcnt_t)((attributes.size + 511) / 512),
         .st_mtim = {attributes.mtime, attributes.revision % 1000000000},
     };
     out->st_atim = out->st_ctim = out->st_mtim;
@@ -102,7 +103,7 @@ static int look_up(Request *request, Node *folder, const char *name, Node **out)
 
 int run_lookup(Operation *op)
 {
-    g_autoptr(Node) node = NULL;
+    g_autoptr(Node) node = diversion_link(op);
     int error = op->request.cached_only
                     ? inotify_helper_lookup(op->kernel->options.helper, op->node, op->name, &node)
                     : 0;
@@ -237,36 +238,41 @@ void handle_release(void *data)
 
 static Handle *keep_handle(Operation *op, const Handle *opened, struct fuse_file_info *info)
 {
-    Handle *handle = g_memdup2(opened, sizeof *opened);
+    Handle *handle = g_memdup(opened, sizeof *opened);
     node_ref(handle->node)->handles++;
     g_hash_table_add(op->kernel->handles, handle);
     *info = (struct fuse_file_info){
         .fh = GPOINTER_TO_SIZE(handle),
         .direct_io = handle->direct,
         .keep_cache = handle->immutable,
-        .noflush = !handle->type->flush,
     };
+#if FUSE_MINOR_VERSION >= 11
+    info->noflush = !handle->type->flush;
+#endif
     return handle;
 }
 
-static int open_node(Operation *op, Node *node, struct fuse_file_info *info)
+static int open_node(Operation *op, Node *node, Handle *handle)
 {
-    Handle handle = {node, (op->flags & O_ACCMODE) != O_RDONLY, op->flags & O_TRUNC, &node->type->handle};
-    int error = node->type->open ? node->type->open(&op->request, &handle) : -EACCES;
-    if (!error)
-        op->handle = keep_handle(op, &handle, info);
-    return error;
+    *handle = (Handle){node, (op->flags & O_ACCMODE) != O_RDONLY, op->flags & O_TRUNC, &node->type->handle};
+    return node->type->open ? node->type->open(&op->request, handle) : -EACCES;
 }
 
 int run_open(Operation *op)
 {
     struct fuse_file_info info;
+    Handle handle;
 
     op->request.estale_retry |= is_repeat(op->kernel->stale_opens, op);
-    int error = open_node(op, op->node, &info);
-    if (!error && fuse_reply_open(op->fuse, &info) != 0)
+    int error = open_node(op, op->node, &handle), diverted = diversion_consider(op, &handle, error);
+    if (diverted)
+        return diverted;
+    if (error)
+        return error == -ESTALE ? answer_stale(op->kernel->stale_opens, op) : error;
+    op->handle = keep_handle(op, &handle, &info);
+    if (fuse_reply_open(op->fuse, &info) != 0)
         g_hash_table_remove(op->kernel->handles, op->handle);
-    return error == -ESTALE ? answer_stale(op->kernel->stale_opens, op) : error;
+    return 0;
 }
 
 /* The tree does all its waiting before it makes the file, and none in opening it. */
@@ -275,13 +281,15 @@ int run_create(Operation *op)
     struct fuse_file_info info;
     struct fuse_entry_param entry;
     g_autoptr(Node) node = NULL;
+    Handle handle;
 
     int error = make(op, &node);
     op->request.estale_retry = true;
     if (!error)
-        error = open_node(op, node, &info);
+        error = open_node(op, node, &handle);
     if (error)
         return error == NOT_YET && node ? -EIO : error;
+    op->handle = keep_handle(op, &handle, &info);
     if ((error = describe_entry(op, node, &entry))) {
         g_hash_table_remove(op->kernel->handles, op->handle);
     } else if (fuse_reply_create(op->fuse, &entry, &info) != 0) {
@@ -297,6 +305,9 @@ int run_read(Operation *op)
     g_autoptr(GBytes) data = NULL;
     gsize size = 0;
 
+    /* splice() ignores `direct`, and would fill up to the size with zeros. Its users fall back on read(). */
+    if (op->node->type->size_is_untrue && op->for_page_cache)
+        return -EINVAL;
     int error = type->read ? type->read(&op->request, op->handle, op->offset, op->size, &data) : 0;
     const char *bytes = data ? g_bytes_get_data(data, &size) : NULL;
     if (!error)

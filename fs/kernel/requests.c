@@ -105,7 +105,11 @@ static void on_create(fuse_req_t fuse, fuse_ino_t folder, const char *name, mode
 static void on_read(fuse_req_t fuse, fuse_ino_t id, size_t size, off_t offset, struct fuse_file_info *info)
 {
     dispatch(fuse, id,
-             (Operation){.run = run_read, .handle = handle_of(info), .offset = offset, .size = size});
+             (Operation){.run = run_read,
+                         .handle = handle_of(info),
+                         .offset = offset,
+                         .size = size,
+                         .for_page_cache = !info->lock_owner});
 }
 
 static void on_write(fuse_req_t fuse, fuse_ino_t id, const char *bytes, size_t size, off_t offset,

@@ -1,4 +1,5 @@
 /* Mounts, reads the kernel's requests on the loop, and unmounts. */
+#include "fs/kernel/diversion.h"
 #include "fs/kernel/operations.h"
 #include "fs/kernel/requests.h"
 
@@ -90,6 +91,7 @@ Kernel *kernel_mount(const KernelOptions *options)
         kernel_free(kernel);
         return NULL;
     }
+    diversions_begin(kernel);
     int fd = fuse_session_fd(kernel->session);
     g_unix_set_fd_nonblocking(fd, TRUE, NULL);
     kernel->source = g_unix_fd_add(fd, G_IO_IN | G_IO_ERR | G_IO_HUP, on_readable, kernel);
@@ -113,6 +115,7 @@ void kernel_free(Kernel *kernel)
         fuse_session_unmount(kernel->session);
         fuse_session_destroy(kernel->session);
     }
+    diversions_end(kernel);
     g_hash_table_unref(kernel->handles);
     g_hash_table_unref(kernel->known);
     g_array_unref(kernel->stale_opens);

@@ -25,6 +25,7 @@ typedef struct {
     pid_t family;   /* the same as `pid`; but of a program that works as several processes, the first */
     char label[32]; /* "vim[4711]", for `events` */
     bool skips_taken_names; /* it leaves out a folder whose name a file has, without trying to make it */
+    bool may_wait_in_fifo;  /* it reads what it opens at once, sees our files, and can be sent back */
     bool signalled;         /* a signal waits for it that may be meant to end its call */
 
     /* Of one that saves: its call returns only once the project has been read. Else, when it went on, or 0.

@@ -25,7 +25,8 @@ typedef struct Member {
     const struct Member *members; /* of a directory; the last has no name */
     int variant;                  /* which one, where members share their functions */
     bool unlisted;
-    bool costly; /* rendered again only if something has happened */
+    bool waits_long; /* a reader may wait for hours for its one line; see fs/kernel/diversion.h */
+    bool costly;     /* rendered again only if something has happened */
     /*
      * In a job's directory, a file of the user's may have this name, and then stands in its place. So that
      * one can arrive, a draft lacks the member. Every name that is added to `job_members` must yield.

@@ -38,7 +38,8 @@ typedef struct {
     struct InotifyHelper *helper;
     struct Hook *hook;
     GHashTable *unnotified; /* the jobs whose watchers are yet to be told of a change */
-    guint notify_source, sweep_source;
+    GHashTable *live_logs;  /* see log_events.h */
+    guint notify_source, sweep_source, logs_source;
     Walk log_walk;
     int log_walk_task;    /* of its last step */
     bool log_walk_counts; /* that step went from one task to the next by number */
@@ -108,6 +109,8 @@ typedef struct {
 
     bool list_attributes; /* looking a child up is cheap, so a listing brings the attributes too */
     bool read_only;       /* every change fails with EROFS */
+    bool fleeting;        /* its nodes are */
+    bool size_is_untrue;  /* so only a direct read can serve it. As in /sys, it has no blocks. */
     bool is_job;          /* the directory of a job or task */
     bool new_each_run;    /* another job in the directory gives it another st_ino, by which `tail -F` tells */
 } NodeType;
@@ -148,6 +151,7 @@ struct Node {
     Log *log;
     int followers; /* its handles that read */
     guint32 revision;
+    bool is_watched; /* with inotify, when that was last looked at */
 
     /* Of a file of the user's, while it is open for writing. */
     GByteArray *buffer;

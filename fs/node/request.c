@@ -23,3 +23,9 @@ int unless_timed_out(const Request *request, int result)
 {
     return result == NOT_YET && (request->timed_out || request->cached_only) ? 0 : result;
 }
+
+bool request_has_expired(const Request *request)
+{
+    const Wait *wait = &request->wait;
+    return request->timed_out && !wait->no_deadline && !wait->endless && !wait->for_caller;
+}

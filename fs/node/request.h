@@ -46,6 +46,8 @@ int request_need_caller(Request *request);
 /* For the outbox, after request_need_caller(). */
 Requester request_requester(Request *request);
 void request_clear_progress(Request *request);
+/* After NOT_YET: whether `timeout` ends this wait now. */
+bool request_has_expired(const Request *request);
 
 /* For a wait that is only for fresher data: it ends well when the time is up, or when nobody waits. */
 int unless_timed_out(const Request *request, int result);

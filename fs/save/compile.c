@@ -169,7 +169,7 @@ static GPtrArray *list_earlier(Compilation *compilation, const Job *run)
                         *out = may_write ? job_out_path(run, task) : NULL;
         EarlierTask each = {task, keep(compilation, point), keep(compilation, out),
                             job_state(run, task) == STATE_COMPLETED};
-        g_ptr_array_add(tasks, g_memdup2(&each, sizeof each));
+        g_ptr_array_add(tasks, g_memdup(&each, sizeof each));
     }
     return tasks;
 }

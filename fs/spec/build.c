@@ -1,5 +1,6 @@
 #include "fs/spec/build.h"
 
+#include "remote/base/words.h"
 #include "remote/files/local.h"
 
 #include <string.h>
@@ -96,7 +97,7 @@ void build_warn(Build *build, const char *format, ...)
     g_autofree char *warning = g_strdup_vprintf(format, arguments);
     va_end(arguments);
     g_autofree char *printable = text_printable(warning);
-    g_strv_builder_add(build->warnings, printable);
+    words_add(build->warnings, printable);
 }
 
 void build_add_file(Build *build, const char *path, guint32 permissions, const char *text)

@@ -4,6 +4,7 @@
 #include "fs/config/settings.h"
 #include "fs/spec/keys.h"
 #include "fs/spec/spec.h"
+#include "remote/base/words.h"
 #include "remote/slurm/submit.h"
 
 /* In a staging directory. */
@@ -18,7 +19,7 @@ typedef struct {
     Spec *spec; /* NULL when only a sync order is made */
     Plan *plan;
     char **error;
-    GStrvBuilder *warnings;
+    Words *warnings;
     char *stage_dir; /* absolute */
 
     Document *project_file;  /* the synced folder's, or NULL */

@@ -1,6 +1,7 @@
 #include "fs/spec/directives.h"
 
 #include "fs/config/typing.h"
+#include "remote/base/words.h"
 
 #include <string.h>
 
@@ -88,7 +89,7 @@ static bool starts_component(const char *line)
 }
 
 /* As sbatch splits a line: quotes group, a backslash escapes, and # starts a comment even within a word. */
-static void split_words(const char *at, GStrvBuilder *words)
+static void split_words(const char *at, Words *words)
 {
     g_autoptr(GString) word = g_string_new(NULL);
     char quote = '\0';
@@ -96,7 +97,7 @@ static void split_words(const char *at, GStrvBuilder *words)
         bool over = !*at || *at == '\n' || (!quote && *at == '#');
         if (over || (!quote && g_ascii_isspace(*at))) {
             if (word->len > 0)
-                g_strv_builder_add(words, word->str);
+                words_add(words, word->str);
             g_string_truncate(word, 0);
             if (over)
                 return;
@@ -112,12 +113,12 @@ static void split_words(const char *at, GStrvBuilder *words)
 
 void directives_parse(const char *script, GPtrArray *options, const DocNode *node)
 {
-    g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
+    g_autoptr(Words) builder = words_new();
     const char *body = script + directives_length(script);
     for (const char *line = script; line < body && !starts_component(line); line = next_line(line))
         if (is_directive(line))
             split_words(line + strlen(DIRECTIVE), builder);
-    g_auto(GStrv) words = g_strv_builder_end(builder);
+    g_auto(GStrv) words = words_end(builder);
     sbatch_options_parse(options, words, node); /* sbatch says best what is wrong with them */
 }
 

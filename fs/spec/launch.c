@@ -2,6 +2,7 @@
 #include "fs/spec/build.h"
 #include "fs/spec/image.h"
 #include "fs/spec/points.h"
+#include "remote/base/words.h"
 
 #include <string.h>
 
@@ -31,27 +32,26 @@ static void append_words(GString *line, char *const *words)
 static GStrv variable_names(const Build *build)
 {
     const Spec *spec = build->spec;
-    g_autoptr(GStrvBuilder) names = g_strv_builder_new();
-    g_strv_builder_add_many(names, "SLURMFS_JOB_DIR", "SLURMFS_OUT", "PYTHONUNBUFFERED", NULL);
+    g_autoptr(Words) names = words_new();
+    words_add_many(names, "SLURMFS_JOB_DIR", "SLURMFS_OUT", "PYTHONUNBUFFERED", NULL);
     if (spec->sync.given)
-        g_strv_builder_add(names, "SLURMFS_COMMIT");
+        words_add(names, "SLURMFS_COMMIT");
     if (spec->distributed.given)
-        g_strv_builder_add_many(names, "NNODES", "WORLD_SIZE", "NUM_GPU_PER_NODE", "MASTER_ADDR",
-                                "MASTER_PORT", NULL);
+        words_add_many(names, "NNODES", "WORLD_SIZE", "NUM_GPU_PER_NODE", "MASTER_ADDR", "MASTER_PORT", NULL);
     for (guint i = 0; i < build->plan->sweep->len; i++) {
         g_autofree char *variable = points_variable(((const SweepAxis *)build->plan->sweep->pdata[i])->name);
-        g_strv_builder_add_many(names, variable, i ? NULL : "SLURMFS_ARGS", NULL);
+        words_add_many(names, variable, i ? NULL : "SLURMFS_ARGS", NULL);
     }
     for (guint i = 0; i < build->plan->after->len; i++) {
         g_autofree char *variable = build_after_variable(build->plan->after->pdata[i]);
-        g_strv_builder_add(names, variable);
+        words_add(names, variable);
     }
     GStrv lists[] = {doc_names(spec->default_env), doc_names(spec->env), build_texts(spec->secrets)};
     for (size_t i = 0; i < G_N_ELEMENTS(lists); i++) {
-        g_strv_builder_addv(names, (const char **)lists[i]);
+        words_add_all(names, (const char **)lists[i]);
         g_strfreev(lists[i]);
     }
-    return g_strv_builder_end(names);
+    return words_end(names);
 }
 
 typedef struct {

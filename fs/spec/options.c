@@ -1,5 +1,7 @@
 #include "fs/spec/options.h"
 
+#include "remote/base/words.h"
+
 #include <string.h>
 
 static const struct {
@@ -203,14 +205,14 @@ static bool is_one_word(const char *item)
 
 GStrv option_words(const DocNode *list)
 {
-    g_autoptr(GStrvBuilder) words = g_strv_builder_new();
+    g_autoptr(Words) words = words_new();
     for (guint i = 0; i < doc_count(list); i++) {
         const char *item = doc_item(list, i)->text;
         g_auto(GStrv) split = NULL;
         if (!is_one_word(item) && g_shell_parse_argv(item, NULL, &split, NULL))
-            g_strv_builder_addv(words, (const char **)split);
+            words_add_all(words, (const char **)split);
         else
-            g_strv_builder_add(words, item);
+            words_add(words, item);
     }
-    return g_strv_builder_end(words);
+    return words_end(words);
 }

@@ -1,5 +1,6 @@
 /* Where the job runs and logs, and what must be there first. */
 #include "fs/spec/build.h"
+#include "remote/base/text.h"
 
 #include <string.h>
 
@@ -39,7 +40,7 @@ static bool plan_workdir(Build *build)
 static char *escape_pattern(const char *path)
 {
     GString *pattern = g_string_new(path);
-    g_string_replace(pattern, "%", "%%", 0);
+    text_replace(pattern, "%", "%%");
     return g_string_free(pattern, FALSE);
 }
 

@@ -1,6 +1,8 @@
 /* `sync` and `fetch`, and the project's own .cluster.yaml. */
 #include "fs/spec/build.h"
 #include "fs/spec/units.h"
+#include "remote/base/text.h"
+#include "remote/base/words.h"
 
 #include <errno.h>
 #include <string.h>
@@ -55,22 +57,22 @@ SyncOrder *build_sync_order(Build *build, const DocNode *folder)
     g_autofree char *pattern =
         build_path(own ? own->text : input->server->remote_path, input->cluster_home, input->cluster_home);
     GString *remote = g_string_new(pattern);
-    g_string_replace(remote, "{project}", strrchr(order->from, '/') + 1, 0);
+    text_replace(remote, "{project}", strrchr(order->from, '/') + 1);
     order->remote_path = g_string_free(remote, FALSE);
     return g_steal_pointer(&order);
 }
 
-static void exclude_literally(GStrvBuilder *patterns, const char *path)
+static void exclude_literally(Words *patterns, const char *path)
 {
     g_autoptr(GString) pattern = g_string_new(NULL);
     for (const char *at = path; *at; at++)
         g_string_append_printf(pattern, "%s%c", strchr("*?[\\", *at) ? "\\" : "", *at);
-    g_string_replace(pattern, "{job}", "*", 0);
-    g_strv_builder_add(patterns, pattern->str);
+    text_replace(pattern, "{job}", "*");
+    words_add(patterns, pattern->str);
 }
 
 /* What a fetch writes into the project must not travel back with the next job. */
-static void exclude_fetched(GStrvBuilder *patterns, const Plan *plan)
+static void exclude_fetched(Words *patterns, const Plan *plan)
 {
     const char *from = plan->sync->from;
     const char *inside = g_str_has_prefix(plan->fetch_to, from) ? plan->fetch_to + strlen(from) : NULL;
@@ -78,10 +80,10 @@ static void exclude_fetched(GStrvBuilder *patterns, const Plan *plan)
         exclude_literally(patterns, inside);
     if (!inside || *inside)
         return;
-    g_strv_builder_add_many(patterns, "/" STAGE_OUT "/", "/slurm-*.out", "/slurm-*.err", NULL);
+    words_add_many(patterns, "/" STAGE_OUT "/", "/slurm-*.out", "/slurm-*.err", NULL);
     for (GStrv path = plan->fetch_paths; *path; path++) {
         g_autofree char *anchored = build_path(*path, NULL, "/");
-        g_strv_builder_add(patterns, anchored);
+        words_add(patterns, anchored);
     }
 }
 
@@ -134,12 +136,12 @@ bool build_project(Build *build)
         return false;
     plan_fetch(build);
     if (plan->sync) {
-        g_autoptr(GStrvBuilder) patterns = g_strv_builder_new();
+        g_autoptr(Words) patterns = words_new();
         g_auto(GStrv) own = build_texts(build->spec->sync.exclude);
-        g_strv_builder_addv(patterns, (const char **)own);
+        words_add_all(patterns, (const char **)own);
         exclude_fetched(patterns, plan);
         g_strfreev(plan->sync->exclude);
-        plan->sync->exclude = g_strv_builder_end(patterns);
+        plan->sync->exclude = words_end(patterns);
     }
 
     const struct ServerSpec *server = build->input->server->spec;

@@ -3,6 +3,7 @@
 #include "fs/config/typing.h"
 #include "fs/spec/keys.h"
 #include "fs/spec/spec.h"
+#include "remote/base/words.h"
 
 #include <string.h>
 
@@ -24,10 +25,10 @@ static const struct {
 
 static bool fail_unknown(const SpecKey *keys, const char *parent, const DocNode *name, char **error)
 {
-    g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
+    g_autoptr(Words) builder = words_new();
     for (const SpecKey *key = keys; key->name; key++)
-        g_strv_builder_add(builder, key->name);
-    g_auto(GStrv) names = g_strv_builder_end(builder);
+        words_add(builder, key->name);
+    g_auto(GStrv) names = words_end(builder);
     const char *typed = name->text + strspn(name->text, "-");
     const char *nearest = typing_nearest(typed, (const char *const *)names);
     for (size_t i = 0; !parent && i < G_N_ELEMENTS(synonyms); i++)

@@ -5,6 +5,7 @@
 #include "fs/spec/build.h"
 #include "fs/spec/directives.h"
 #include "fs/spec/units.h"
+#include "remote/base/words.h"
 
 #include <string.h>
 
@@ -258,7 +259,7 @@ static void append_body(Build *build, GString *out)
 /* The site's SBATCH_* variables override #SBATCH lines, so what must hold is on the command line too. */
 static void append_options(Build *build, GString *out)
 {
-    g_autoptr(GStrvBuilder) arguments = g_strv_builder_new();
+    g_autoptr(Words) arguments = words_new();
     for (guint i = 0; i < build->spec->options->len; i++) {
         const SbatchOption *option = build->spec->options->pdata[i];
         if (option->off || (option->weak && build->source))
@@ -266,10 +267,10 @@ static void append_options(Build *build, GString *out)
         sbatch_option_append_line(option, out);
         g_autofree char *argument = sbatch_option_argument(option);
         if (!g_str_equal(option->name, "dependency"))
-            g_strv_builder_add(arguments, argument);
+            words_add(arguments, argument);
     }
     g_strfreev(build->plan->args);
-    build->plan->args = g_strv_builder_end(arguments);
+    build->plan->args = words_end(arguments);
 }
 
 static void compose_on_cluster(Build *build, const char *rest)

@@ -2,6 +2,7 @@
 #include "fs/config/typing.h"
 #include "fs/spec/build.h"
 #include "fs/spec/directives.h"
+#include "remote/base/words.h"
 
 #include <errno.h>
 #include <string.h>
@@ -71,12 +72,12 @@ static bool find_script(Build *build)
 
 static bool fail_unknown_task(Build *build, const DocNode *server_tasks)
 {
-    g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
+    g_autoptr(Words) builder = words_new();
     g_auto(GStrv) own = doc_names(build->project.tasks);
     g_auto(GStrv) shared = doc_names(server_tasks);
-    g_strv_builder_addv(builder, (const char **)own);
-    g_strv_builder_addv(builder, (const char **)shared);
-    g_auto(GStrv) names = g_strv_builder_end(builder);
+    words_add_all(builder, (const char **)own);
+    words_add_all(builder, (const char **)shared);
+    g_auto(GStrv) names = words_end(builder);
     g_autofree char *all = g_strjoinv(", ", names);
     return doc_fail(build->source, build->error,
                     "the server `%s` has no task `%.60s`; add it under `tasks` in "

@@ -1,6 +1,7 @@
 #include "fs/spec/spec.h"
 
 #include "fs/spec/build.h"
+#include "remote/base/words.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -9,7 +10,7 @@ static void build_clear(Build *build)
 {
     spec_free(build->spec);
     plan_free(build->plan);
-    g_clear_pointer(&build->warnings, g_strv_builder_unref);
+    g_clear_pointer(&build->warnings, words_free);
     g_free(build->stage_dir);
     doc_unref(build->project_file);
     g_free(build->text);
@@ -134,7 +135,7 @@ static bool build_finish(Build *build)
     build->plan->program = build->plan->array || build->cluster_path ? sum_program(build) : NULL;
     build->plan->cluster_script = g_strdup(build->cluster_path);
     g_strfreev(build->plan->warnings);
-    build->plan->warnings = g_strv_builder_end(build->warnings);
+    build->plan->warnings = words_end(build->warnings);
     for (guint i = build->libraries->len; i-- > 0;)
         g_string_prepend(build->prepare, build->libraries->pdata[i]);
     build->plan->prepare = build->prepare->len ? g_strdup(build->prepare->str) : NULL;
@@ -153,7 +154,7 @@ Plan *spec_compile(const SpecInput *input, char **error)
         .spec = spec_read(input->text, input->server, &problem),
         .plan = plan_new(),
         .error = &problem,
-        .warnings = g_strv_builder_new(),
+        .warnings = words_new(),
         .directives = sbatch_options_new(),
         .prepare = g_string_new(NULL),
         .libraries = g_ptr_array_new(),

@@ -3,15 +3,16 @@
 #include "cache/poller/poller.h"
 #include "fs/node/node.h"
 #include "fs/views/views.h"
+#include "remote/base/words.h"
 
-static void add(GStrvBuilder *files, const char *name, char *taken)
+static void add(Words *files, const char *name, char *taken)
 {
-    g_strv_builder_add_many(files, name, taken, NULL);
+    words_add_many(files, name, taken, NULL);
     g_free(taken);
 }
 
 /* A detail that cannot be had must not keep the results back, so only NOT_YET counts. */
-int job_describe(Job *job, gint64 since, GStrvBuilder *files, void *tree)
+int job_describe(Job *job, gint64 since, Words *files, void *tree)
 {
     Cache *cache = ((Tree *)tree)->cache;
     bool is_array = job->record->shape == SHAPE_ARRAY;

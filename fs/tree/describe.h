@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cache/jobs/job.h"
+#include "remote/base/words.h"
 
 /* As CacheHooks' `describe`. */
-int job_describe(Job *job, gint64 since, GStrvBuilder *files, void *tree);
+int job_describe(Job *job, gint64 since, Words *files, void *tree);

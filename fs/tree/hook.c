@@ -1,5 +1,7 @@
 #include "fs/tree/hook.h"
 
+#include "remote/base/words.h"
+
 #include <signal.h>
 #include <unistd.h>
 
@@ -140,11 +142,11 @@ static GStrv describe(const Hook *hook, const Job *job, const char *previous)
         {"SLURMFS_CLUSTER", hook->cluster},
         {"SLURMFS_MOUNT", hook->mountpoint},
     };
-    g_autoptr(GStrvBuilder) variables = g_strv_builder_new();
+    g_autoptr(Words) variables = words_new();
 
     for (size_t i = 0; i < G_N_ELEMENTS(pairs); i++)
-        g_strv_builder_add_many(variables, pairs[i][0], pairs[i][1] ? pairs[i][1] : "", NULL);
-    return g_strv_builder_end(variables);
+        words_add_many(variables, pairs[i][0], pairs[i][1] ? pairs[i][1] : "", NULL);
+    return words_end(variables);
 }
 
 void hook_run(Hook *hook, const Job *job, const char *previous)

@@ -11,6 +11,7 @@
 #include "fs/save/await.h"
 #include "fs/save/copy_detect.h"
 #include "fs/save/recent.h"
+#include "fs/tree/log_events.h"
 #include "remote/base/clock.h"
 
 #include <string.h>
@@ -164,6 +165,7 @@ static int log_stat(Request *request, Node *node, Attributes *out)
     }
     LogStat known = current_log(node) ? log_peek(node->log) : (LogStat){0};
     g_autofree char *line = replacement(node);
+    log_events_add(node);
     out->size = line ? strlen(line) : known.size;
     out->mtime = known.exists ? known.mtime : node->job->changed;
     out->revision = node->revision + known.rewrites + (line != NULL);
@@ -196,6 +198,7 @@ static int log_open(Request *request, Handle *handle)
         kernel_forget_attributes(node->tree->kernel, handle->node);
     if (node->log)
         log_follow(node->log);
+    log_events_add(node);
     if (node->remote_path)
         log_doubt_growth(node->log);
     else

@@ -6,7 +6,7 @@ sources += files(
   'indexes.c',
   'job.c',
   'jobs.c',
-  'logs.c',
+  'log_events.c', 'logs.c',
   'notify.c',
   'period.c',
   'root.c',

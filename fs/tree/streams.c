@@ -94,7 +94,17 @@ static int wait_open(Request *request, Handle *handle)
     return open_watching(request, handle);
 }
 
+/* A page, as in /sys. With no size at all, splice() would end at once, and `cat wait && next` go on early. */
+static int wait_stat(Request *request, Node *node, Attributes *out)
+{
+    out->size = 4096;
+    return 0;
+}
+
 const NodeType wait_type = {
+    .stat = wait_stat,
+    .fleeting = true,
+    .size_is_untrue = true,
     .is_stale = member_is_stale,
     .open = wait_open,
     .handle = {.read = wait_read, .release = release_watching},

@@ -4,6 +4,7 @@
 #include "fs/kernel/caller_linux.h"
 #include "fs/save/save.h"
 #include "fs/tree/hook.h"
+#include "fs/tree/log_events.h"
 #include "fs/tree/root.h"
 #include "remote/base/clock.h"
 
@@ -89,6 +90,7 @@ void tree_unmounted(Tree *tree)
     tree->kernel = NULL;
     tree->helper = NULL;
     saves_unmounted(tree);
+    log_events_stop(tree);
     g_clear_handle_id(&tree->notify_source, g_source_remove);
     g_clear_handle_id(&tree->sweep_source, g_source_remove);
 }

@@ -1,5 +1,7 @@
 #include "fs/views/format.h"
 
+#include "remote/base/text.h"
+
 enum {
     MINUTE = 60,
     HOUR = 60 * MINUTE,
@@ -125,7 +127,7 @@ char *format_json(const json_t *json)
 
     g_string_append_c(out, '\n');
     /* jansson leaves DEL as it is. */
-    g_string_replace(out, "\x7f", "\\u007f", 0);
+    text_replace(out, "\x7f", "\\u007f");
     return g_string_free(out, FALSE);
 }
 

@@ -145,3 +145,12 @@ void text_set(char **slot, const char *text)
     *slot = g_strdup(text);
     g_free(old);
 }
+
+guint text_replace(GString *text, const char *old, const char *with)
+{
+    g_auto(GStrv) parts = g_strsplit(text->str, old, -1);
+    g_autofree char *joined = g_strjoinv(with, parts);
+
+    g_string_assign(text, joined);
+    return parts[0] ? g_strv_length(parts) - 1 : 0;
+}

@@ -39,5 +39,8 @@ char *text_from_bytes(GBytes *bytes);
 /* Takes `text`. */
 GBytes *text_to_bytes(char *text);
 
+/* Replaces each `old`, which is not empty. Returns how many there were. */
+guint text_replace(GString *text, const char *old, const char *with);
+
 /* Frees *slot and stores a copy of `text`, which may be NULL or point into *slot. */
 void text_set(char **slot, const char *text);

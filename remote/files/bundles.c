@@ -50,7 +50,7 @@ Bundles *bundles_load(const char *cache_dir, const char *root, const char *stage
         i %= G_N_ELEMENTS(fields);
         if (!i && *fields[3] && *fields[3] != '.' && !strchr(fields[3], '/'))
             g_hash_table_insert(bundles->sent, (char *)fields[0],
-                                g_memdup2(&(Sent){fields[1], fields[2], fields[3]}, sizeof(Sent)));
+                                g_memdup(&(Sent){fields[1], fields[2], fields[3]}, sizeof(Sent)));
     }
     return bundles;
 }
@@ -176,7 +176,7 @@ static GHashTable *choose_kept(const Bundles *bundles, const Snapshot *snapshot)
         const char *name = bundle_of(bundles, item);
         Share *share = g_hash_table_lookup(shares, name);
         if (!share)
-            g_hash_table_insert(shares, (char *)name, share = g_memdup2(&(Share){name, 0}, sizeof *share));
+            g_hash_table_insert(shares, (char *)name, share = g_memdup(&(Share){name, 0}, sizeof *share));
         share->size += (guint64)item->status.st_blksize + (guint64)item->status.st_size;
     }
     g_autoptr(GList) sorted = g_list_sort(g_hash_table_get_values(shares), largest_first);

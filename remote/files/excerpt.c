@@ -100,7 +100,7 @@ void excerpt_read(Link *link, const ExcerptOrder *order, GPtrArray *paths, Excer
         .max_output = MAX_OUTPUT,
         .slow = true,
     };
-    turns_request(&turns, link, &request, on_reply, g_memdup2(&(Call){done, data}, sizeof(Call)));
+    turns_request(&turns, link, &request, on_reply, g_memdup(&(Call){done, data}, sizeof(Call)));
 }
 
 /* Python writes NaN and Infinity bare, and a diverged run's last record is the one that matters. */

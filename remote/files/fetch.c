@@ -2,6 +2,7 @@
 #include "remote/files/transfer.h"
 
 #include "remote/base/text.h"
+#include "remote/base/words.h"
 #include "remote/files/fetch_place.h"
 #include "remote/files/local.h"
 
@@ -126,11 +127,12 @@ static void fetches_advance(Projects *projects)
     }
 }
 
-static void delay_ended(void *data)
+static gboolean delay_ended(void *data)
 {
     Fetch *fetch = data;
     fetch->delay = 0;
     projects_advance_soon(fetch->base.projects);
+    return G_SOURCE_REMOVE;
 }
 
 /* "" if the logs' names differ; else the folder that holds them all, with its slash. */
@@ -159,22 +161,22 @@ void projects_fetch(Projects *projects, const FetchOrder *order, TransferCallbac
     fetch->second_look = order->second_look;
     fetch->exclude = g_strdupv((char **)order->exclude);
     fetch->descriptions = g_strdupv((char **)order->descriptions);
-    fetch->delay = order->delay_ms ? g_timeout_add_once(order->delay_ms, delay_ended, fetch) : 0;
+    fetch->delay = order->delay_ms ? g_timeout_add(order->delay_ms, delay_ended, fetch) : 0;
 
-    g_autoptr(GStrvBuilder) args = g_strv_builder_new();
+    g_autoptr(Words) args = words_new();
     g_autofree char *count = g_strdup_printf("%u", order->logs ? g_strv_length((char **)order->logs) : 0);
     g_autofree char *base = base_of_logs(order->logs);
-    g_strv_builder_add_many(args, order->workdir ? order->workdir : "/dev/null", order->out ? order->out : "",
-                            base, count, NULL);
+    words_add_many(args, order->workdir ? order->workdir : "/dev/null", order->out ? order->out : "", base,
+                   count, NULL);
     if (order->logs)
-        g_strv_builder_addv(args, (const char **)order->logs);
+        words_add_all(args, (const char **)order->logs);
     for (const char *const *path = order->paths; path && *path; path++) {
         g_autofree char *below = path_below(*path);
         if (below)
-            g_strv_builder_add(args, below);
+            words_add(args, below);
         else if (!fetch->refusal)
             fetch->refusal =
                 text_message("%s must be relative to the working directory, without \"..\"", *path);
     }
-    fetch->args = g_strv_builder_end(args);
+    fetch->args = words_end(args);
 }

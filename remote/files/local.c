@@ -33,7 +33,7 @@ char *size_in_words(guint64 size)
 {
     g_autofree char *words = g_format_size_full(size, G_FORMAT_SIZE_IEC_UNITS);
     GString *plain = g_string_new(words);
-    g_string_replace(plain, "\xc2\xa0", " ", 0);
+    text_replace(plain, "\xc2\xa0", " ");
     return g_string_free(plain, FALSE);
 }
 

@@ -1,6 +1,7 @@
 /* Builds the request for probe.sh, and judges from its answer how each file has changed. */
 #include "remote/files/probe.h"
 
+#include "remote/base/words.h"
 #include "remote/base/work.h"
 #include "remote/files/pack.h"
 
@@ -228,15 +229,15 @@ void probe_start(Link *link, const ProbeRequest *request, void (*done)(const Pro
     g_autofree char *offset = g_strdup_printf("%" G_GUINT64_FORMAT, request->offset);
     g_autofree char *length = g_strdup_printf("%zu", request->length);
     g_autofree char *anchor = g_strdup_printf("%d", ANCHOR);
-    g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
-    g_strv_builder_add_many(builder, probe->nonce, probe->pack->name, anchor, offset, length, NULL);
+    g_autoptr(Words) builder = words_new();
+    words_add_many(builder, probe->nonce, probe->pack->name, anchor, offset, length, NULL);
     GString *input = g_string_new(NULL);
     for (size_t i = 0; i < request->count; i++) {
         probe->known[i] = request->files[i].known;
         probe->max_output += append_query(input, &request->files[i]);
-        g_strv_builder_add(builder, request->files[i].path);
+        words_add(builder, request->files[i].path);
     }
-    g_auto(GStrv) args = g_strv_builder_end(builder);
+    g_auto(GStrv) args = words_end(builder);
     g_autoptr(GBytes) payload = g_string_free_to_bytes(input);
     link_request(link,
                  &(LinkRequest){.lane = LANE_FILES,

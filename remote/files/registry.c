@@ -28,10 +28,11 @@ static void finish(Login *login, int error, const char *message)
     g_free(login);
 }
 
-static void refuse(void *data)
+static gboolean refuse(void *data)
 {
     Login *login = data;
     finish(login, -EINVAL, login->refusal);
+    return G_SOURCE_REMOVE;
 }
 
 static void answered(const LinkReply *reply, void *data)
@@ -84,7 +85,7 @@ void registry_login(Link *link, const char *host, const char *user, const char *
 
     *login = (Login){.done = done, .data = data, .refusal = refusal_of(host, user, password)};
     if (login->refusal) {
-        g_idle_add_once(refuse, login);
+        g_idle_add(refuse, login);
         return;
     }
 

@@ -1,6 +1,7 @@
 #include "remote/files/rsync.h"
 
 #include "remote/base/text.h"
+#include "remote/base/words.h"
 
 #include <errno.h>
 #include <glib-unix.h>
@@ -232,18 +233,18 @@ static char *shell_program(Link *link, const char *remote)
 
 static GStrv rsync_command(Link *link, const RsyncOrder *order)
 {
-    g_autoptr(GStrvBuilder) argv = g_strv_builder_new();
+    g_autoptr(Words) argv = words_new();
     g_autofree char *timeout =
         g_strdup_printf("--timeout=%u", MAX(order->timeout_ms / 1000, 1) * TIMEOUT_FACTOR);
     g_autofree char *list = g_strconcat("--files-from=", order->list, NULL);
-    g_strv_builder_add_many(argv, "rsync", "--rsh=/bin/sh -c 'eval \"$SLURMFS_RSH\"' sh", "--blocking-io",
-                            "--info=progress2", "--from0", "--times", list, timeout, NULL);
+    words_add_many(argv, "rsync", "--rsh=/bin/sh -c 'eval \"$SLURMFS_RSH\"' sh", "--blocking-io",
+                   "--info=progress2", "--from0", "--times", list, timeout, NULL);
     if (g_strcmp0(link_info(link)->kind, "local") != 0)
-        g_strv_builder_add(argv, "--compress");
-    g_strv_builder_addv(argv, (const char **)order->options);
-    g_strv_builder_add_many(argv, order->sending ? order->local : "cluster:.",
-                            order->sending ? "cluster:." : order->local, NULL);
-    return g_strv_builder_end(argv);
+        words_add(argv, "--compress");
+    words_add_all(argv, (const char **)order->options);
+    words_add_many(argv, order->sending ? order->local : "cluster:.",
+                   order->sending ? "cluster:." : order->local, NULL);
+    return words_end(argv);
 }
 
 /* In a session of its own, ssh cannot ask on a terminal, and one signal stops all. */

@@ -8,6 +8,7 @@
 #include "remote/base/gzip.h"
 #include "remote/base/tar.h"
 #include "remote/base/text.h"
+#include "remote/base/words.h"
 #include "remote/base/work.h"
 #include "remote/files/bundles.h"
 #include "remote/files/local.h"
@@ -146,16 +147,16 @@ static void ask(Transfer *transfer)
     const SyncOrder *order = &sync->order;
     g_autofree char *stage = g_path_get_dirname(order->copy ? order->copy : "");
     g_autofree char *inode = g_strdup_printf("%ju", (uintmax_t)sync->inode);
-    g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
+    g_autoptr(Words) builder = words_new();
 
-    g_strv_builder_add_many(builder, sync->verb, order->stage_dir, order->remote_path, sync->snapshot->root,
-                            sync->joining ? "y" : "n", stage, sync->bundle ? sync->bundle->name : "",
-                            sync->bundle ? sync->bundle->previous : "", sync->snapshot->digest, inode, NULL);
+    words_add_many(builder, sync->verb, order->stage_dir, order->remote_path, sync->snapshot->root,
+                   sync->joining ? "y" : "n", stage, sync->bundle ? sync->bundle->name : "",
+                   sync->bundle ? sync->bundle->previous : "", sync->snapshot->digest, inode, NULL);
     for (char **link = order->link; *link; link++) {
         g_autofree char *path = path_below(*link);
-        g_strv_builder_add(builder, path);
+        words_add(builder, path);
     }
-    g_auto(GStrv) args = g_strv_builder_end(builder);
+    g_auto(GStrv) args = words_end(builder);
     g_autofree char *script = g_strconcat(sync_claim_sh, sync_store_sh, NULL);
     transfer_ask(transfer,
                  (LinkRequest){.script = script,

@@ -1,5 +1,7 @@
 #include "remote/link/child.h"
 
+#include "remote/base/words.h"
+
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -76,11 +78,11 @@ bool child_is_running(Child *child)
 
 int child_run(const char *const *argv, unsigned timeout_ms, char **out, char **err)
 {
-    g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
+    g_autoptr(Words) builder = words_new();
     g_autofree char *seconds = g_strdup_printf("%u", timeout_ms / 1000 + 1);
-    g_strv_builder_add_many(builder, "timeout", "-k1", seconds, NULL);
-    g_strv_builder_addv(builder, (const char **)argv);
-    g_auto(GStrv) bounded = g_strv_builder_end(builder);
+    words_add_many(builder, "timeout", "-k1", seconds, NULL);
+    words_add_all(builder, (const char **)argv);
+    g_auto(GStrv) bounded = words_end(builder);
     g_autoptr(GError) error = NULL;
     Child child = {.kind = CHILD_FREE};
     int status = 0;

@@ -1,6 +1,7 @@
 #include "remote/link/connection.h"
 
 #include "remote/base/text.h"
+#include "remote/base/words.h"
 #include "remote/base/work.h"
 #include "remote/link/child.h"
 #include "remote/link/shell.h"
@@ -180,8 +181,8 @@ static GStrv lane_command(Connection *connection)
 {
     if (connection->carrier == CARRIER_LOCAL)
         return g_strdupv((char *[]){"/bin/sh", "-c", SHELL_START, NULL});
-    GStrvBuilder *builder = master_client_command(connection->target, socket_in_use(connection), true);
-    g_strv_builder_add_many(builder, "-T", "-x", "-oClearAllForwardings=yes", NULL);
+    Words *builder = master_client_command(connection->target, socket_in_use(connection), true);
+    words_add_many(builder, "-T", "-x", "-oClearAllForwardings=yes", NULL);
     return target_command_end(connection->target, builder, SHELL_COMMAND);
 }
 
@@ -394,7 +395,7 @@ GStrv connection_ssh_command(Connection *connection)
     bool by_hand = connection->carrier == CARRIER_OWN_MASTER && master_is_precious(connection->order.master);
     bool full = connection->lanes[LANE_COUNT - 1].refused;
     const char *socket = full ? NULL : socket_in_use(connection);
-    GStrvBuilder *builder = master_client_command(connection->target, socket, socket && by_hand);
+    Words *builder = master_client_command(connection->target, socket, socket && by_hand);
     return target_command_end(connection->target, builder, NULL);
 }
 

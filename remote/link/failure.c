@@ -67,7 +67,7 @@ Failure *failure_new(FailureKind kind, const char *host, const char *format, ...
     g_autofree char *quoted = text_quote(shown);
     g_autofree char *command = g_strconcat(host[0] == '-' ? "ssh -- " : "ssh ", quoted, NULL);
     GString *remedy = g_string_new(remedies[kind]);
-    g_string_replace(remedy, "ssh HOST", command, 0);
+    text_replace(remedy, "ssh HOST", command);
 
     Failure *failure = g_new(Failure, 1);
     *failure = (Failure){kind, text_printable(line), g_string_free(remedy, FALSE)};

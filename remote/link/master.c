@@ -1,6 +1,7 @@
 #include "remote/link/master.h"
 
 #include "remote/base/text.h"
+#include "remote/base/words.h"
 #include "remote/link/child.h"
 
 #include <errno.h>
@@ -122,32 +123,30 @@ bool master_resume(Master *master, Target *target)
 }
 
 /* Undoes what a configuration meant for interactive logins would do. */
-static GStrvBuilder *plain_command(const Target *target)
+static Words *plain_command(const Target *target)
 {
-    GStrvBuilder *builder = target_command(target);
-    g_strv_builder_add_many(builder, "-oRemoteCommand=none", "-oRequestTTY=no", "-oPermitLocalCommand=no",
-                            NULL);
+    Words *builder = target_command(target);
+    words_add_many(builder, "-oRemoteCommand=none", "-oRequestTTY=no", "-oPermitLocalCommand=no", NULL);
     /* Older versions of ssh refuse these keywords. */
     if (target_uses(target, "forkafterauthentication"))
-        g_strv_builder_add(builder, "-oForkAfterAuthentication=no");
+        words_add(builder, "-oForkAfterAuthentication=no");
     if (target_uses(target, "stdinnull"))
-        g_strv_builder_add(builder, "-oStdinNull=no");
+        words_add(builder, "-oStdinNull=no");
     return builder;
 }
 
-static GStrvBuilder *master_command(const Target *target, const char *socket)
+static Words *master_command(const Target *target, const char *socket)
 {
-    GStrvBuilder *builder = plain_command(target);
-    g_strv_builder_add_many(builder, "-N", "-x", "-oControlMaster=yes", "-S", socket,
-                            "-oClearAllForwardings=yes", "-oServerAliveInterval=15",
-                            "-oServerAliveCountMax=6", NULL);
+    Words *builder = plain_command(target);
+    words_add_many(builder, "-N", "-x", "-oControlMaster=yes", "-S", socket, "-oClearAllForwardings=yes",
+                   "-oServerAliveInterval=15", "-oServerAliveCountMax=6", NULL);
     return builder;
 }
 
-static void add_connect_timeout(GStrvBuilder *builder, unsigned seconds)
+static void add_connect_timeout(Words *builder, unsigned seconds)
 {
     g_autofree char *option = g_strdup_printf("-oConnectTimeout=%u", seconds);
-    g_strv_builder_add(builder, option);
+    words_add(builder, option);
 }
 
 static unsigned timeout_seconds(const Target *target)
@@ -155,18 +154,17 @@ static unsigned timeout_seconds(const Target *target)
     return (target->timeout_ms + 999) / 1000;
 }
 
-GStrvBuilder *master_client_command(const Target *target, const char *socket, bool only_master)
+Words *master_client_command(const Target *target, const char *socket, bool only_master)
 {
-    GStrvBuilder *builder = plain_command(target);
-    g_strv_builder_add_many(builder, "-oBatchMode=yes", "-oControlMaster=no", "-S", socket ? socket : "none",
-                            NULL);
+    Words *builder = plain_command(target);
+    words_add_many(builder, "-oBatchMode=yes", "-oControlMaster=no", "-S", socket ? socket : "none", NULL);
     if (g_str_equal(target_get(target, "sessiontype"), "none"))
-        g_strv_builder_add(builder, "-oSessionType=default");
+        words_add(builder, "-oSessionType=default");
     if (only_master) {
-        g_strv_builder_add(builder, "-oProxyCommand=false");
+        words_add(builder, "-oProxyCommand=false");
     } else {
         add_connect_timeout(builder, timeout_seconds(target));
-        g_strv_builder_add(builder, "-oServerAliveInterval=15");
+        words_add(builder, "-oServerAliveInterval=15");
     }
     return builder;
 }
@@ -175,9 +173,9 @@ GStrv master_login_command(Master *master, const Target *target)
 {
     if (!master->login_socket)
         master->login_socket = master_socket_path_new();
-    GStrvBuilder *builder = master_command(target, master->login_socket ? master->login_socket : "none");
+    Words *builder = master_command(target, master->login_socket ? master->login_socket : "none");
     /* It is not this process's child, so it must end by itself once no lane uses it. */
-    g_strv_builder_add_many(builder, "-f", "-oControlPersist=60", "-oBatchMode=no", NULL);
+    words_add_many(builder, "-f", "-oControlPersist=60", "-oBatchMode=no", NULL);
     return target_command_end(target, builder, NULL);
 }
 
@@ -265,14 +263,14 @@ static Failure *spawn(Master *master)
 {
     const Target *target = master->target;
     bool jumps = target_uses(target, "proxyjump") || target_uses(target, "proxycommand");
-    GStrvBuilder *builder = master_command(target, master->socket);
+    Words *builder = master_command(target, master->socket);
     g_auto(GStrv) envp = g_get_environ();
 
-    g_strv_builder_add_many(builder, "-oControlPersist=no", "-oLogLevel=VERBOSE", NULL);
+    words_add_many(builder, "-oControlPersist=no", "-oLogLevel=VERBOSE", NULL);
     /* The time that a jump host's prompt takes counts as connecting. */
     add_connect_timeout(builder, master->may_ask && jumps ? JUMP_ANSWER_S : timeout_seconds(target));
     if (!master->may_ask) {
-        g_strv_builder_add(builder, "-oBatchMode=yes");
+        words_add(builder, "-oBatchMode=yes");
         envp = g_environ_setenv(envp, "SSH_ASKPASS_REQUIRE", "never", TRUE);
     }
     g_auto(GStrv) argv = target_command_end(target, builder, NULL);

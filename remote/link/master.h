@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "remote/base/words.h"
 #include "remote/link/target.h"
 
 typedef struct Master Master;
@@ -46,4 +47,4 @@ GStrv master_login_command(Master *master, const Target *target);
  * The start of an ssh command that asks nothing. It goes through the master at `socket`, or none if NULL.
  * With `only_master` it fails where ssh would quietly log in afresh.
  */
-GStrvBuilder *master_client_command(const Target *target, const char *socket, bool only_master);
+Words *master_client_command(const Target *target, const char *socket, bool only_master);

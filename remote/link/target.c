@@ -1,5 +1,6 @@
 #include "remote/link/target.h"
 
+#include "remote/base/words.h"
 #include "remote/link/child.h"
 
 #include <pwd.h>
@@ -79,25 +80,25 @@ char *target_path(const char *written)
     return g_build_filename(found->pw_dir, written + 2, NULL);
 }
 
-GStrvBuilder *target_command(const Target *target)
+Words *target_command(const Target *target)
 {
-    GStrvBuilder *builder = g_strv_builder_new();
-    g_strv_builder_add(builder, "ssh");
+    Words *builder = words_new();
+    words_add(builder, "ssh");
     if (target->ssh_config)
-        g_strv_builder_add_many(builder, "-F", target->ssh_config, NULL);
+        words_add_many(builder, "-F", target->ssh_config, NULL);
     if (target->identity)
-        g_strv_builder_add_many(builder, "-i", target->identity, NULL);
+        words_add_many(builder, "-i", target->identity, NULL);
     return builder;
 }
 
-GStrv target_command_end(const Target *target, GStrvBuilder *builder, const char *command)
+GStrv target_command_end(const Target *target, Words *builder, const char *command)
 {
     /* Such a host is never connected to, but its command line can be asked for. */
     if (target->host[0] == '-')
-        g_strv_builder_add(builder, "--");
-    g_strv_builder_add_many(builder, target->host, command, NULL);
-    GStrv argv = g_strv_builder_end(builder);
-    g_strv_builder_unref(builder);
+        words_add(builder, "--");
+    words_add_many(builder, target->host, command, NULL);
+    GStrv argv = words_end(builder);
+    words_free(builder);
     return argv;
 }
 
@@ -113,8 +114,8 @@ static bool is_host_name(const char *host)
 
 static int ask(const Target *target, const char *option, char **out, char **err)
 {
-    GStrvBuilder *builder = target_command(target);
-    g_strv_builder_add_many(builder, "-T", option, NULL);
+    Words *builder = target_command(target);
+    words_add_many(builder, "-T", option, NULL);
     g_auto(GStrv) argv = target_command_end(target, builder, NULL);
     return child_run((const char *const *)argv, target->timeout_ms, out, err);
 }

@@ -1,6 +1,7 @@
 /* What the user's ssh would do to reach a host, found by asking it. */
 #pragma once
 
+#include "remote/base/words.h"
 #include "remote/link/failure.h"
 #include "remote/link/link.h"
 
@@ -35,7 +36,7 @@ bool target_allows(const Target *target, const char *keyword, const char *name);
 char *target_path(const char *written);
 
 /* "ssh" with the configuration file and the key. */
-GStrvBuilder *target_command(const Target *target);
+Words *target_command(const Target *target);
 
 /* Adds the host and, if not NULL, the remote command. Takes `builder`. */
-GStrv target_command_end(const Target *target, GStrvBuilder *builder, const char *command);
+GStrv target_command_end(const Target *target, Words *builder, const char *command);

@@ -124,7 +124,7 @@ void slurm_account_window(Link *link, gint64 from, gint64 to, SlurmDone done, vo
         .args = (const char *const[]){bounds[0], bounds[1], NULL},
     };
     HeldRows window = {.link = link, .done = done, .data = data};
-    query_rows(link, &query, window_answered, g_memdup2(&window, sizeof window));
+    query_rows(link, &query, window_answered, g_memdup(&window, sizeof window));
 }
 
 typedef struct {
@@ -160,7 +160,7 @@ void slurm_stored_scripts(Link *link, GArray *ids, SlurmScriptsDone done, void *
         .slow = true,
     };
     ScriptQuery query = {0, done, data};
-    slurm_request(link, &request, scripts_answered, g_memdup2(&query, sizeof query));
+    slurm_request(link, &request, scripts_answered, g_memdup(&query, sizeof query));
 }
 
 void slurm_live_script(Link *link, guint32 id, SlurmScriptsDone done, void *data)
@@ -168,5 +168,5 @@ void slurm_live_script(Link *link, guint32 id, SlurmScriptsDone done, void *data
     g_autofree char *script = g_strdup_printf("scontrol write batch_script %u -", id);
     LinkRequest request = {.lane = LANE_SLURM, .script = script, .slow = true};
     ScriptQuery query = {id, done, data};
-    slurm_request(link, &request, scripts_answered, g_memdup2(&query, sizeof query));
+    slurm_request(link, &request, scripts_answered, g_memdup(&query, sizeof query));
 }

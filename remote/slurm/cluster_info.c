@@ -154,5 +154,5 @@ void cluster_info_ask(Link *link, ClusterQuery group, ClusterInfoDone done, void
         .timeout_ms = TIMEOUT_MS,
         .slow = true,
     };
-    slurm_request(link, &request, on_reply, g_memdup2(&(Call){group, done, data}, sizeof(Call)));
+    slurm_request(link, &request, on_reply, g_memdup(&(Call){group, done, data}, sizeof(Call)));
 }

@@ -71,5 +71,5 @@ void exits_resolve(Link *link, GPtrArray *records, SlurmDone done, void *data)
                            .timeout_ms = ACCOUNT_TIMEOUT_MS,
                            .slow = true};
     HeldRows held = {link, records, done, data};
-    link_request(link, &request, answered, g_memdup2(&held, sizeof held));
+    link_request(link, &request, answered, g_memdup(&held, sizeof held));
 }

@@ -84,5 +84,5 @@ void hosts_resolve(Link *link, GPtrArray *records, SlurmDone done, void *data)
     }
     LinkRequest request = {
         .lane = LANE_SLURM, .script = "sinfo --all --Node --noheader --format='%N %n'", .slow = true};
-    slurm_request(link, &request, sinfo_answered, g_memdup2(&waiter, sizeof waiter));
+    slurm_request(link, &request, sinfo_answered, g_memdup(&waiter, sizeof waiter));
 }

@@ -1,6 +1,8 @@
 /* One squeue or sacct, from its request to its records. */
 #include "remote/slurm/query.h"
 
+#include "remote/base/words.h"
+
 #include <errno.h>
 #include <string.h>
 
@@ -62,11 +64,11 @@ static void query_send(Query *query)
     query->format.release = slurm_release(info->slurm_version);
 
     g_autofree char *columns = rows_columns(&query->format);
-    g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
-    g_strv_builder_add_many(builder, columns, query->delimiter, NULL);
+    g_autoptr(Words) builder = words_new();
+    words_add_many(builder, columns, query->delimiter, NULL);
     if (query->args)
-        g_strv_builder_addv(builder, (const char **)query->args);
-    g_auto(GStrv) args = g_strv_builder_end(builder);
+        words_add_all(builder, (const char **)query->args);
+    g_auto(GStrv) args = words_end(builder);
 
     LinkRequest request = {
         .lane = LANE_SLURM,

@@ -83,7 +83,7 @@ Record *record_copy(const Record *record)
 {
     if (!record)
         return NULL;
-    Record *copy = g_memdup2(record, sizeof *record);
+    Record *copy = g_memdup(record, sizeof *record);
     if (record->group)
         copy->group = ranges_copy(record->group);
     if (record->earlier)

@@ -96,5 +96,5 @@ void runs_ask(Link *link, gint64 from, gint64 to, RunsDone done, void *data)
         .timeout_ms = 2 * ACCOUNT_TIMEOUT_MS,
         .slow = true,
     };
-    slurm_request(link, &request, answered, g_memdup2(&(Call){done, data}, sizeof(Call)));
+    slurm_request(link, &request, answered, g_memdup(&(Call){done, data}, sizeof(Call)));
 }

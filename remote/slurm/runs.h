@@ -13,7 +13,7 @@ typedef struct {
     int cpus, gpus;
 } Run;
 
-void run_clear(void *run);
+void run_clear(void *data);
 
 /* `runs` is of Run, and NULL with an error. The callback may take their members. */
 typedef void (*RunsDone)(const SlurmReply *reply, GArray *runs, void *data);

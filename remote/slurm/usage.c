@@ -216,5 +216,5 @@ void usage_ask(Link *link, const char *ids, const char *running, UsageDone done,
         .timeout_ms = TIMEOUT_MS,
         .slow = true,
     };
-    slurm_request(link, &request, on_reply, g_memdup2(&(Call){done, data}, sizeof(Call)));
+    slurm_request(link, &request, on_reply, g_memdup(&(Call){done, data}, sizeof(Call)));
 }

@@ -9,6 +9,7 @@
  * With FIGURES set, it reports time and traffic on stderr.
  */
 #include "cache/logs/logs.h"
+#include "remote/base/words.h"
 #include "remote/base/work.h"
 #include "remote/files/project.h"
 #include "remote/link/guest.h"
@@ -68,11 +69,11 @@ static char *value_of(char *argument, const char *key)
 
 static GStrv values_of(char **arguments, const char *key)
 {
-    g_autoptr(GStrvBuilder) values = g_strv_builder_new();
+    g_autoptr(Words) values = words_new();
     for (; *arguments; arguments++)
         if (value_of(*arguments, key))
-            g_strv_builder_add(values, value_of(*arguments, key));
-    return g_strv_builder_end(values);
+            words_add(values, value_of(*arguments, key));
+    return words_end(values);
 }
 
 static void run_sync(char **arguments)

@@ -89,7 +89,7 @@ static void free_idle(void *data)
 
 guint g_idle_add_full(gint priority, GSourceFunc function, gpointer data, GDestroyNotify notify)
 {
-    Idle *idle = g_memdup2(&(Idle){function, data, notify}, sizeof(Idle));
+    Idle *idle = g_memdup(&(Idle){function, data, notify}, sizeof(Idle));
     guint id;
     __tsan_release(idle);
     UNSEEN(id = REAL(g_idle_add_full)(priority, run_idle, idle, free_idle));

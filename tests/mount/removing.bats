@@ -64,7 +64,7 @@ submit_with_files() { # NAME [LINE...]
   echo 'an ended job, and then its place in history'
   end_job a
   within rm jobs/a/{spec.yaml,stdout,src/deep/train.py}
-  assert_equal "$(within find jobs/a)" "$before"
+  assert_equal "$(within find jobs/a)" "${before/STATE-PENDING/STATE-CANCELLED}"
   within rm -r jobs/a
   refute within rm -r history/*/"a-$id"
   within grep -qx 'comment: a' history/*/"a-$id"/spec.yaml

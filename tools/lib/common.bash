@@ -57,3 +57,11 @@ build_plain() {
   configure build
   compile build slurmfs
 }
+
+bootstrap() { # RELEASE FOLDER OPTION...: that Debian, from the mirror that this machine's apt uses
+  local suites=([11]=bullseye [12]=bookworm [13]=trixie) mirror said
+  # shellcheck disable=SC2016
+  mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)
+  [[ $mirror ]] || die "this needs a Debian mirror among apt's sources; run apt-get update"
+  said=$(mmdebstrap "${@:3}" "${suites[$1]}" "$2" "$mirror" 2>&1) || die "$(tail -n 20 <<<"$said")"
+}

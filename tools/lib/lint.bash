@@ -15,8 +15,8 @@ is_shell() {
 }
 
 c_flags() {
-  echo -std=gnu11 -I. -D_GNU_SOURCE -DFUSE_USE_VERSION=35 '-DSLURMFS_VERSION="0"' '-DTESTS_DIR="tests"' -Wall -Wextra
-  grep -o "'-W[a-z0-9=-]*'" meson.build | tr -d "'"
+  echo -std=gnu11 -I. -D_GNU_SOURCE '-DTESTS_DIR="tests"' -Wall -Wextra
+  grep -oE "'-(W[a-z0-9=-]*|D(GLIB|FUSE)[A-Z0-9_=]*)'" meson.build | tr -d "'"
   pkg-config --cflags glib-2.0 fuse3 libssh2 jansson | sed 's/\(^\| \)-I/ -isystem /g'
 }
 

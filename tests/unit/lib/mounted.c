@@ -1,6 +1,7 @@
 #include "tests/unit/lib/mounted.h"
 
 #include "cache/jobs/files.h"
+#include "remote/base/words.h"
 
 #include <glib/gstdio.h>
 #include <sys/stat.h>
@@ -24,7 +25,7 @@ static void ignore_move(Job *job, JobPlace from, void *data)
 {
 }
 
-static int no_descriptions(Job *job, gint64 since, GStrvBuilder *files, void *data)
+static int no_descriptions(Job *job, gint64 since, Words *files, void *data)
 {
     return 0;
 }

@@ -22,7 +22,7 @@ static ModelFolder *rerun_first_task(void)
     Plan *plan = plan_for("a");
     plan_make_array(plan, 1);
     for (int task = 1; task < 3; task++)
-        g_ptr_array_add(plan->carried, g_memdup2(&(CarriedTask){task, task}, sizeof(CarriedTask)));
+        g_ptr_array_add(plan->carried, g_memdup(&(CarriedTask){task, task}, sizeof(CarriedTask)));
     read_status("a");
     return save(plan);
 }

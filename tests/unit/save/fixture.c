@@ -258,7 +258,7 @@ int call_open(const Caller *caller, const char *path, const char *flags, Handle 
     error = CALL((request->estale_retry = creates, node->type->open(request, &handle)));
     if (!error) {
         node_ref(node)->handles++;
-        *out = g_memdup2(&handle, sizeof handle);
+        *out = g_memdup(&handle, sizeof handle);
     }
     return error;
 }

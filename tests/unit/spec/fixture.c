@@ -1,5 +1,6 @@
 #include "tests/unit/spec/fixture.h"
 
+#include "remote/base/text.h"
 #include "remote/slurm/submit.h"
 
 #include <errno.h>
@@ -94,8 +95,8 @@ Plan *compiled(const char *text)
 static char *shortened(const char *text)
 {
     GString *out = g_string_new(text ? text : "(null)");
-    g_string_replace(out, home, "~", 0);
-    g_string_replace(out, "~/.slurmfs/train-t1", "@", 0);
+    text_replace(out, home, "~");
+    text_replace(out, "~/.slurmfs/train-t1", "@");
     return g_string_free(out, FALSE);
 }
 

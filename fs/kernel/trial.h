@@ -1,0 +1,7 @@
+/* Finding out where fusermount3, and rules such as AppArmor's, let this user mount. Both calls block. */
+#pragma once
+
+/* NULL if a mount on that folder works, else why it does not. */
+char *trial_mount(const char *folder);
+/* A folder below which mounting works, or NULL. */
+const char *trial_find_place(void);
