@@ -26,15 +26,16 @@ as_root() {
 need() { # LIST...: installs what the named lists in tools/packages have and the machine lacks
   local wanted missing
   mapfile -t wanted < <(cd tools/packages && grep -hv '^#' "$@" | grep . | sort -u)
+  command -v apt-get >/dev/null || {
+    say "this system has no apt, so install the packages yourself. Debian calls them: ${wanted[*]}"
+    say "docs/install.md has the names that Fedora and RHEL use for a build. Going on as if you had them."
+    return 0
+  }
   mapfile -t missing < <(
     dpkg-query -W -f '${db:Status-Status} ${Package}\n' "${wanted[@]}" 2>/dev/null | sed -n 's/^installed //p' |
       sort -u | comm -13 - <(printf '%s\n' "${wanted[@]}")
   )
   ((${#missing[@]})) || return 0
-  command -v apt-get >/dev/null || {
-    say "this is not Debian; going on as if you had the like of: ${missing[*]}"
-    return 0
-  }
   say "installing with apt-get, with no service started or enabled: ${missing[*]}"
   as_root tools/lib/install "${missing[@]}"
 }
