@@ -17,13 +17,17 @@ export SLURM_CONF=/etc/slurm/slurm.conf PATH="/srv/wrappers/\$USER:$prefix/bin:\
 END
 }
 
+slurm_year() {
+  "$prefix/sbin/slurmd" -V | sed 's/.* //; s/\..*//'
+}
+
 configure_accounting() {
   cat >>"$root/etc/slurm/slurm.conf" <<END
 AccountingStorageType=accounting_storage/slurmdbd
 AccountingStorageHost=127.0.0.1
 AccountingStorageTRES=gres/gpu
-AccountingStoreFlags=job_comment,job_script
 END
+  (($(slurm_year) < 21)) || echo AccountingStoreFlags=job_comment,job_script >>"$root/etc/slurm/slurm.conf"
   install -m 600 /dev/stdin "$root/etc/slurm/slurmdbd.conf" <<END
 SlurmUser=root
 DbdHost=localhost
@@ -75,7 +79,9 @@ PartitionName=gpu Nodes=n[3-4] MaxTime=04:00:00
 END
   echo 'NodeName=n[3-4] Name=gpu Type=h200 File=/var/spool/gpu[0-7]' >"$etc/gres.conf"
   # Slurm 22.05 does not know the value `disabled`. It loads the plugin in any case, and leaves it unused.
-  if [[ $cgroup || $("$prefix/sbin/slurmd" -V) == *' 22.'* ]]; then
+  if (($(slurm_year) < 21)); then
+    touch "$etc/cgroup.conf"
+  elif [[ $cgroup ]] || (($(slurm_year) < 23)); then
     echo CgroupPlugin=cgroup/v1 >"$etc/cgroup.conf"
   else
     echo CgroupPlugin=disabled >"$etc/cgroup.conf"

@@ -166,7 +166,7 @@ start_pyxis() {
   # shellcheck disable=SC2034
   PATIENCE=180
   plugin=$PYXIS/lib/slurm-$(remote sinfo --version | grep -o '[0-9]*\.[0-9]*' | head -n 1)/spank_pyxis.so
-  [[ -e $plugin ]] || skip "this needs Pyxis for this Slurm, Enroot, docker-registry and skopeo in $PYXIS; see docs/containers.md"
+  [[ -e $plugin ]] || skip "this needs Pyxis for this Slurm, Enroot, docker-registry and skopeo in $PYXIS; see docs/contributing/soak.md"
   admin sh -ec 'mkdir -p /run/pyxis; echo "required $0" >/etc/slurm/plugstack.conf' "$plugin"
   # This hook of Enroot's wants every cgroup hierarchy of the machine, and the cluster sees only its own.
   admin mount --bind /bin/true "$PYXIS/etc/enroot/hooks.d/10-cgroups.sh"

@@ -48,20 +48,29 @@ run_main_job() { # NAME
 
 # The package is unpacked over /usr in this test's own namespace, so the machine stays as it is.
 # bats test_tags=slow,link:openssh
-@test "built from a clone, the package and meson's install run a job for an ordinary user" {
+@test "built from a clone, the packages and meson's install run a job for an ordinary user" {
   export CCACHE_DISABLE=1 # where there is one, meson would use a cache that this user may not write
   git config --global safe.directory '*'
   git clone -q "file://$TOP" ~/clone
   cd ~/clone
-  package=$(./dev package)
-  assert_matches "$(dpkg-deb --field "$package" Depends)" 'libfuse3.*libssh2.*fuse3, openssh-client'
-  dpkg-deb --extract "$package" ~/root
-  meson install -C build-package --no-rebuild --quiet --destdir ~/installed
+  ./dev package native
+  commit=$(git rev-parse --short HEAD)
+  assert_matches "$(dpkg-deb --field build/*.deb Depends)" '^libc6 \(>= 2\.[0-9]+\), fuse3, openssh-client$'
+  assert_contains "$(rpm -qlp build/*.rpm)" /usr/lib/slurmfs/libfuse3.so
+  dpkg-deb --extract build/*.deb ~/root
+  meson install -C build-package-native --no-rebuild --quiet --destdir ~/installed
+  tar -xf build/*.tar.gz
+  ./slurmfs-*/install ~/'my programs'
   cd
   rm -rf clone
 
   within installed/usr/bin/slurmfs -F "$SSH_CONFIG" cluster "$MNT"
   run_main_job installed
+  assert_matches "$(my\ programs/bin/slurmfs --version)" "^slurmfs [0-9.]+ \($commit\)$"
+  assert_contains "$(ldd my\ programs/bin/slurmfs)" 'my programs/bin/../lib/slurmfs/libglib'
+  grep -qF "ExecStart=\"$HOME/my programs/bin/slurmfs\" " my\ programs/share/systemd/user/slurmfs@.service
+  within my\ programs/bin/slurmfs -F "$SSH_CONFIG" cluster "$MNT"
+  run_main_job from-tarball
 
   mv root/sbin root/usr/
   ls root/usr/share/{man/man1/slurmfs.1.gz,man/man5/slurmfs.5.gz,bash-completion/completions/slurmfs,zsh/vendor-completions/_slurmfs}

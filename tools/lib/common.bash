@@ -35,6 +35,8 @@ need() { # LIST...: installs what the named lists in tools/packages have and the
     dpkg-query -W -f '${db:Status-Status} ${Package}\n' "${wanted[@]}" 2>/dev/null | sed -n 's/^installed //p' |
       sort -u | comm -13 - <(printf '%s\n' "${wanted[@]}")
   )
+  # Debian 11 lacks this one, and the test that needs it skips.
+  ! grep -qs '^11' /etc/debian_version || mapfile -t missing < <(printf '%s\n' "${missing[@]}" | grep -vx -e rust-coreutils -e '')
   ((${#missing[@]})) || return 0
   say "installing with apt-get, with no service started or enabled: ${missing[*]}"
   as_root tools/lib/install "${missing[@]}"
