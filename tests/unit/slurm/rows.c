@@ -110,7 +110,10 @@ Test(rows, an_odd_row_hides_neither_itself_nor_the_others)
     for (int capture = 0; capture < CAPTURE_COUNT; capture++) {
         for (size_t i = 0; i < G_N_ELEMENTS(changes); i++) {
             g_autoptr(GString) text = captured_text(captures[capture].file);
-            cr_assert_eq(text_replace(text, changes[i][0], changes[i][1], 1));
+            const char *found = strstr(text->str, changes[i][0]);
+            cr_assert(found);
+            gssize at = found - text->str;
+            g_string_insert(g_string_erase(text, at, (gssize)strlen(changes[i][0])), at, changes[i][1]);
             g_autoptr(GPtrArray) records = captured_parse(capture, text);
             cr_assert_eq(records->len, ROW_COUNT, "%s, change %zu", captures[capture].file, i);
             cr_expect_str_eq(captured_find(records, "2")->state, "RUNNING");
