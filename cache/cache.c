@@ -94,7 +94,7 @@ static void on_link(void *data)
         }
         text_set(&cache->no_accounting, NULL);
         if (!was_up)
-            events_add(cache, NULL, NULL, "connected to %s", link->host ? link->host : "this machine");
+            events_add(cache, NULL, NULL, "connected to %s", link->host ? link->host : "this computer");
         poller_link_up(cache);
         outbox_link_up(cache);
     } else if (link->state != LINK_CONNECTING && link->state != cache->link_state && cache_home(cache)) {

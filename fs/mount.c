@@ -91,7 +91,7 @@ static bool log_in(Mount *mount)
     if (mount->stopping)
         return false;
     if (link->state == LINK_UP && !link->slurm_version) {
-        report(link->host ? link->host : "this machine",
+        report(link->host ? link->host : "this computer",
                " has no Slurm: a login shell there finds no sinfo that works",
                "name the cluster's login node, or put Slurm on the PATH in your profile there");
         return false;

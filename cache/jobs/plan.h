@@ -78,7 +78,7 @@ typedef struct {
     char *project;     /* the synced folder's name */
     SyncOrder *sync;   /* or NULL */
     GStrv fetch_paths; /* relative to `workdir` */
-    char *fetch_to;    /* on this machine, or NULL; "{job}" in it stands for NAME-ID */
+    char *fetch_to;    /* on this computer, or NULL; "{job}" in it stands for NAME-ID */
     GStrv fetch_exclude;
     bool fetch;        /* fetch when the job ends */
     int fetch_every;   /* and after so many seconds while it runs; or 0 */

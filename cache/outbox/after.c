@@ -204,7 +204,7 @@ static int wait_here(OutboxEntry *entry, const After *after, const Job *earlier)
     g_autofree char *notice = g_strdup_printf(
         job_has_ended(earlier, NO_TASK)
             ? "it waits here for `%s`, some of whose tasks did not complete; write `resubmit unfinished` to its ctl"
-            : "it waits here for `%s`, which goes to Slurm in pieces. This needs a running mount.",
+            : "it is not submitted until all of `%s` is. Keep the cluster mounted.",
         name);
 
     /* Unless a failed task keeps it waiting in Slurm, it would start meanwhile. So it is held. */
@@ -240,8 +240,9 @@ static int find_run(OutboxEntry *entry, const After *after, Job **run, int *task
         earlier = jobs_by_name(cache->jobs, after->name);
         if (earlier && cache->hooks.is_saving(earlier, cache->hooks.data))
             return NOT_YET;
-        *error = complain(after, "which waits for this job in turn, or whose save was cut short; fix that "
-                                 "first, then save this again");
+        *error = complain(after,
+                          "which itself waits for this job, or whose spec was not saved completely; fix that "
+                          "first, then save this again");
         return -EINVAL;
     }
     int found = find_earlier(cache, after, entry->resolving_since, &earlier, task);
@@ -359,8 +360,9 @@ static int keep_ready(OutboxEntry *entry, After *after, Ranges *tasks, char **wh
     }
     if (failed == ranges_count(tasks) && failed && earlier->place == PLACE_HISTORY &&
         (!earlier->successor || earlier->successor->record)) {
-        *why =
-            complain(after, "which was removed, or had its points numbered anew, before those had completed");
+        *why = complain(
+            after,
+            "which was removed, or had its points renumbered, before the tasks that this job needs had completed");
         return -EINVAL;
     }
     ranges_subtract(tasks, waiting);
@@ -370,7 +372,7 @@ static int keep_ready(OutboxEntry *entry, After *after, Ranges *tasks, char **wh
 
     g_autofree char *name = text_printable(after->name);
     g_autofree char *advice =
-        g_strdup_printf(", where %u did not complete; `resubmit unfinished` there", failed);
+        g_strdup_printf(", where %u did not complete; write `resubmit unfinished` to that job's ctl", failed);
     if (ranges_count(waiting))
         *why = g_strdup_printf("each waits for its task of `%s`%s", name, failed ? advice : "");
     return 0;

@@ -227,7 +227,7 @@ static const char *obstacle_in_pieces(const Job *job, int task, Action action)
         (action != ACTION_CANCEL || job_record(job, task)->out))
         return "the task is not submitted yet";
     if (task == NO_TASK && action == ACTION_UPDATE && pieces_are_owed(job))
-        return "it would miss the tasks that are not submitted yet; cancel, change the spec, and save it with "
+        return "`set` cannot change the tasks that are not submitted yet; cancel, change the spec, and save it with "
                "`reuse: true`";
     return NULL;
 }
@@ -378,8 +378,9 @@ static void withdrawn_cancelled(const SlurmReply *reply, void *data)
                    after);
         assume_done(entry->cache, job, NO_TASK, ACTION_CANCEL);
     } else if (reply->error == -EPERM) {
-        events_add(entry->cache, job, NULL, "it turned up after its %s, and Slurm refused to cancel it: %s",
-                   after, reply->message);
+        events_add(entry->cache, job, NULL,
+                   "the job reached Slurm after its %s, and Slurm refused to cancel it: %s", after,
+                   reply->message);
         if (job->place == PLACE_HISTORY)
             jobs_relist(entry->cache->jobs, job);
     }
@@ -415,8 +416,10 @@ static void protection_told(const LinkReply *reply, void *data)
 {
     OutboxEntry *entry = data;
     if (!reply->error && reply->status)
-        events_add(entry->cache, entry->job, NULL, "your other machines will not know of this: %s",
-                   reply->err);
+        events_add(
+            entry->cache, entry->job, NULL,
+            "the protection could not be recorded on the cluster, so your other computers will not see the change: %s",
+            reply->err);
     if (!reply->error)
         entry->job->protected_there = entry->job->protected;
     entry_end(entry, reply->error, OWED_PROTECTION);

@@ -195,7 +195,7 @@ static char *find_obstacle(const Purge *purge, Job *job)
     g_autofree char *parent = job->plan ? g_path_get_dirname(job->plan->staging_dir) : NULL;
 
     if (!job->plan || !job->record)
-        return g_strdup(job->foreign ? "it was not submitted from this machine"
+        return g_strdup(job->foreign ? "it was not submitted from this computer"
                                      : "Slurm has no record of it");
     if (!job_has_ended(job, NO_TASK))
         return g_strdup("it has not ended");

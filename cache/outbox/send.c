@@ -178,7 +178,7 @@ static GPtrArray *gather_files(Cache *cache, const Job *job, char **error)
         if (!secret) {
             *error = g_strdup_printf(
                 plan->secrets_from_file
-                    ? "the mount ended before the secret %s was sent, and keeps none; save again"
+                    ? "the mount ended before the secret %s was sent, and slurmfs stores no secrets; save again"
                     : "the secret %s is not set in this mount's environment; export it, mount "
                       "again and save again",
                 *name);

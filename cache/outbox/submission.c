@@ -141,7 +141,7 @@ void submission_load(Job *job, const json_t *document)
                                                          : SUBMISSION_REPEATING;
     if (state == SUBMISSION_WITHDRAWING && syncing)
         text_set(&job->error,
-                 "the mount ended during the sync, and the code may have moved on since; save again");
+                 "the mount ended during the sync, and your files may have changed since; save again");
     if (state == SUBMISSION_REPEATING && job->offers && !job->offer)
         state = SUBMISSION_QUEUED;
     submission_new(job)->state = state;
@@ -207,7 +207,7 @@ void outbox_submit(Cache *cache, Job *job, Plan *plan, GPtrArray *files, const c
     } else if (plan->sync && !online) {
         reject(
             cache, job,
-            "the cluster is offline, and `sync` cannot wait, since the code would have moved on; save again "
+            "the cluster is offline, and a job with `sync` cannot wait for it, since your files might change; save again "
             "once `connection` says connected",
             who);
     } else {

@@ -248,7 +248,7 @@ static void marks_came(const LinkReply *reply, void *data)
 
     if (reply->error || reply->status || reading->cache->closing) {
         g_autofree char *message =
-            g_strconcat("the marks of a packed sweep cannot be read: ", reply->err, NULL);
+            g_strconcat("the states of the packed points cannot be read on the cluster: ", reply->err, NULL);
         reading->done(&(SlurmReply){.error = -EIO, .message = message, .outage = true}, reading->data);
         return;
     }

@@ -183,10 +183,10 @@ static bool check_account(const Site *site, const Server *server)
 static bool check_rsync(const Site *site, const Server *server)
 {
     if (!has_program("rsync"))
-        return report(NOTE, "rsync", "missing on this machine; install it to use sync and fetch");
+        return report(NOTE, "rsync", "missing on this computer; install it to use sync and fetch");
     if (!site->rsync.ok)
         return report(NOTE, "rsync", "missing on the cluster; put it on PATH there to use sync and fetch");
-    return report(OK, "rsync", "on this machine and on the cluster");
+    return report(OK, "rsync", "on this computer and on the cluster");
 }
 
 static bool check_optional(const Finding *finding, const char *topic, const char *use)

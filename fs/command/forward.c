@@ -288,7 +288,7 @@ static bool listen_on_loopback(Forward *forward, const char *port)
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) != 0 ||
         bind(fd, (struct sockaddr *)&address, size) != 0 || listen(fd, SOMAXCONN) != 0 ||
         getsockname(fd, (struct sockaddr *)&address, &size) != 0)
-        return complain("cannot listen on port %s of this machine: %s; choose another with -L LOCAL:PORT",
+        return complain("cannot listen on port %s of this computer: %s; choose another with -L LOCAL:PORT",
                         port, g_strerror(errno));
     forward->port = ntohs(address.sin_port);
     return true;

@@ -153,7 +153,7 @@ static bool read_spec_file(Maker *maker, const char *path, const char *base)
     g_autoptr(GBytes) bytes = g_bytes_new_take(content, size);
     if (matches("(?m)^#SBATCH", content))
         return complain(
-            "%s holds #SBATCH lines, so it is a batch script; give it a name that does not end as a spec's",
+            "%s holds #SBATCH lines, so it is a batch script, but is named like a spec; rename it, for example to job.sh",
             path);
     g_autoptr(Document) document = doc_parse(path, bytes, &error);
     if (!document || !check_form(doc_root(document), &error))

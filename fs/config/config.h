@@ -8,7 +8,7 @@ typedef struct Config Config;
 
 /* Immutable once made, so any thread may read it. */
 typedef struct {
-    char *name;        /* the server's name, or the words that named the host; "local" for this machine */
+    char *name;        /* the server's name, or the words that named the host; "local" for this computer */
     GStrv hosts;       /* for LinkOptions; empty for `local` */
     char *identity;    /* SSH_KEY_PATH, or NULL */
     char *stage_dir;   /* on the cluster; may start with ~ */

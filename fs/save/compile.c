@@ -104,8 +104,8 @@ static void compiled(void *data, bool timed_out)
         return;
     }
     compilation->failure.error =
-        "the spec was not ready within `timeout`: a file that it names on this machine may be on a disk that "
-        "does not answer, or this machine is overloaded; save again";
+        "the spec was not ready within `timeout`: a file that it names on this computer may be on a disk that "
+        "does not answer, or this computer is overloaded; save again";
     compilation->result = timed_out ? &compilation->failure : &compilation->made;
     if (compilation->done)
         compilation->done(compilation->data);

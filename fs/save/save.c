@@ -202,8 +202,8 @@ static char *describe_missing_files(Save *save)
     const RecentCall *met = recent_last(save->tree, RECENT_MET_LINK, save->writer.thread);
     if (save->writer.kind == CALLER_COPIER && met && met->job_key == save->job->key &&
         !job_files_find(save->job, met->name))
-        return g_strdup_printf("`%s` was not copied, since the earlier run's was in the way; copy again",
-                               met->name);
+        return g_strdup_printf(
+            "`%s` was not copied, since the earlier run had a file of that name; copy again", met->name);
     return NULL;
 }
 

@@ -228,8 +228,9 @@ static void save_spec(Node *node, const Writing *writing)
             job_files_drop(cache->jobs, job, SPEC_NAME);
     } else if (node->buffer->len || writing->write_failed) {
         if (writing->last_look == CALLER_HIDDEN)
-            events_add(cache, job, writing->opener.label,
-                       "the writer of spec.yaml cannot be inspected, so it is taken to have finished");
+            events_add(
+                cache, job, writing->opener.label,
+                "the program that wrote spec.yaml cannot be inspected, so slurmfs assumes that it has finished");
         save_written(node->tree, job, &writing->opener, writing->error);
     }
 }

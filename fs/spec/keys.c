@@ -21,7 +21,7 @@ static const SpecKey pack_keys[] = {
 };
 
 static const SpecKey sync_keys[] = {
-    {"from", &type_line, "The project folder on this machine, absolute or under ~.", AT(sync.from)},
+    {"from", &type_line, "The project folder on this computer, absolute or under ~.", AT(sync.from)},
     {"exclude", &type_lines, "Further patterns to leave out, as in .gitignore.", AT(sync.exclude)},
     {"link", &type_inner_paths, "Paths in remote_path to symlink into the job's copy.", AT(sync.link)},
     {"in_place", &type_flag, "Run in remote_path itself instead of a copy.", AT(sync.in_place)},
@@ -31,7 +31,7 @@ static const SpecKey sync_keys[] = {
 
 static const SpecKey fetch_keys[] = {
     {"paths", &type_inner_paths, "Paths or globs in the working directory.", AT(fetch.paths)},
-    {"to", &type_line, "The folder on this machine; {job} stands for NAME-ID.", AT(fetch.to)},
+    {"to", &type_line, "The folder on this computer; {job} stands for NAME-ID.", AT(fetch.to)},
     {"exclude", &type_lines, "Patterns to leave on the cluster, as in .gitignore.", AT(fetch.exclude)},
     {"every", &type_interval, "Also fetch this often while the job runs, such as 10m.", AT(fetch.every)},
     {NULL},
@@ -75,7 +75,7 @@ static const SpecKey checkpoint_keys[] = {
 
 const SpecKey spec_keys[] = {
     {"command", &type_command, "Shell text for a login bash, or a list of exact arguments.", AT(command)},
-    {"script", &type_line, "A batch script: beside the spec, on this machine, or cluster:PATH.", AT(script)},
+    {"script", &type_line, "A batch script: beside the spec, on this computer, or cluster:PATH.", AT(script)},
     {"task", &type_line, "A template from ~/.cluster.yaml.", AT(task)},
     {"args", &type_arguments, "Exact arguments for `script` or `task`.", AT(args)},
 
@@ -118,7 +118,7 @@ const SpecKey spec_keys[] = {
     {"modules", &type_lines, "Modules to load.", AT(modules)},
     {"setup", &type_shell, "Shell lines to run first.", AT(setup)},
     {"secrets", &type_names, "Names of variables to take from the mount's environment.", AT(secrets)},
-    {"secrets_file", &type_line, "A file of NAME=VALUE lines on this machine to take them from first.",
+    {"secrets_file", &type_line, "A file of NAME=VALUE lines on this computer to take them from first.",
      AT(secrets_file)},
     {"environment", &type_line, "A Python environment to build once and run in.", AT(environment),
      .members = environment_keys},
@@ -134,7 +134,7 @@ const SpecKey spec_keys[] = {
      .members = pack_keys},
     {"wait_for_room", &type_flag, "At a limit on submitted jobs, wait instead of being rejected.",
      AT(wait_for_room)},
-    {"sync", &type_line, "A project folder on this machine to run a copy of.", AT(sync),
+    {"sync", &type_line, "A project folder on this computer to run a copy of.", AT(sync),
      .members = sync_keys},
     {"fetch", &type_inner_paths, "What to copy back when the job ends.", AT(fetch), .members = fetch_keys,
      .switchable = true},

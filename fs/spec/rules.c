@@ -229,13 +229,13 @@ static bool rule_project(Spec *spec, char **error)
     if (spec->sync.given && !spec->sync.from)
         return doc_fail(spec->sync.given, error, "`sync` names no folder; add `from: ~/code/project`");
     if (spec->sync.given && !is_local_path(spec->sync.from->text))
-        return doc_fail(spec->sync.from, error,
-                        "a spec lies in the mount, so `%.60s` leads nowhere; write the "
-                        "project's path from / or ~/",
-                        spec->sync.from->text);
+        return doc_fail(
+            spec->sync.from, error,
+            "`%.60s` is a relative path; give the project's folder on this computer, starting with / or ~/",
+            spec->sync.from->text);
     if (spec->secrets_file && !is_local_path(spec->secrets_file->text))
         return doc_fail(spec->secrets_file, error,
-                        "write the path of `secrets_file` on this machine from / or ~/");
+                        "write the path of `secrets_file` on this computer from / or ~/");
     if (spec->secrets_file && !spec->secrets && !spec_is_default(spec, spec->secrets_file))
         return doc_fail(spec->secrets_file, error,
                         "name the variables to take from that file, as in `secrets: [HF_TOKEN]`");

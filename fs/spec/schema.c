@@ -62,7 +62,7 @@ static void append_keys(GString *out, const SpecKey *keys, int indent)
 char *spec_reference(void)
 {
     GString *out = g_string_new(
-        "The keys of spec.yaml. A key with others below it takes them as a map, or the first one's value alone.\n"
+        "The keys of spec.yaml. Indented keys go inside the key above. `sync: DIR` is short for `sync: {from: DIR}`.\n"
         "More: man 5 slurmfs\n\n");
     append_keys(out, spec_keys, 0);
     return g_string_free(out, FALSE);

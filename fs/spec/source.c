@@ -52,7 +52,7 @@ static bool find_script(Build *build)
     if (*name == '/' || g_str_has_prefix(name, "~/"))
         return read_local(build, path) == 0 ||
                doc_fail(build->source, build->error,
-                        "%s does not exist on this machine; for a script on the "
+                        "%s does not exist on this computer; for a script on the "
                         "cluster write " CLUSTER_PREFIX "%s",
                         path, name);
 
@@ -66,7 +66,7 @@ static bool find_script(Build *build)
     return (in_project && read_local(build, in_project) == 0) ||
            doc_fail(build->source, build->error,
                     "%s is not beside the spec; copy it there, or write its path on "
-                    "this machine from / or ~/, or " CLUSTER_PREFIX "PATH",
+                    "this computer from / or ~/, or " CLUSTER_PREFIX "PATH",
                     name);
 }
 
@@ -160,10 +160,10 @@ static bool fill_project(Build *build)
         plan->project || !workdir ? g_strdup(plan->project) : g_path_get_basename(workdir);
     const char *remote_path = build->input->server->remote_path;
     if (plan->sync && plan->sync->copy && strstr(build->text, remote_path))
-        build_warn(build,
-                   "the template names %s, where later syncs change the files; the job's own copy is the "
-                   "folder that it starts in",
-                   remote_path);
+        build_warn(
+            build,
+            "the template names %s, where later syncs change the files; use relative paths, since the job starts in its own copy",
+            remote_path);
     if (fill(&build->text, "{project}", name, true) == 0)
         return true;
     if (!name)

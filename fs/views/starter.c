@@ -44,7 +44,7 @@ char *view_starter(const json_t *partitions, const char *script)
     for (size_t i = 0; i < json_array_size(partitions); i++)
         append_partition(out, json_array_get(partitions, i));
     g_string_append(out,
-                    "\n# sync: ~/code/project    # a folder on this machine; the job runs in a copy of it\n"
+                    "\n# sync: ~/code/project    # a folder on this computer; the job runs in a copy of it\n"
                     "# fetch: true    # with sync: the logs and $SLURMFS_OUT come back when it ends\n");
     return g_string_free(out, FALSE);
 }

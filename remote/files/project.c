@@ -90,7 +90,7 @@ static void work_done(void *data, bool late)
         return;
     if (late)
         transfer_fail(transfer, -EIO,
-                      "the folder on this machine does not answer; check the disk that it is on");
+                      "the folder on this computer does not answer; check the disk that it is on");
     else if (transfer->failure)
         transfer_fail(transfer, -EIO, transfer->failure);
     else

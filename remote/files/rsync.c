@@ -200,7 +200,7 @@ static gboolean report_unstarted(void *data)
     Rsync *rsync = data;
     rsync->timer = 0;
     g_autofree char *message =
-        g_strdup_printf("cannot run rsync on this machine; install it (%s)", rsync->errors->str);
+        g_strdup_printf("cannot run rsync on this computer; install it (%s)", rsync->errors->str);
     rsync_end(rsync, -EIO, message);
     return G_SOURCE_REMOVE;
 }

@@ -334,7 +334,7 @@ Connection *connection_new(const ConnectionOrder *order)
     *connection = (Connection){.order = *order, .target = target_new(order->options, order->host)};
 
     if (order->options->kind == LINK_LOCAL) {
-        carry(connection, CARRIER_LOCAL, "the cluster is this machine");
+        carry(connection, CARRIER_LOCAL, "the cluster is this computer");
         return connection;
     }
     connection->why = g_strdup("ssh's configuration is read first");

@@ -170,8 +170,9 @@ static void unsure_searched(const SearchReply *reply, void *data)
     if (!reply->all_answered)
         g_string_append(claim->message, reply->message);
     else if (lost)
-        g_string_append(claim->message, "sbatch was started, but neither it nor Slurm's records name a job; "
-                                        "check with squeue before you submit it again");
+        g_string_append(claim->message,
+                        "sbatch was started, but gave no job id, and Slurm has no record of the job; "
+                        "check with squeue before you submit it again");
     else
         g_string_append(claim->message, "waiting to see whether Slurm took the job");
     claim_end(claim, lost ? SUBMIT_LOST : SUBMIT_LATER, 0, claim->message->str);

@@ -201,7 +201,7 @@ commit_all() {
   make_files a
   mkdir "$HOME/bin" && ln -s /usr/bin/* "$HOME/bin" && rm "$HOME/bin/rsync"
   remote sh -c 'mkdir few && ln -s /usr/bin/* few && rm few/rsync'
-  PATH=$HOME/bin fails_with 'cannot run rsync on this machine' sync "$P" "$R"
+  PATH=$HOME/bin fails_with 'cannot run rsync on this computer' sync "$P" "$R"
   remote_write .bash_profile <<<'PATH=$HOME/few'
   fails_with 'the cluster has no rsync' sync "$P" "$R"
   fails_with 'the cluster has no rsync' fetch "$HOME/to" "$R" path=a

@@ -9,7 +9,7 @@ complete -c slurmfs -f
 complete -c slurmfs -n 'not __fish_contains_opt all login' -a '(slurmfs --clusters 2>/dev/null)' -d Cluster
 complete -c slurmfs -n 'not __fish_contains_opt check init' -a '(__fish_complete_directories)'
 complete -c slurmfs -l all -d 'Mount every configured server'
-complete -c slurmfs -l check -d 'Test this machine, the login and the cluster'
+complete -c slurmfs -l check -d 'Test this computer, the login and the cluster'
 complete -c slurmfs -l init -d 'Add a server to ~/.cluster.yaml'
 complete -c slurmfs -l login -d 'Give a password or second factor again'
 complete -c slurmfs -l skill -d 'Print instructions for a coding agent'

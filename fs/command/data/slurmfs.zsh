@@ -15,7 +15,7 @@ _slurmfs_options() {
     'link[how to reach the cluster]:kind:(auto libssh2 openssh)' \
     'cluster[one of several Slurm clusters there]:name' \
     'state[journal and drafts]:folder:_files -/' \
-    'cache_size[most log bytes kept on this machine]:size' \
+    'cache_size[most log bytes kept on this computer]:size' \
     'ssh_config[ssh configuration]:file:_files' \
     'confirm[a save is a dry run until submitted]' \
     'ro[watch only]'
@@ -27,7 +27,7 @@ _arguments -s -S \
   '(- *)--skill[print instructions for a coding agent]' \
   '(- *)--schema[print the JSON Schema of spec.yaml]' \
   '(1 2)--all[mount every configured server]:folder:_files -/' \
-  '(1 2)--check[test this machine, the login and the cluster]::cluster:_slurmfs_clusters' \
+  '(1 2)--check[test this computer, the login and the cluster]::cluster:_slurmfs_clusters' \
   '(1 2)--init[add a server to ~/.cluster.yaml]:cluster:_slurmfs_clusters' \
   '(- 1 2)--login[give a password or second factor again]:mountpoint:_files -/' \
   '-f[stay in the foreground]' \

@@ -76,7 +76,7 @@ Test(rejections, what_is_missing_or_in_the_way_is_named)
     put("nosy/.cluster.yaml", "tasks: {t: ~/.ssh/id_ed25519}");
     static const char *const cases[][2] = {
         {"script: a.sh", "1:9: a.sh is not beside the spec"},
-        {"script: ~/a.sh", "1:9: ~/a.sh does not exist on this machine"},
+        {"script: ~/a.sh", "1:9: ~/a.sh does not exist on this computer"},
         {"task: quick", "1:7: the server `here` has no task `quick`"},
         {"task: gone", "1:7: the template of task `gone`, ~/.slurm/c.sh, does not exist"},
         {"task: plain\ncommand: x", "2:10: the template of task `plain` has no {command}"},
