@@ -129,8 +129,10 @@ static void acted(const SlurmReply *reply, void *data)
         assume_done(cache, job, act->task, is_done ? act->action : ACTION_UPDATE);
         if (act->removal && job->place == PLACE_JOBS)
             leave_jobs(cache, job, act->who);
-        if (cancels_pieces || act->removal)
+        if (cancels_pieces)
             outcome_await_commit(cache, act->outcome);
+        else if (act->removal)
+            outcome_await_attempt(cache, act->outcome);
     } else if (reply->error == -ETIMEDOUT) {
         events_add(cache, job, act->who, "%s: no answer came, so the outcome is unknown", act->what);
         tracking_distrust(job);

@@ -3,6 +3,7 @@
 struct Outcome {
     int result;
     guint64 commit_seq;
+    bool is_done_anyway;
 };
 
 Outcome *outcome_issue(Requester requester)
@@ -14,7 +15,10 @@ Outcome *outcome_issue(Requester requester)
 
 int outcome_result(Cache *cache, const Outcome *outcome)
 {
-    return outcome->result ? outcome->result : journal_reached(cache->journal, outcome->commit_seq);
+    if (outcome->result)
+        return outcome->result;
+    int error = journal_reached(cache->journal, outcome->commit_seq);
+    return error != NOT_YET && outcome->is_done_anyway ? 0 : error;
 }
 
 void outcome_close(Cache *cache, Outcome *outcome, int result)
@@ -27,6 +31,12 @@ void outcome_close(Cache *cache, Outcome *outcome, int result)
 void outcome_await_commit(Cache *cache, Outcome *outcome)
 {
     outcome->commit_seq = journal_commit(cache->journal);
+}
+
+void outcome_await_attempt(Cache *cache, Outcome *outcome)
+{
+    outcome_await_commit(cache, outcome);
+    outcome->is_done_anyway = true;
 }
 
 void outcome_release(Outcome *outcome)

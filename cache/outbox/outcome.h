@@ -27,3 +27,5 @@ int outcome_result(Cache *cache, const Outcome *outcome);
 void outcome_close(Cache *cache, Outcome *outcome, int result);
 /* Success will count only once all changes so far are on the disk, and becomes an error if they cannot be. */
 void outcome_await_commit(Cache *cache, Outcome *outcome);
+/* The same wait, for what Slurm has done already, and so is a success even if the disk is full. */
+void outcome_await_attempt(Cache *cache, Outcome *outcome);

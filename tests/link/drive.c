@@ -17,6 +17,7 @@
 #include "remote/base/text.h"
 #include "remote/link/guest.h"
 #include "remote/link/link.h"
+#include "tests/harness/errno_name.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -37,7 +38,7 @@ static void on_reply(const LinkReply *reply, void *quiet)
         size > 4096 ? g_compute_checksum_for_bytes(G_CHECKSUM_MD5, reply->out) : text_from_bytes(reply->out);
     pending--;
     if (reply->error)
-        printf("%s: %s\n", strerrorname_np(-reply->error), reply->err);
+        printf("%s: %s\n", errno_name(-reply->error), reply->err);
     else if (!quiet)
         printf("status %d: %s%s\n", reply->status, g_strchomp(out), reply->err);
 }

@@ -44,7 +44,7 @@ on_terminal() { # COMMAND <KEYS: what it shows goes to ~/screen
   echo 'servers: {cluster: {poll: soon}}' >~/.cluster.yaml
   refused 1 'server cluster: poll=soon' -F "$SSH_CONFIG" cluster "$MNT"
 
-  assert_matches "$(slurmfs --version)" '^slurmfs [0-9.]+$'
+  assert_matches "$(slurmfs --version)" '^slurmfs [0-9.]+ \(.+\)$'
   assert_contains "$(slurmfs --help)" poll_floor
   slurmfs --schema | jq -e .properties.command
 }

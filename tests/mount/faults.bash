@@ -134,8 +134,8 @@ start_waiter() { # PROGRAM...
 }
 
 is_waiting() { # PID
-  grep -Eq 'request_wait_answer|fuse_' "/proc/$1/wchan" && sleep 0.2 &&
-    grep -Eq 'request_wait_answer|fuse_' "/proc/$1/wchan"
+  grep -Eq 'request_wait_answer|fuse_|wait_for_partner|fifo_open|pipe_wait' "/proc/$1/wchan" && sleep 0.2 &&
+    grep -Eq 'request_wait_answer|fuse_|wait_for_partner|fifo_open|pipe_wait' "/proc/$1/wchan"
 }
 
 await_waiters() {

@@ -49,6 +49,7 @@ run_main_job() { # NAME
 # The package is unpacked over /usr in this test's own namespace, so the machine stays as it is.
 # bats test_tags=slow,link:openssh
 @test "built from a clone, the packages and meson's install run a job for an ordinary user" {
+  [[ -e $TOP/.git ]] || skip "it needs a checkout with git's data"
   export CCACHE_DISABLE=1 # where there is one, meson would use a cache that this user may not write
   git config --global safe.directory '*'
   git clone -q "file://$TOP" ~/clone

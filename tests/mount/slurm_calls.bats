@@ -81,13 +81,14 @@ count_states() {
   prints CANCELLED within cat history/*/live-*/wait
   remount_cluster poll=0.2,poll_floor=0.2
   within cat queue >/dev/null
-  before=$(calls) began=$SECONDS
-  for _ in {1..5}; do
-    within cat jobs/over/{status,id,info,info.json} >/dev/null
-    sleep 0.3
-  done
-  # An idle mount polls once a minute.
-  (($(calls) - before <= (SECONDS - began + 5) / 60)) || fail "$(($(calls) - before)) calls for an ended job"
+  # A new mount may still be catching up with accounting.
+  costs_nothing() {
+    local before
+    before=$(calls)
+    for _ in {1..5}; do within cat jobs/over/{status,id,info,info.json} >/dev/null && sleep 0.3 || return; done
+    (($(calls) == before))
+  }
+  await costs_nothing
 }
 
 # bats test_tags=no_accounting

@@ -2,6 +2,7 @@
 #include "remote/base/fields.h"
 #include "remote/slurm/slurm.h"
 #include "remote/slurm/submit.h"
+#include "tests/harness/errno_name.h"
 #include "tests/slurm/record_id.h"
 
 #include <stdio.h>
@@ -47,7 +48,7 @@ static json_t *reply_json(const SlurmReply *reply)
         json_object_set_new(json, "log", text_json(log));
         json_array_append_new(records, json);
     }
-    return json_pack("{ss so so}", "error", reply->error ? strerrorname_np(-reply->error) : "none", "message",
+    return json_pack("{ss so so}", "error", reply->error ? errno_name(-reply->error) : "none", "message",
                      text_json(reply->message), "records", records);
 }
 

@@ -6,6 +6,7 @@
 #include <glib/gstdio.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 static Caller inspect_as(const char *name)
 {
