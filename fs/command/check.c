@@ -81,8 +81,8 @@ static bool check_fuse(const char *mountpoint)
 
 static bool check_version(const char *version)
 {
-    if (strverscmp(version, "22.05") < 0)
-        return report(NOTE, "slurm", "%s; slurmfs is tested with 22.05 and later", version);
+    if (strverscmp(version, "20.11") < 0)
+        return report(NOTE, "slurm", "%s; slurmfs is tested with 20.11 and later", version);
     return report(OK, "slurm", "%s", version);
 }
 

@@ -147,3 +147,7 @@ relay_count() { # up|down|connections, since relay_start
 has_ended() { # PID
   ! grep -qs '^State:[^Z]*$' "/proc/$1/status"
 }
+
+need_slurm() { # MAJOR WHY
+  slurm_is_at_least "$1" || skip "it needs Slurm $1, since older ones $2"
+}

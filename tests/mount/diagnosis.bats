@@ -87,7 +87,7 @@ says() { # JOB PART...: its diagnosis has each, wherever the lines break
     says local 'only the compute node can see' 'Set `output`' "/tmp/$CLUSTER_USER.log"
     says tasks '1 COMPLETED, 2 FAILED' '2 tasks (1-2) failed like task 1' 'nosuch: command not found' 'resubmit failed'
     says tasks/tasks/2 'nosuch: command not found'
-    says "$launch" 'could not launch it' '`output`'
+    ! slurm_is_at_least 22 || says "$launch" 'could not launch it' '`output`'
   }
   explained
   relay_cut

@@ -49,6 +49,7 @@ accounted() { # COUNT: of jobs and tasks that have ended
 
 # bats test_tags=own_cluster
 @test "an old day or id is found with its logs in bounded windows, and a recycled id is another job" {
+  need_slurm 21 'have other tables in accounting'
   admin sh -c 'echo MaxQueryTimeRange=07:00:00 >>/etc/slurm/slurmdbd.conf'
   cluster stop slurmdbd
   cluster start slurmdbd

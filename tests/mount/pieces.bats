@@ -90,7 +90,7 @@ END
 
   submit many <<<'{command: "true", array: 0-19, hold: true}'
   await within grep -q '16 tasks are not submitted yet: your jobs' jobs/many/info
-  remote scancel --me
+  remote scancel -u "$CLUSTER_USER"
   await within grep -q '16 of its tasks were not submitted: an earlier piece was cancelled' jobs/many/info
   assert_equal "$(live_in_slurm)" 0
   await_status many CANCELLED

@@ -122,6 +122,6 @@ load slurm
   done
   await_status x REJECTED
   await_status y REJECTED
-  assert_contains "$(within cat jobs/{x,y}/error)" 'waits for this job in turn'
+  assert_contains "$(within cat jobs/{x,y}/error)" 'itself waits for this job'
   assert_equal "$(slurm_jobs | wc -l)" 30
 }

@@ -36,6 +36,7 @@ forget_jobs() {
 }
 
 @test "an exit status of 128 or more survives a job's unseen end" {
+  need_slurm 21 'keep no submit lines'
   mount_cluster
   submit one <<<$'command: exit 139\nhold: true'
   submit tasks <<<$'command: exit $SLURM_ARRAY_TASK_ID\narray: 11,128,139\nhold: true'

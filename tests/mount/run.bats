@@ -190,7 +190,7 @@ start_run() { # WORD...
     "socat TCP-LISTEN:$port,bind=127.0.0.1 'EXEC:printenv SLURM_JOB_ID'" 3>&- &
   await_output "$id" within socat -u "UNIX-CONNECT:$HOME/socket" -
   wait $!
-  await_output '' remote find /tmp -maxdepth 2 -user "$CLUSTER_USER" -name host
+  await_output '' remote find /tmp -mindepth 1 -maxdepth 2 ! -user "$CLUSTER_USER" -prune -o -name host -print
 
   run -0 within ssh -F ~/config -G "none.$HOST"
   refute grep -i proxycommand <<<"$output"

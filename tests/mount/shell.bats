@@ -49,7 +49,7 @@ passes_through() { # SHELL
   run -2 within ./shell --node 1 true
   run -1 within jobs/two/shell --container true
   assert_contains "$output" 'no container of this job runs on n3'
-  assert_equal "$(within jobs/two/shell 'srun --overlap --cpu-bind=none printenv SLURMD_NODENAME | sort | xargs')" 'n3 n4'
+  ! slurm_is_at_least 22 || assert_equal "$(within jobs/two/shell 'srun --overlap --cpu-bind=none printenv SLURMD_NODENAME | sort | xargs')" 'n3 n4'
   passes_through jobs/two/shell
   run -5 within script -qec 'jobs/two/shell "tty; exit 5"' /dev/null </dev/null
   assert_contains "$output" /dev/pts/

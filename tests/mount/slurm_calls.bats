@@ -24,6 +24,7 @@ count_states() {
 
 # bats test_tags=slow
 @test "walking 500 jobs and an array of 1000 costs a handful of calls, and reads their real content" {
+  need_slurm 21 'keep no scripts'
   # Names sort against the order of the ids.
   remote bash -ec 'submit() { sbatch --parsable -J "j$((--n))" "${@:2}" --wrap "echo [LLM] marked $n; $1"; }
     n=999
@@ -102,5 +103,5 @@ count_states() {
   (($(calls scontrol) - before <= 6 + (SECONDS - began) / 2)) || fail "$(calls scontrol) scontrol calls"
   grep -q 'script:echo number' "$HOME/walked"
   paused() { sleep 2 && "$@"; }
-  await paused within grep -x 'echo number 9' jobs/held-9/script
+  await paused within grep -x 'echo number 9' "jobs/held-$(remote squeue -h -S i -o %i | sed -n 9p)/script"
 }

@@ -109,7 +109,7 @@ END
     'Comment=a | b' MailUser=nobody MailType=END,FAIL Nice=7; do
     assert_contains "$job" "$part"
   done
-  assert_matches "$job" 'TresPerJob=gres.gpu.2'
+  assert_matches "$job" 'TresPerJob=(gres.)?gpu.2'
 
   submit more <<<'{command: "true", hold: true, partition: gpu, gpus_per_node: 1, mem_per_cpu: 100, exclusive: true}'
   submit most <<<'{command: "true", hold: true, partition: gpu, ntasks: 1, gpus_per_task: 2}'
@@ -223,9 +223,9 @@ END
   start_sshd keyless 'AuthorizedKeysFile /dev/null'
   HOST=cluster-keyless refused '(key|login)'
 
-  remote sh -c 'mkdir few && for tool in /usr/bin/*; do
+  remote sh -c 'mkdir few && for tool in /usr/bin/* /bin/*; do
     case ${tool##*/} in sinfo | squeue | sbatch) ;; *) echo "$tool" ;; esac
-  done | xargs ln -s -t few && echo "PATH=$HOME/few" >>.profile'
+  done | xargs -n 500 ln -sf -t few && echo "PATH=$HOME/few" >>.profile'
   start_sshd bare "SetEnv PATH=$REMOTE_HOME/few"
   HOST=cluster-bare refused 'has no Slurm'
 }

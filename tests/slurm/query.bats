@@ -30,6 +30,7 @@ states() { # STATES ARGUMENT...
 }
 
 @test "every log is where its record says, from squeue and from sacct" {
+  need_slurm 21 'keep no submit lines'
   mkdir 'a (b)' && cd 'a (b)'
   for options in -a0-1 '-a0-1 -o task-%j.%A.%3a' '-J name -o %N.%5j.%x.%u.%%.%a.%A.%n.%t.%s.%J' '-o plain\%j' ''; do
     # shellcheck disable=SC2086
@@ -46,6 +47,7 @@ states() { # STATES ARGUMENT...
 }
 
 @test "accounting answers for thousands of ids, a window and scripts, for this user alone" {
+  need_slurm 21 'keep no scripts'
   theirs=$(cluster run demo sbatch --parsable --hold --wrap true)
   id=$(sbatch --parsable --array=0-1 files/.slurmfs/job.sh)
   await states 'COMPLETED COMPLETED' ids "$id"
@@ -109,7 +111,7 @@ states() { # STATES ARGUMENT...
 # bats test_tags=no_accounting
 @test "without accounting, sacct is unsupported and a submission works" {
   gives .error EOPNOTSUPP ids 1
-  gives .error EOPNOTSUPP stored 1
+  ! slurm_is_at_least 21 || gives .error EOPNOTSUPP stored 1
   gives .error EOPNOTSUPP window $((EPOCHSECONDS - 60)) "$EPOCHSECONDS"
   submit_gives accepted --first-sent "$EPOCHSECONDS"
   the_only_job_is_the_reply

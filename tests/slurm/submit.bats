@@ -169,6 +169,7 @@ kill_the_worker() {
 }
 
 @test "a job whose sbatch timed out is adopted, from the queue or from accounting" {
+  need_slurm 21 'keep no submit lines'
   wrap sbatch <<'END'
 "$REAL" "$@" >/dev/null
 echo 'sbatch: error: Batch job submission failed: Socket timed out on send/recv operation' >&2
@@ -190,6 +191,7 @@ END
 }
 
 @test "a submission is lost only once sbatch is over, Slurm has answered and time has passed" {
+  need_slurm 21 'keep no submit lines'
   wrap sbatch <<<"$(gate)"
   submit_gives later &
   await test -s waiting

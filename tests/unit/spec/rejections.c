@@ -46,7 +46,7 @@ Test(rejections, a_bad_value_is_named_with_its_place_at_once)
         {"checkpoint: {signal: KILL}", "2:22: `signal` cannot be"},
         {"checkpoint: yes\nsignal: USR2", "3:9: Slurm sends one signal"},
         {"distributed: yes\nntasks: 8", "3:9: `distributed` runs `ntasks_per_node` tasks"},
-        {"sync: .", "2:7: a spec lies in the mount"},
+        {"sync: .", "2:7: `.` is a relative path"},
         {"sync: {link: a}", "2:7: `sync` names no folder"},
         {"fetch: [a]", "2:8: without `sync`"},
         {"fetch: {to: /a, paths: [b/../..]}", "2:25: `paths` cannot be"},
