@@ -92,11 +92,8 @@ END
 }
 
 configure_ssh() {
-  local kind=(-t ed25519)
-  # The libssh2 of Debian 11 knows only these.
-  ! grep -qs '^11' /etc/debian_version || kind=(-t rsa -m PEM)
-  ssh-keygen -q "${kind[@]}" -N '' -C '' -f "$root/etc/ssh/host_key"
-  ssh-keygen -q "${kind[@]}" -N '' -C '' -f "$root/etc/ssh/client_key"
+  ssh-keygen -q -t ed25519 -N '' -C '' -f "$root/etc/ssh/host_key"
+  ssh-keygen -q -t ed25519 -N '' -C '' -f "$root/etc/ssh/client_key"
   cp "$root/etc/ssh/host_key.pub" "$dir"
 }
 

@@ -52,6 +52,7 @@ END
   wait "$waiter"
   assert_equal "$(<~/waited)" COMPLETED
   assert_matches "$(within cat jobs/hit/stdout | xargs)" "^$node kept n[1-4] kept$"
+  need_slurm 22 'keep no record of the failed attempt'
   await_output 'NODE_FAIL COMPLETED' eval 'causes hit | xargs'
   assert_equal "$(job_field hit 'attempts[0].nodes')" "$node"
   within grep -q NODE_FAIL jobs/hit/events

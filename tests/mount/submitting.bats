@@ -115,7 +115,7 @@ END
   submit most <<<'{command: "true", hold: true, partition: gpu, ntasks: 1, gpus_per_task: 2}'
   submit gres <<<'{command: "true", hold: true, partition: gpu, gres: "gpu:h200:3"}'
   job=$(remote scontrol show job "$(job_id more)")
-  assert_matches "$job" 'TresPerNode=gres.gpu.1'
+  assert_matches "$job" 'TresPerNode=(gres.)?gpu.1'
   assert_contains "$job" MinMemoryCPU=100M
   assert_matches "$job" 'OverSubscribe=NO'
   assert_matches "$(remote scontrol show job "$(job_id most)")" 'TresPerTask=.*gres.gpu.2'
