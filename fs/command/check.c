@@ -41,19 +41,16 @@ static bool has_program(const char *name)
     return path != NULL;
 }
 
-/* Only a real mount tells what fusermount3 and AppArmor allow. `mountpoint` may be NULL. */
-static bool check_mounting(const char *mountpoint)
+/* Only a real mount tells what fusermount3 and AppArmor allow. Either argument may be NULL. */
+static bool check_mounting(MountOptions *options, const char *path)
 {
-    if (mountpoint && mountpoint_is_served(mountpoint))
-        return report(OK, "fuse", "%s is mounted", mountpoint);
-    g_autofree char *trial =
-        mountpoint ? NULL : g_build_filename(g_get_home_dir(), "slurmfs-trial.XXXXXX", NULL);
-    const char *where = mountpoint ? mountpoint : "a folder in your home folder";
-    g_autofree char *refusal =
-        trial && !g_mkdtemp(trial) ? g_strdup(g_strerror(errno)) : trial_mount(trial ? trial : mountpoint);
+    if (path && mountpoint_is_served(path))
+        return report(OK, "fuse", "%s is mounted", path);
+    if (path && !(options && mountpoint_prepare(options, path)))
+        return report(FAIL, "fuse", "a mount on %s was not tried", path);
+    const char *where = path ? path : "a folder in your home folder";
+    g_autofree char *refusal = path ? trial_mount(options->mountpoint) : trial_mount_below(g_get_home_dir());
 
-    if (trial)
-        rmdir(trial);
     if (!refusal)
         return report(OK, "fuse", "a mount on %s works", where);
     const char *place = trial_find_place();
@@ -62,11 +59,11 @@ static bool check_mounting(const char *mountpoint)
             FAIL, "fuse",
             "%s; no other place works either, so ask whoever runs this computer to allow fusermount3",
             refusal);
-    return report(mountpoint ? FAIL : NOTE, "fuse",
-                  "a mount on %s fails (%s); make a folder in %s and mount there", where, refusal, place);
+    return report(path ? FAIL : NOTE, "fuse", "a mount on %s fails (%s); make a folder in %s and mount there",
+                  where, refusal, place);
 }
 
-static bool check_fuse(const char *mountpoint)
+static bool check_fuse(MountOptions *options, const char *mountpoint)
 {
     int fd = open("/dev/fuse", O_RDWR | O_CLOEXEC);
 
@@ -76,7 +73,7 @@ static bool check_fuse(const char *mountpoint)
     close(fd);
     if (!has_program("fusermount3"))
         return report(FAIL, "fuse", "there is no fusermount3 on PATH; install the package fuse3");
-    return check_mounting(mountpoint);
+    return check_mounting(options, mountpoint);
 }
 
 static bool check_version(const char *version)
@@ -225,9 +222,9 @@ static bool check_cluster(const MountOptions *options)
 
 int verb_check(const Arguments *arguments)
 {
-    bool has_fuse = check_fuse(arguments->words->len > 1 ? arguments->words->pdata[1] : NULL);
     g_autoptr(MountOptions) options =
         options_new(arguments, arguments->words->len ? arguments->words->pdata[0] : NULL);
+    bool has_fuse = check_fuse(options, arguments->words->len > 1 ? arguments->words->pdata[1] : NULL);
 
     return options && check_cluster(options) && has_fuse ? EXIT_SUCCESS : EXIT_FAILURE;
 }

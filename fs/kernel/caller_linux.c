@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <glib-unix.h>
+#include <sched.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/ioctl.h>
@@ -154,10 +155,24 @@ static bool shares_with_us(pid_t thread, const char *name)
     return a && b && g_str_equal(a, b);
 }
 
+/* Some kernels before 5.16 give "0" for every thread, and all do for one that is running. */
+static bool shows_wait(pid_t thread)
+{
+    g_autofree char *waits_in = read_proc(thread, "wchan");
+    return *waits_in && !g_str_equal(waits_in, "0");
+}
+
 static bool may_wait_in_fifo(pid_t thread)
 {
-    return shares_with_us(thread, "ns/mnt") && shares_with_us(thread, "root") &&
-           g_file_test("/proc/self/wchan", G_FILE_TEST_EXISTS);
+    static int kernel_shows_waits;
+
+    for (int tries = 0; tries < 20 && !g_atomic_int_get(&kernel_shows_waits); tries++)
+        if (shows_wait(thread) || shows_wait(getpid()))
+            g_atomic_int_set(&kernel_shows_waits, true);
+        else
+            sched_yield();
+    return g_atomic_int_get(&kernel_shows_waits) && shares_with_us(thread, "ns/mnt") &&
+           shares_with_us(thread, "root");
 }
 
 bool caller_exists(pid_t thread)

@@ -36,6 +36,7 @@ struct Operation {
     fuse_req_t fuse;
     int (*run)(Operation *operation); /* answers and returns 0, or returns the error to answer with */
     bool is_close;                    /* no signal ends it, and the caller's hold on the file is inspected */
+    bool missed_link;                 /* an open that was diverted in vain */
     bool for_page_cache;              /* a read */
     gint64 look_for_signal_at;        /* 0 until the kernel reports a signal */
     struct CallerQuery *inspection;   /* of the caller, while that runs */

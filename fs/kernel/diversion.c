@@ -85,7 +85,7 @@ static bool divert(Operation *op, const Handle *handle, bool is_open)
     diversion->link->fleeting = true;
     node_ref(handle->node);
     g_hash_table_insert(op->kernel->diversions, GINT_TO_POINTER(thread), diversion);
-    kernel_wake_by(op->kernel, clock_now() + LOOK_AGAIN_MS * G_TIME_SPAN_MILLISECOND);
+    kernel_wake_by(op->kernel, clock_now() + SOON_MS * G_TIME_SPAN_MILLISECOND);
     return true;
 }
 
@@ -100,24 +100,41 @@ static bool may_be_repeat(const Operation *op)
     return op->request.estale_retry;
 }
 
-int diversion_consider(Operation *op, Handle *handle, int error)
+/* It may set a time at which to ask again. */
+static bool would_wait_long(Operation *op, Handle *handle, int error)
 {
     Request *request = &op->request;
     g_autoptr(GBytes) content = NULL;
 
+    /* The kernel's repeat would find the next run's file, and could not be diverted. */
+    if (error == -ESTALE)
+        return op->node->type->waits_in_read && !node_is_stale(op->node->parent);
+    if (!error) {
+        Request trial = {.thread = request->thread, .since = request->since};
+        return read_whole(&trial, handle, &content) == NOT_YET;
+    }
+    if (error != NOT_YET || !request->wait.no_deadline)
+        return false;
+    if (clock_now() >= request->since + open_patience)
+        return true;
+    request->wait.retry_at = request->since + open_patience;
+    return false;
+}
+
+int diversion_consider(Operation *op, Handle *handle, int error)
+{
+    Request *request = &op->request;
+    void *thread = GINT_TO_POINTER(request->thread);
+
     if (!op->node->member || !op->node->member->waits_long)
         return 0;
-    /* After a thaw the reader starts again. */
-    g_hash_table_remove(op->kernel->diversions, GINT_TO_POINTER(request->thread));
-    if (handle->writes || (op->flags & (O_NONBLOCK | O_NOFOLLOW)) || may_be_repeat(op))
+    /* A path such as /dev/stdin leads here again without a lookup. After a thaw the reader starts anew. */
+    const Diversion *earlier = g_hash_table_lookup(op->kernel->diversions, thread);
+    op->missed_link |= earlier && earlier->link;
+    g_hash_table_remove(op->kernel->diversions, thread);
+    if (handle->writes || (op->flags & (O_NONBLOCK | O_NOFOLLOW)) || op->missed_link || may_be_repeat(op) ||
+        !would_wait_long(op, handle, error))
         return 0;
-    if (error ? error != NOT_YET || !request->wait.no_deadline
-              : read_whole(request, handle, &content) != NOT_YET)
-        return 0;
-    if (error && clock_now() < request->since + open_patience) {
-        request->wait.retry_at = request->since + open_patience;
-        return 0;
-    }
     if (request_need_caller(request) == NOT_YET) {
         if (!error)
             close_handle(handle);

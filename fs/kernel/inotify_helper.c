@@ -260,10 +260,10 @@ void inotify_helper_free(InotifyHelper *helper)
 {
     g_clear_handle_id(&helper->source, g_source_remove);
     g_clear_handle_id(&helper->timer, g_source_remove);
-    if (helper->socket >= 0)
-        close(helper->socket);
     if (helper->pid > 0 && kill(helper->pid, SIGKILL) == 0)
         waitpid(helper->pid, NULL, 0);
+    if (helper->socket >= 0)
+        close(helper->socket);
     inotify_helper_stop(helper);
     g_free(helper->proof);
     note_free(helper->current);

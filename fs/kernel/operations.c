@@ -61,7 +61,7 @@ static int describe(Request *request, Node *node, struct stat *out, double *seco
         .st_uid = owner,
         .st_gid = group,
         .st_size = (off_t)attributes.size,
-        .st_blocks = node->type->size_is_untrue ? 0 : (blkcnt_t)((attributes.size + 511) / 512),
+        .st_blocks = node->type->waits_in_read ? 0 : (blkcnt_t)((attributes.size + 511) / 512),
         .st_mtim = {attributes.mtime, attributes.revision % 1000000000},
     };
     out->st_atim = out->st_ctim = out->st_mtim;
@@ -306,7 +306,7 @@ int run_read(Operation *op)
     gsize size = 0;
 
     /* splice() ignores `direct`, and would fill up to the size with zeros. Its users fall back on read(). */
-    if (op->node->type->size_is_untrue && op->for_page_cache)
+    if (op->node->type->waits_in_read && op->for_page_cache)
         return -EINVAL;
     int error = type->read ? type->read(&op->request, op->handle, op->offset, op->size, &data) : 0;
     const char *bytes = data ? g_bytes_get_data(data, &size) : NULL;

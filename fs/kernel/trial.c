@@ -1,5 +1,6 @@
 #include "fs/kernel/trial.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <fuse_lowlevel.h>
 #include <glib.h>
@@ -38,17 +39,23 @@ char *trial_mount(const char *folder)
     return mounted ? NULL : g_strdup(has_cause ? g_strchomp(said) : "the mount was refused");
 }
 
+char *trial_mount_below(const char *place)
+{
+    g_autofree char *folder = g_build_filename(place, "slurmfs-trial.XXXXXX", NULL);
+
+    if (!g_mkdtemp(folder))
+        return g_strdup(g_strerror(errno));
+    char *refusal = trial_mount(folder);
+    rmdir(folder);
+    return refusal;
+}
+
 const char *trial_find_place(void)
 {
-    const char *places[] = {g_get_home_dir(), g_getenv("XDG_RUNTIME_DIR"), "/tmp"};
+    const char *places[] = {g_get_home_dir(), g_get_user_runtime_dir(), "/tmp"};
 
     for (size_t i = 0; i < G_N_ELEMENTS(places); i++) {
-        g_autofree char *folder =
-            places[i] ? g_build_filename(places[i], "slurmfs-trial.XXXXXX", NULL) : NULL;
-        if (!folder || !g_mkdtemp(folder))
-            continue;
-        g_autofree char *refusal = trial_mount(folder);
-        rmdir(folder);
+        g_autofree char *refusal = trial_mount_below(places[i]);
         if (!refusal)
             return places[i];
     }

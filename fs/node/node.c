@@ -36,7 +36,6 @@ Node *node_new(Node *parent, const char *name, const NodeType *type, bool users_
 {
     Node *node = node_new_root(parent->tree, type);
     node->ino = node_child_ino(parent, name, users_own);
-    node->fleeting = type->fleeting;
     attach(node, parent, name);
     return node;
 }

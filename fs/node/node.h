@@ -109,10 +109,11 @@ typedef struct {
 
     bool list_attributes; /* looking a child up is cheap, so a listing brings the attributes too */
     bool read_only;       /* every change fails with EROFS */
-    bool fleeting;        /* its nodes are */
-    bool size_is_untrue;  /* so only a direct read can serve it. As in /sys, it has no blocks. */
-    bool is_job;          /* the directory of a job or task */
-    bool new_each_run;    /* another job in the directory gives it another st_ino, by which `tail -F` tells */
+    /* Its content comes only in a direct read, which may wait. As in /sys, it has an untrue size and no
+     * blocks. */
+    bool waits_in_read;
+    bool is_job;       /* the directory of a job or task */
+    bool new_each_run; /* another job in the directory gives it another st_ino, by which `tail -F` tells */
 } NodeType;
 
 struct Node {

@@ -235,7 +235,7 @@ static bool rule_project(Spec *spec, char **error)
             spec->sync.from->text);
     if (spec->secrets_file && !is_local_path(spec->secrets_file->text))
         return doc_fail(spec->secrets_file, error,
-                        "write the path of `secrets_file` on this computer from / or ~/");
+                        "write the path of `secrets_file` on this computer, starting with / or ~/");
     if (spec->secrets_file && !spec->secrets && !spec_is_default(spec, spec->secrets_file))
         return doc_fail(spec->secrets_file, error,
                         "name the variables to take from that file, as in `secrets: [HF_TOKEN]`");
@@ -243,9 +243,10 @@ static bool rule_project(Spec *spec, char **error)
         return true;
     const DocNode *fetch = g_steal_pointer(&spec->fetch.given);
     return spec_is_default(spec, fetch) ||
-           doc_fail(spec->fetch.to ? spec->fetch.to : fetch, error,
-                    "without `sync`, `fetch` needs a folder from / or ~/; write `fetch: {%sto: ~/results}`",
-                    spec->fetch.paths ? "paths: [...], " : "");
+           doc_fail(
+               spec->fetch.to ? spec->fetch.to : fetch, error,
+               "without `sync`, `fetch` needs a path that starts with / or ~/; write `fetch: {%sto: ~/results}`",
+               spec->fetch.paths ? "paths: [...], " : "");
 }
 
 static bool rule_container(Spec *spec, char **error)

@@ -66,7 +66,7 @@ static bool find_script(Build *build)
     return (in_project && read_local(build, in_project) == 0) ||
            doc_fail(build->source, build->error,
                     "%s is not beside the spec; copy it there, or write its path on "
-                    "this computer from / or ~/, or " CLUSTER_PREFIX "PATH",
+                    "this computer with a path that starts with / or ~/, or " CLUSTER_PREFIX "PATH",
                     name);
 }
 

@@ -195,5 +195,6 @@ SyncOrder *spec_sync_order(const SpecInput *input, const char *folder, char **er
     if (*folder == '/' || g_str_has_prefix(folder, "~/"))
         return build_sync_order(&build, &node);
     return doc_fail_null(
-        &node, error, "the mount cannot tell where `%s` is; write the project's path from / or ~/", folder);
+        &node, error, "the mount cannot tell where `%s` is; write the project's path, starting with / or ~/",
+        folder);
 }

@@ -38,7 +38,7 @@ static GBytes *find_sheet(Build *build, const DocNode *node)
         doc_fail(
             node, build->error,
             "cannot read %s: %s; `sweep` takes {LR: [0.1, 0.01]}, or a sheet of up to 16 MiB beside the spec, "
-            "in the synced project, or on this computer from / or ~/",
+            "in the synced project, or on this computer with a path that starts with / or ~/",
             node->text, g_strerror(-error));
     return content;
 }

@@ -1,21 +1,33 @@
 #include "fs/tree/log_events.h"
 
-#include "cache/poller/poller.h"
 #include "fs/kernel/inotify_helper.h"
 #include "remote/base/clock.h"
 
 enum {
     LOOK_MS = 500,
-    /* Asking who watches takes a scan of /proc, so it is done only at every so many looks. */
+    /* Asking who watches takes a scan of /proc, so it is done only soon after the stat, and then seldom. */
+    FIRST_SCAN = 3,
     LOOKS_PER_SCAN = 20,
-    LOOKS_AFTER_END = 2 * LOOKS_PER_SCAN,
+    MOST_IDLE_LOOKS = 2 * LOOKS_PER_SCAN,
 };
 
 typedef struct {
+    Node *node;
+    SetFollowing set_following;
     guint64 size; /* as last told */
     guint32 revision;
-    guint looks, looks_after_end;
-} Told;
+    guint looks, idle_looks;
+    bool follows; /* for a watcher that does not have it open */
+} LiveLog;
+
+static void live_log_free(void *data)
+{
+    g_autofree LiveLog *log = data;
+    if (log->follows)
+        log->set_following(log->node, false);
+    log->node->is_watched = false;
+    node_unref(log->node);
+}
 
 static Attributes known_attributes(Node *node)
 {
@@ -25,25 +37,24 @@ static Attributes known_attributes(Node *node)
 }
 
 /* Returns whether the node needs no further look. */
-static gboolean look_at(void *key, void *value, void *is_time_to_scan)
+static gboolean look_at(void *key, void *value, void *unused)
 {
     Node *node = key;
-    Told *told = value;
+    LiveLog *told = value;
     Tree *tree = node->tree;
+    bool is_open = node->followers > told->follows;
 
-    if (!node->followers && (!node->lookups || told->looks_after_end > LOOKS_AFTER_END))
+    told->idle_looks =
+        is_open || (node->is_watched && !job_has_ended(node->job, node->task)) ? 0 : told->idle_looks + 1;
+    if (told->idle_looks > MOST_IDLE_LOOKS)
         return TRUE;
-    told->looks_after_end = job_has_ended(node->job, node->task) ? told->looks_after_end + 1 : 0;
-    if (!node->followers && (++told->looks == 3 || is_time_to_scan))
+    if (!is_open && ++told->looks % LOOKS_PER_SCAN == FIRST_SCAN)
         inotify_helper_send(tree->helper, NOTIFY_IS_WATCHED, node->parent, node->name, S_IFREG);
-    if (!node->followers && !node->is_watched)
+    if (told->follows != node->is_watched)
+        told->set_following(node, told->follows = node->is_watched);
+    if (!node->followers)
         return FALSE;
 
-    /* An open log is kept fresh anyway. */
-    if (!node->followers && node->log)
-        log_refresh(node->log, LOG_SIZE, clock_now());
-    else if (!node->followers)
-        poller_need_job(tree->cache, node->job, clock_now());
     Attributes now = known_attributes(node);
     if (now.size != told->size || now.revision != told->revision)
         inotify_helper_send(tree->helper, NOTIFY_MODIFIED, node->parent, node->name, S_IFREG);
@@ -54,28 +65,27 @@ static gboolean look_at(void *key, void *value, void *is_time_to_scan)
 
 static gboolean look(void *data)
 {
-    static guint looks;
     Tree *tree = data;
 
-    g_hash_table_foreach_remove(tree->live_logs, look_at, GINT_TO_POINTER(++looks % LOOKS_PER_SCAN == 0));
+    g_hash_table_foreach_remove(tree->live_logs, look_at, NULL);
     if (g_hash_table_size(tree->live_logs))
         return G_SOURCE_CONTINUE;
     tree->logs_source = 0;
     return G_SOURCE_REMOVE;
 }
 
-void log_events_add(Node *node)
+void log_events_add(Node *node, SetFollowing set_following)
 {
     Tree *tree = node->tree;
 
     if (!tree->kernel || (!node->followers && job_has_ended(node->job, node->task)))
         return;
     if (!tree->live_logs)
-        tree->live_logs = g_hash_table_new_full(NULL, NULL, (GDestroyNotify)node_unref, g_free);
+        tree->live_logs = g_hash_table_new_full(NULL, NULL, NULL, live_log_free);
     if (g_hash_table_contains(tree->live_logs, node))
         return;
-    Told told = {node->log ? log_peek(node->log).size : 0, node->revision};
-    g_hash_table_insert(tree->live_logs, node_ref(node), g_memdup(&told, sizeof told));
+    LiveLog told = {node_ref(node), set_following, node->log ? log_peek(node->log).size : 0, node->revision};
+    g_hash_table_insert(tree->live_logs, node, g_memdup(&told, sizeof told));
     if (!tree->logs_source)
         tree->logs_source = clock_timer(LOOK_MS, look, tree);
 }

@@ -152,6 +152,15 @@ static char *replacement(const Node *node)
                                         log_peek(node->log).mtime);
 }
 
+static void set_following(Node *node, bool follows)
+{
+    node->followers += follows ? 1 : -1;
+    if (node->log)
+        (follows ? log_follow : log_unfollow)(node->log);
+    if (!node->remote_path)
+        (follows ? poller_add_waiter : poller_remove_waiter)(node->tree->cache, node->job);
+}
+
 static int log_stat(Request *request, Node *node, Attributes *out)
 {
     if (!request->cached_only) {
@@ -165,7 +174,7 @@ static int log_stat(Request *request, Node *node, Attributes *out)
     }
     LogStat known = current_log(node) ? log_peek(node->log) : (LogStat){0};
     g_autofree char *line = replacement(node);
-    log_events_add(node);
+    log_events_add(node, set_following);
     out->size = line ? strlen(line) : known.size;
     out->mtime = known.exists ? known.mtime : node->job->changed;
     out->revision = node->revision + known.rewrites + (line != NULL);
@@ -194,15 +203,12 @@ static int log_open(Request *request, Handle *handle)
         return error;
 
     /* What another reader was told a moment ago may be older than what this one is owed. */
-    if (node->followers++)
+    if (node->followers)
         kernel_forget_attributes(node->tree->kernel, handle->node);
-    if (node->log)
-        log_follow(node->log);
-    log_events_add(node);
+    set_following(node, true);
+    log_events_add(node, set_following);
     if (node->remote_path)
         log_doubt_growth(node->log);
-    else
-        poller_add_waiter(node->tree->cache, node->job);
     return 0;
 }
 
@@ -222,13 +228,8 @@ static int log_read_range(Request *request, Handle *handle, guint64 offset, size
 
 static void log_release(Handle *handle)
 {
-    Node *node = handle->node;
-    node->followers--;
-    kernel_forget_attributes(node->tree->kernel, handle->node);
-    if (node->log)
-        log_unfollow(node->log);
-    if (!node->remote_path)
-        poller_remove_waiter(node->tree->cache, node->job);
+    set_following(handle->node, false);
+    kernel_forget_attributes(handle->node->tree->kernel, handle->node);
 }
 
 const NodeType log_type = {

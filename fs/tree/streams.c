@@ -103,8 +103,7 @@ static int wait_stat(Request *request, Node *node, Attributes *out)
 
 const NodeType wait_type = {
     .stat = wait_stat,
-    .fleeting = true,
-    .size_is_untrue = true,
+    .waits_in_read = true,
     .is_stale = member_is_stale,
     .open = wait_open,
     .handle = {.read = wait_read, .release = release_watching},

@@ -22,7 +22,7 @@ static const struct {
 } plain[] = {
     {"DRAFT",
      "It is a draft: nothing has been submitted. Save a spec.yaml here, or run `echo submit > ctl`."},
-    {"REJECTED", "It was rejected, so nothing was submitted. Fix spec.yaml and save it again."},
+    {"REJECTED", "It was rejected, so nothing was submitted. Fix the cause, and save spec.yaml again."},
     {"SUBMITTING",
      "It is on its way to Slurm, and will be submitted once. If that takes long, see connection."},
     {"CONFIGURING", "It has its nodes, and waits for them to boot."},

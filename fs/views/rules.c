@@ -45,7 +45,7 @@ static const Rule rules[] = {
     {WAITS("Resources"), .finding = "It waits for the nodes, CPUs, memory or GPUs it asked for to come free.",
      .remedy = "Wait, or ask for less. cluster/partitions and cluster/gpus show what is free."},
     {WAITS("DependencyNeverSatisfied"),
-     .finding = "Its dependency can never be met: the job it waits for ended the wrong way.",
+     .finding = "Its dependency can never be met: the job that it waits for did not end as it requires.",
      .remedy = "Fix and rerun that job, or remove this one and change `after` or `dependency`."},
     {WAITS("Dependency"), .finding = "It waits for another job, as `after` or `dependency` says."},
     {WAITS("JobHeldAdmin"), .finding = "An administrator holds it.",

@@ -66,15 +66,16 @@ sleep_and_wake() { # PID...
   mount_cluster "$FAST_POLL"
   submit twice <<<'command: "true"'
   assert_ends jobs/twice COMPLETED
+  within cat jobs/twice/wait
   submit twice <<<"command: $(until_there go); false"
-  job_id twice
+  cat jobs/twice/wait >~/first 3>&- &
+  first=$!
   ./run name=ran -- sh -c "$(until_there go); exit 3" 2>/dev/null 3>&- &
   running=$!
   await waits_in_fifo "$running"
   close_gate sbatch.before
   submit slow <<<"$HELD"
-  cat jobs/twice/wait >~/first 3>&- &
-  first=$!
+  within cat /dev/stdin <jobs/twice/wait >~/third 3>&- &
   cat jobs/twice/wait >~/second 3>&- &
   second=$!
   cat jobs/slow/id >~/id 3>&- &
@@ -85,7 +86,7 @@ sleep_and_wake() { # PID...
   sleep_and_wake "$first" "$second" "$id" "$running"
   open_gate sbatch.before
   remote touch go
-  await_output $'FAILED\nFAILED' cat ~/first ~/second
+  await_output $'FAILED\nFAILED\nFAILED' cat ~/first ~/second ~/third
   await_output "$(job_id slow)" cat ~/id
   wait "$running" || status=$?
   assert_equal "$status" 3
@@ -110,8 +111,11 @@ sleep_and_wake() { # PID...
   assert_matches "$output" "FAIL +fuse .*/tmp/sticky not owned by user.*make a folder in $HOME "
   run -1 within slurmfs cluster /tmp/sticky -F "$SSH_CONFIG"
   assert_matches "$output" "not owned by user.*make a folder in $HOME "
-  run -0 within slurmfs --check cluster "$MNT" -F "$SSH_CONFIG"
-  assert_matches "$output" "ok +fuse +a mount on $MNT works"
+  run -1 within slurmfs --check cluster "$HOME" -F "$SSH_CONFIG"
+  assert_contains "$output" 'would hide'
+  ln -s "$MNT" ~/link
+  run -0 within slurmfs --check cluster ~/link -F "$SSH_CONFIG"
+  assert_matches "$output" "ok +fuse +a mount on $HOME/link works"
   refute is_mounted
   refute compgen -G "$HOME/slurmfs-trial*"
 }

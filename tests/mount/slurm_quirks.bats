@@ -108,7 +108,7 @@ wait_behind() { # NAME: ~/NAME.end gets what `wait` says
   admin scontrol update partitionname=cpu state=down
   admin scontrol update nodename=n1 state=down reason=test
   sbatch_elsewhere -p urgent -c 64 --wrap true
-  await_output NODE_FAIL fact jobs/ours '.attempts[0].cause'
+  ! slurm_is_at_least 22 || await_output NODE_FAIL fact jobs/ours '.attempts[0].cause'
   assert_ends "by-id/$once" NODE_FAIL
   assert_equal "$(fact "by-id/$once" .exit_code)" null
   await_output PREEMPTED fact "by-id/${tasks}_1" '.attempts[0].cause'

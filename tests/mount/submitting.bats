@@ -118,7 +118,7 @@ END
   assert_matches "$job" 'TresPerNode=(gres.)?gpu.1'
   assert_contains "$job" MinMemoryCPU=100M
   assert_matches "$job" 'OverSubscribe=NO'
-  assert_matches "$(remote scontrol show job "$(job_id most)")" 'TresPerTask=.*gres.gpu.2'
+  assert_matches "$(remote scontrol show job "$(job_id most)")" 'TresPerTask=[^ ]*gpu.2'
   assert_matches "$(remote scontrol show job "$(job_id gres)")" 'TresPerNode=gres.gpu.h200.3'
 
   # The cluster has neither, so Slurm's refusal shows that they arrive.

@@ -86,7 +86,7 @@ states() { # STATES ARGUMENT...
   await states PENDING queue
   gives .error none cancel "$id"
   await states CANCELLED queue
-  await gives '[.records[] | .state, .restarts] | join(" ")' 'CANCELLED 1' ids "$id"
+  ! slurm_is_at_least 22 || await gives '[.records[] | .state, .restarts] | join(" ")' 'CANCELLED 1' ids "$id"
   gives .error none cancel "$id"
   gives .error none cancel 60000000
   gives .error EPERM signal "$id" USR1
