@@ -66,7 +66,7 @@ static int read_whole(Request *request, Handle *handle, GBytes **out)
 
 static bool divert(Operation *op, const Handle *handle, bool is_open)
 {
-    static const NodeType link_type = {.readlink = link_read};
+    static const NodeType fifo_link_type = {.readlink = link_read};
     pid_t thread = op->request.thread;
     g_autofree char *fifo = g_strdup_printf("%s/%d", folder_of(op->kernel), thread);
 
@@ -79,7 +79,7 @@ static bool divert(Operation *op, const Handle *handle, bool is_open)
                              *handle,
                              is_open,
                              .fifo = g_steal_pointer(&fifo),
-                             .link = node_new_root(op->node->tree, &link_type)};
+                             .link = node_new_root(op->node->tree, &fifo_link_type)};
     diversion->link->mode = S_IFLNK | 0777;
     diversion->link->ino = op->node->ino;
     diversion->link->fleeting = true;

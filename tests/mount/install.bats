@@ -62,7 +62,7 @@ run_main_job() { # NAME
   meson install -C build-package-native --no-rebuild --quiet --destdir ~/installed
   tar -xf build/*.tar.gz
   mkdir ~/dotfiles ~/'my programs' && ln -s ~/dotfiles ~/'my programs/share'
-  ./slurmfs-*/install ~/'my programs'
+  env ./slurmfs-*/install ~/'my programs'
   cd
   rm -rf clone
 
