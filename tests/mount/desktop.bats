@@ -10,8 +10,17 @@ setup() {
   export LC_ALL=C.UTF-8 NO_AT_BRIDGE=1 OMP_THREAD_LIMIT=1
 }
 
-launch() { # PROGRAM...: it ends with the sandbox
-  (cd ~ && timeout 300 "$@" &>>~/desktop.log 3>&- &)
+teardown() {
+  [[ ! -e ~/launched ]] || xargs kill <~/launched 2>/dev/null || :
+  harness_teardown
+}
+
+launch() { # PROGRAM...
+  (
+    cd ~ || exit
+    timeout -k 5 300 "$@" &>>~/desktop.log 3>&- &
+    echo $! >>~/launched
+  )
 }
 
 start_desktop() {
