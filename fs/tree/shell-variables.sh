@@ -23,10 +23,11 @@ slurmfs_all_with() { # PATTERN
 }
 
 # JOB: a batch script sets its variables as it goes, so this prints the program that it has started last. A child
-# that leads a process group is the script itself, below job-wrapper.sh.
+# that leads a process group is the script itself, below job-wrapper.sh. In Slurm 26.05 a script has a step id
+# too, a negative one.
 slurmfs_program_of_script() {
   local table pid child
-  table=$(slurmfs_by_age $(slurmfs_with -L 'SLURM_STEP_ID=.*' $(slurmfs_all_with "SLURM_JOB_ID=$1")))
+  table=$(slurmfs_by_age $(slurmfs_with -L 'SLURM_STEP_ID=[0-9].*' $(slurmfs_all_with "SLURM_JOB_ID=$1")))
   read -r _ child _ <<<"$table"
   while [[ $child ]]; do
     pid=$child

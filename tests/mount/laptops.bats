@@ -19,6 +19,13 @@ teardown() {
   harness_teardown
 }
 
+need_wchan() {
+  sleep 60 3>&- &
+  sleep 0.5
+  [[ $(<"/proc/$!/wchan") != 0 ]] || skip 'this kernel does not show where a process waits'
+  kill $!
+}
+
 waits_in_fifo() { # PID
   grep -Eq 'wait_for_partner|fifo_open|pipe_wait' "/proc/$1/wchan"
 }
@@ -27,8 +34,13 @@ waits_in_fifo() { # PID
 sleep_and_wake() { # PID...
   local state
   FREEZER=$(cgroup make) || skip 'it needs the freezer of cgroup v1'
-  state=$(cgroup freeze "$FREEZER" "$DAEMON_PID" "$@")
-  cgroup thaw "$FREEZER"
+  # It may meet one of the short calls by which `run` follows a job.
+  for _ in {1..10}; do
+    state=$(cgroup freeze "$FREEZER" "$DAEMON_PID" "$@")
+    cgroup thaw "$FREEZER"
+    [[ $state != FROZEN ]] || break
+    sleep 1
+  done
   assert_equal "$state" FROZEN
 }
 
@@ -62,8 +74,9 @@ sleep_and_wake() { # PID...
 }
 
 @test "the machine can sleep while cat and run wait for an end or an id, and they go on afterwards" {
+  need_wchan
   add_gates sbatch
-  mount_cluster "$FAST_POLL"
+  mount_cluster
   submit twice <<<'command: "true"'
   assert_ends jobs/twice COMPLETED
   within cat jobs/twice/wait
@@ -94,6 +107,7 @@ sleep_and_wake() { # PID...
 }
 
 @test "a cat that waits fails if the mount ends or is killed, and never returns as if the job had ended" {
+  need_wchan
   for end in unmount_cluster kill_daemon; do
     mount_cluster
     [[ $end == kill_daemon ]] || submit held <<<"$HELD"
