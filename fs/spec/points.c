@@ -9,20 +9,23 @@
 
 enum {
     MOST_POINTS = 100000,
-    MOST_NAMES = 1000,
+    MOST_COLUMNS = 1000, /* of a sheet or a list of points */
     MOST_BYTES = 100000, /* Linux passes no single variable over 128 KiB */
 };
 
 Points points_new(char **error)
 {
     return (Points){g_ptr_array_new_with_free_func(g_free),
-                    g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref), .error = error};
+                    g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref),
+                    .by_variable = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+                    .error = error};
 }
 
 void points_clear(Points *points)
 {
     g_ptr_array_unref(points->names);
     g_ptr_array_unref(points->columns);
+    g_hash_table_unref(points->by_variable);
 }
 
 char *points_variable(const char *name)
@@ -48,17 +51,17 @@ bool points_add_name(Points *points, const char *name, const DocNode *place)
                         (int)MIN(strcspn(name, "=") + 1, 60), name);
     if (points_is_fixed_variable(variable))
         return doc_fail(place, points->error, "bash does not let `%s` be set; choose another name", name);
-    if (points->names->len == MOST_NAMES)
+    if (points->names->len == MOST_COLUMNS && !points->is_grid)
         return doc_fail(place, points->error,
-                        "`sweep` has over 1,000 names; remove those that the job does not need");
-    for (guint i = 0; i < points->names->len; i++) {
-        g_autofree char *other = points_variable(points->names->pdata[i]);
-        if (g_str_equal(other, variable))
-            return doc_fail(place, points->error,
-                            "`%.60s` and `%.60s` would both be the variable %.60s; rename one",
-                            (char *)points->names->pdata[i], name, variable);
-    }
-    g_ptr_array_add(points->names, g_strdup(name));
+                        "`sweep` has over 1,000 columns; remove those that the job does not need");
+    const char *other = g_hash_table_lookup(points->by_variable, variable);
+    if (other)
+        return doc_fail(place, points->error,
+                        "`%.60s` and `%.60s` would both be the variable %.60s; rename one", other, name,
+                        variable);
+    char *own = g_strdup(name);
+    g_ptr_array_add(points->names, own);
+    g_hash_table_insert(points->by_variable, g_steal_pointer(&variable), own);
     g_ptr_array_add(points->columns, g_ptr_array_new_with_free_func(g_free));
     return true;
 }
@@ -145,6 +148,7 @@ bool points_read(Points *points, const DocNode *sweep)
 
     if (sweep->kind != DOC_LIST && !doc_expect_map(sweep, "sweep", EXAMPLE, points->error))
         return false;
+    points->is_grid = sweep->kind == DOC_MAP;
     for (guint i = 0; i < doc_count(sweep); i++) {
         if (sweep->kind == DOC_LIST ? !points_add_map(points, doc_item(sweep, i), doc_item(sweep, i))
                                     : !add_axis(points, doc_key(sweep, i), doc_value(sweep, i)))

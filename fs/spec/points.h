@@ -6,9 +6,11 @@
 
 /* What is being read. Each function returns false with `*error` set. */
 typedef struct {
-    GPtrArray *names;   /* of char * */
-    GPtrArray *columns; /* for each name, an array of its values */
-    bool in_rows;       /* a point is a row of the columns, and not a combination */
+    GPtrArray *names;        /* of char * */
+    GPtrArray *columns;      /* for each name, an array of its values */
+    bool in_rows;            /* a point is a row of the columns, and not a combination */
+    GHashTable *by_variable; /* to its name */
+    bool is_grid;
     char **error;
 } Points;
 

@@ -66,21 +66,26 @@ static void warn_of_single_values(Build *build, const DocNode *sweep)
     }
 }
 
-static bool check_variable(Build *build, const char *name)
+static bool check_variables(Build *build, const Points *points)
 {
+    static const char *const kept[] = {"PATH", "HOME"};
     const Spec *spec = build->spec;
-    g_autofree char *variable = points_variable(name);
-    const DocNode *other = NULL;
+    guint in_env = doc_count(spec->env);
 
-    for (guint i = 0; i < doc_count(spec->env); i++)
-        other = g_str_equal(doc_key(spec->env, i)->text, variable) ? doc_key(spec->env, i) : other;
-    for (guint i = 0; i < doc_count(spec->secrets); i++)
-        other = g_str_equal(doc_item(spec->secrets, i)->text, variable) ? doc_item(spec->secrets, i) : other;
-    if (spec->sweep->kind == DOC_TEXT && (g_str_equal(variable, "PATH") || g_str_equal(variable, "HOME")))
-        return doc_fail(spec->sweep, build->error,
-                        "the column %s would replace the job's $%s; give it another heading", name, variable);
-    return !other || doc_fail(other, build->error,
-                              "%.60s is set by two of `env`, `sweep` and `secrets`; keep one", variable);
+    for (size_t i = 0; spec->sweep->kind == DOC_TEXT && i < G_N_ELEMENTS(kept); i++) {
+        const char *name = g_hash_table_lookup(points->by_variable, kept[i]);
+        if (name)
+            return doc_fail(spec->sweep, build->error,
+                            "the column %s would replace the job's $%s; give it another heading", name,
+                            kept[i]);
+    }
+    for (guint i = 0; i < in_env + doc_count(spec->secrets); i++) {
+        const DocNode *other = i < in_env ? doc_key(spec->env, i) : doc_item(spec->secrets, i - in_env);
+        if (g_hash_table_contains(points->by_variable, other->text))
+            return doc_fail(other, build->error,
+                            "%.60s is set by two of `env`, `sweep` and `secrets`; keep one", other->text);
+    }
+    return true;
 }
 
 bool build_sweep(Build *build)
@@ -92,12 +97,12 @@ bool build_sweep(Build *build)
         return true;
     if (sweep->kind == DOC_TEXT ? !read_sheet(build, &points, sweep) : !points_read(&points, sweep))
         return false;
+    if (!check_variables(build, &points))
+        return false;
     warn_of_single_values(build, sweep);
     build->plan->sweep_in_rows = points.in_rows;
     for (guint i = 0; i < points.names->len; i++) {
         GPtrArray *values = points.columns->pdata[i];
-        if (!check_variable(build, points.names->pdata[i]))
-            return false;
         SweepAxis *axis = g_new(SweepAxis, 1);
         *axis = (SweepAxis){g_strdup(points.names->pdata[i]), .count = (int)values->len};
         g_ptr_array_add(values, NULL);
