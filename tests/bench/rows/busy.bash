@@ -170,7 +170,7 @@ row_undo() {
   await has_settled
   report_amount '30 saves, then rm -r of them all' "$(median ours)" us
   report_amount '  jobs that reached Slurm' $(($(calls sbatch) - before)) jobs 12
-  report_amount '  jobs that live on' "$(live_count)" jobs 0
+  report_amount '  jobs that live on' "$(remote squeue -h --me -o %j | grep -c ^undo- || :)" jobs 0
 }
 
 row_patient() {

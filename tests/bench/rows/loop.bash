@@ -43,7 +43,7 @@ row_sync() { # FOLDERS [MOST]
     timed ssh rsync_and_sbatch --hold
     timed ours save_with_sync "synced-$LINK-$1-$i"
   done
-  compare "an edit to $(($1 * 100)) files, save, cat id" ours 'rsync, sbatch' ssh "${2:-}"
+  compare "one edit in $(($1 * 100)) files, save, cat id" ours 'rsync, sbatch' ssh "${2:-}"
 }
 
 # Waits for the first line, and leaves the rest to the background.
