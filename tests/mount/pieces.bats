@@ -165,7 +165,6 @@ END
 
   remote scontrol requeue "${id}_1"
   await_output PENDING slurm_state "${id}_1"
-  remote scontrol update "job=${id}_1" starttime=now
   await_output '0 1 2 3 4 5 5' ran ran
   remote touch go mended
   assert_ends jobs/packed FAILED

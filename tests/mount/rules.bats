@@ -15,7 +15,6 @@ load jobs
   remote scontrol release "$hung"
   await_output FAILED slurm_state "$hung"
   await_output 1 remote squeue -h -t all -j "$again" -O restartcnt:1
-  remote scontrol update "job=$again" starttime=now || :
   mount_cluster "$FAST_POLL"
   assert_equal "$(within cat jobs/hung/stdout) $(fact jobs/hung .exit_code)" 'started 76'
   assert_matches "$(within cat jobs/hung/diagnosis)" 'It stalled.*silent for 3 seconds'

@@ -91,6 +91,7 @@ wait_behind() { # NAME: ~/NAME.end gets what `wait` says
 
 # bats test_tags=own_cluster
 @test "a job that Slurm requeues has not ended: its dependents wait, its log is the new one, and the cause is listed" {
+  need_slurm 22 'do not say why they requeued a job'
   cluster configure PreemptType=preempt/partition_prio PreemptMode=REQUEUE 'PartitionName=urgent Nodes=n2 PriorityTier=9'
   count_calls
   mount_cluster
@@ -108,7 +109,7 @@ wait_behind() { # NAME: ~/NAME.end gets what `wait` says
   admin scontrol update partitionname=cpu state=down
   admin scontrol update nodename=n1 state=down reason=test
   sbatch_elsewhere -p urgent -c 64 --wrap true
-  ! slurm_is_at_least 22 || await_output NODE_FAIL fact jobs/ours '.attempts[0].cause'
+  await_output NODE_FAIL fact jobs/ours '.attempts[0].cause'
   assert_ends "by-id/$once" NODE_FAIL
   assert_equal "$(fact "by-id/$once" .exit_code)" null
   await_output PREEMPTED fact "by-id/${tasks}_1" '.attempts[0].cause'

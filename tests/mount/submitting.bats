@@ -119,7 +119,7 @@ END
   assert_contains "$job" MinMemoryCPU=100M
   assert_matches "$job" 'OverSubscribe=NO'
   assert_matches "$(remote scontrol show job "$(job_id most)")" 'TresPerTask=[^ ]*gpu.2'
-  assert_matches "$(remote scontrol show job "$(job_id gres)")" 'TresPerNode=gres.gpu.h200.3'
+  assert_matches "$(remote scontrol show job "$(job_id gres)")" 'TresPerNode=(gres.)?gpu.h200.3'
 
   # The cluster has neither, so Slurm's refusal shows that they arrive.
   for key in 'constraint: fast|feature' 'reservation: mine|reservation'; do

@@ -62,12 +62,14 @@ build_plain() {
 }
 
 bootstrap() { # RELEASE FOLDER OPTION...: that Debian, from the mirror that this machine's apt uses
-  local suites=([11]=bullseye [12]=bookworm [13]=trixie) mirror security said
+  local suites=([11]=bullseye [12]=bookworm [13]=trixie) mirror security said updates=()
   # shellcheck disable=SC2016
   mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)
   # shellcheck disable=SC2016
   security=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian-Security' | sed -n 1p)
   [[ $mirror && $security ]] || die "this needs Debian's mirror and its security updates among apt's sources; run apt-get update"
-  said=$(mmdebstrap "${@:3}" "${suites[$1]}" "$2" "$mirror" "deb $security ${suites[$1]}-security main" 2>&1) ||
+  # Debian 11's security updates have ended, and mirrors are dropping them.
+  (($1 == 11)) || updates=("deb $security ${suites[$1]}-security main")
+  said=$(mmdebstrap "${@:3}" "${suites[$1]}" "$2" "$mirror" "${updates[@]}" 2>&1) ||
     die "$(tail -n 20 <<<"$said")"
 }
