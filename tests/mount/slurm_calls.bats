@@ -13,7 +13,9 @@ assert_calls() { # MOST PROGRAM...: it succeeds, and costs at most so many calls
   others=$(other_calls) polls=$(calls squeue)
   PATIENCE=150 within "${@:2}" >"$HOME/walked"
   others=$(($(other_calls) - others)) polls=$(($(calls squeue) - polls))
-  ((others <= $1)) || fail "$others calls besides squeue for: ${*:2:3}"
+  # What is known of a running job expires, so a walk on a busy machine asks for some of it again.
+  ((others <= $1 + ($1 ? (SECONDS - began) / 2 : 0))) ||
+    fail "$others calls besides squeue in $((SECONDS - began)) s for: ${*:2:3}"
   # One more is cluster/queue's.
   ((polls <= (SECONDS - began) / 5 + 3)) || fail "$polls squeue calls in $((SECONDS - began)) s for: ${*:2:3}"
 }
