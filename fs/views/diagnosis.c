@@ -207,9 +207,8 @@ static void explain(GString *out, const Record *record, const char *state, const
     write_evidence(out, rule, lines, traceback);
 }
 
-/* What failures with one cause have in common. An exception's message often names the task, so only its type
- * counts. */
-static char *cause_of(const Record *record, const json_t *logs)
+/* The rule that fits, or NULL. `*exception` gets the last line of a traceback, or NULL. */
+static const Rule *match_logs(const Record *record, const json_t *logs, char **exception)
 {
     When log_state = WHEN_ALWAYS;
     g_autofree char *log = join_logs(logs, &log_state);
@@ -217,10 +216,21 @@ static char *cause_of(const Record *record, const json_t *logs)
     g_auto(GStrv) split = g_strsplit(log ? log : "", "\n", -1);
     Lines traceback = find_traceback((Lines){split, split + g_strv_length(split)});
 
+    *exception = traceback.first ? g_strdup(traceback.end[-1]) : NULL;
+    return rule;
+}
+
+/* What failures with one cause have in common. An exception's message often names the task, so only its type
+ * counts. */
+static char *cause_of(const Record *record, const json_t *logs)
+{
+    g_autofree char *exception = NULL;
+    const Rule *rule = match_logs(record, logs, &exception);
+
     if (rule)
         return g_strdup(rule->finding);
-    if (traceback.first)
-        return g_strndup(traceback.end[-1], strcspn(traceback.end[-1], ":"));
+    if (exception)
+        return g_strndup(exception, strcspn(exception, ":"));
     return g_strdup_printf("%s %d %d", record->state, record->exit_code, record->signal);
 }
 
@@ -389,17 +399,13 @@ static char *in_a_few_words(const char *finding)
 
 static char *find_cause(const Record *record, const json_t *logs)
 {
-    When log_state = WHEN_ALWAYS;
-    g_autofree char *log = join_logs(logs, &log_state);
-    const Rule *rule = rules_match(record, log, log_state);
-    g_auto(GStrv) split = g_strsplit(log ? log : "", "\n", -1);
-    Lines traceback = find_traceback((Lines){split, split + g_strv_length(split)});
+    g_autofree char *exception = NULL;
+    const Rule *rule = match_logs(record, logs, &exception);
 
     if (rule)
         return in_a_few_words(rule->finding);
-    if (traceback.first)
-        return g_utf8_substring(traceback.end[-1], 0,
-                                MIN(g_utf8_strlen(traceback.end[-1], -1), LONGEST_CAUSE));
+    if (exception)
+        return g_utf8_substring(exception, 0, MIN(g_utf8_strlen(exception, -1), LONGEST_CAUSE));
     return record->exit_code > 0 ? g_strdup_printf("exit status %d", record->exit_code) : NULL;
 }
 
