@@ -28,7 +28,7 @@ char *run_read_file(const char *folder, const char *name)
     char buffer[4096];
     ssize_t count = -1;
 
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    int fd = TEMP_FAILURE_RETRY(open(path, O_RDONLY | O_CLOEXEC));
     while (fd >= 0 && (count = TEMP_FAILURE_RETRY(read(fd, buffer, sizeof buffer))) > 0)
         g_string_append_len(text, buffer, count);
     int error = errno;
@@ -55,7 +55,7 @@ static int write_all(int fd, const char *bytes, size_t size)
 int run_write_file(const char *folder, const char *name, const char *text)
 {
     g_autofree char *path = g_build_filename(folder, name, NULL);
-    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
+    int fd = TEMP_FAILURE_RETRY(open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644));
     if (fd < 0)
         return errno;
     int error = write_all(fd, text, strlen(text));
@@ -193,7 +193,7 @@ static bool copy_new(Stream *stream, int fd)
 
     if (fstat(fd, &status) == 0 && status.st_size && status.st_size < stream->offset)
         stream->offset = 0;
-    while ((count = pread(fd, buffer, CHUNK, stream->offset)) > 0) {
+    while ((count = TEMP_FAILURE_RETRY(pread(fd, buffer, CHUNK, stream->offset))) > 0) {
         stream->offset += count;
         if (write_all(stream->to, buffer, (size_t)count)) {
             complain("its output is no longer read; the job goes on");
@@ -206,7 +206,7 @@ static bool copy_new(Stream *stream, int fd)
 /* A script's two logs may be one, and for a script on the cluster that shows only once Slurm has the job. */
 static int open_own(const Stream *stream)
 {
-    return open(stream->path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+    return TEMP_FAILURE_RETRY(open(stream->path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC));
 }
 
 static void *copy_log(void *data)

@@ -13,6 +13,7 @@
 typedef struct {
     const char *names; /* each between spaces */
     CallerKind kind;
+    CallerRepeats repeats;
     bool skips_taken_names;
     int ancestors;      /* how many generations of the same name may lie above the process that writes */
     int killed_status;  /* what it exits with after catching a signal, or 0 */
@@ -20,11 +21,13 @@ typedef struct {
 } Program;
 
 static const Program programs[] = {
-    {" sh bash dash ash zsh ksh mksh fish csh tcsh ", CALLER_SHELL},
+    {" sh bash dash ash zsh mksh fish ", CALLER_SHELL, REPEATS_SHORT_WRITE},
+    {" ksh csh tcsh ", CALLER_SHELL, REPEATS_WRITE},
     {" cp mv ", CALLER_COPIER, .skips_taken_names = true},
     {" rsync ", CALLER_COPIER, .ancestors = 2, .killed_status = 20},
     {" tar bsdtar unzip scp install ", CALLER_COPIER},
-    {" cat head grep slurmfs ", CALLER_OTHER, .reads_at_once = true},
+    {" cat head grep ", CALLER_OTHER, .reads_at_once = true},
+    {" python slurmfs ", CALLER_OTHER, REPEATS_OPEN | REPEATS_READ | REPEATS_WRITE},
     {NULL, CALLER_OTHER},
 };
 
@@ -73,12 +76,13 @@ static const Program *find_program(const char *name)
     return program;
 }
 
-/* A script goes by its own name, so only the executable shows that it is a shell. */
-static bool runs_shell(pid_t pid)
+/* A script goes by its own name, so only the executable shows what runs it. A version is left out. */
+static const Program *find_executable(pid_t pid)
 {
     g_autofree char *link = g_strdup_printf("/proc/%d/exe", pid), *file = g_file_read_link(link, NULL);
-    const char *slash = file ? strrchr(file, '/') : NULL;
-    return slash && find_program(slash + 1)->kind == CALLER_SHELL;
+    g_autofree char *name = g_path_get_basename(file ? file : "");
+    name[strcspn(name, "-0123456789")] = '\0';
+    return find_program(name);
 }
 
 static pid_t find_family(pid_t pid, const char *name, int ancestors)
@@ -220,7 +224,8 @@ Caller caller_inspect(pid_t thread, const char *mountpoint, const char *path)
 
     g_autofree char *name = read_proc(pid, "comm");
     const Program *program = find_program(name);
-    Caller caller = {CALLER_INSPECTED, runs_shell(pid) ? CALLER_SHELL : program->kind, thread, pid};
+    const Program *executable = find_executable(pid), *runner = executable->repeats ? executable : program;
+    Caller caller = {CALLER_INSPECTED, runner->kind, thread, pid, .repeats = runner->repeats};
     int wait_status = 0;
 
     caller.family = find_family(pid, name, program->ancestors);

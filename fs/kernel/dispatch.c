@@ -18,6 +18,9 @@ enum {
  */
 static const gint64 signal_grace = G_TIME_SPAN_SECOND, signal_interval = 100 * G_TIME_SPAN_MILLISECOND;
 
+/* After this long a wait is worth a look at its caller, to see whether it can be let go for a suspend. */
+static const gint64 brief_wait = 100 * G_TIME_SPAN_MILLISECOND;
+
 typedef struct CallerQuery {
     Operation *operation; /* NULL once that has been answered */
     pid_t thread;
@@ -108,13 +111,28 @@ static gint64 deadline_of(const Operation *op)
     return op->request.since + op->node->tree->options->timeout_ms * G_TIME_SPAN_MILLISECOND;
 }
 
+/* The page cache would repeat a call by itself, before its caller can be frozen. */
+static CallerRepeats repeats_needed(const Operation *op)
+{
+    return op->handle && !op->handle->direct ? 0 : op->repeated_by;
+}
+
+static int answer_for_suspend(const Operation *op)
+{
+    return op->request.caller.repeats & op->repeated_by & REPEATS_SHORT_WRITE ? 0 : -EINTR;
+}
+
 /* Arranges for all that, besides the cache's news, must make a parked operation run again. */
 static void arrange_retry(Operation *op)
 {
     const Request *request = &op->request;
     bool signal_due = op->look_for_signal_at && op->look_for_signal_at <= clock_now();
+    bool is_unknown = repeats_needed(op) && request->caller.inspection == CALLER_NOT_INSPECTED;
+    bool is_long = clock_now() >= request->since + brief_wait;
 
-    if (!op->inspection && (request->wait.for_caller || signal_due)) {
+    if (request->caller.repeats & repeats_needed(op))
+        op->left_answer = suspend_leave_answer(op->kernel->suspend, op->id, answer_for_suspend(op));
+    if (!op->inspection && (request->wait.for_caller || signal_due || (is_unknown && is_long))) {
         CallerQuery inspection = {op, request->thread, g_strdup(op->node->tree->options->mountpoint),
                                   op->is_close ? node_path(op->node, NULL) : NULL};
         op->inspection = g_memdup(&inspection, sizeof inspection);
@@ -123,6 +141,7 @@ static void arrange_retry(Operation *op)
     kernel_wake_by(op->kernel, op->inspection ? 0 : op->look_for_signal_at);
     kernel_wake_by(op->kernel, request->timed_out ? 0 : deadline_of(op));
     kernel_wake_by(op->kernel, request->wait.retry_at);
+    kernel_wake_by(op->kernel, is_unknown && !is_long ? request->since + brief_wait : 0);
 }
 
 /* What an operation that cannot finish is answered: an errno, or NOT_YET for nothing so far. */
@@ -181,12 +200,50 @@ static void operation_free(Operation *op)
 {
     if (op->inspection)
         op->inspection->operation = NULL;
+    request_clear_progress(&op->request);
     node_unref(op->node);
     node_unref(op->to_node);
     g_free((char *)op->name);
     g_free((char *)op->to_name);
     g_bytes_unref(op->data);
     g_free(op);
+}
+
+/* The answer is given again, in case it was taken back just in time. */
+static void let_go(Operation *op)
+{
+    if (answer_for_suspend(op))
+        fuse_reply_err(op->fuse, EINTR);
+    else
+        fuse_reply_write(op->fuse, 0);
+    if (op->inspection)
+        g_steal_pointer(&op->inspection)->operation = NULL;
+    if (op->data)
+        g_queue_push_tail(&op->kernel->interrupted, op);
+    else
+        operation_free(op);
+}
+
+/* A write that is repeated goes on where it was, so that no order is carried out twice. */
+static void resume_interrupted(Operation *op)
+{
+    for (GList *link = op->kernel->interrupted.head; link; link = link->next) {
+        Operation *earlier = link->data;
+        if (earlier->request.thread != op->request.thread)
+            continue;
+        if (op->data && op->handle == earlier->handle && g_bytes_equal(op->data, earlier->data)) {
+            op->request = earlier->request;
+            earlier->request.progress = (Progress){0};
+        }
+        g_queue_delete_link(&op->kernel->interrupted, link);
+        operation_free(earlier);
+        return;
+    }
+}
+
+void dispatch_drop_interrupted(Kernel *kernel)
+{
+    g_queue_clear_full(&kernel->interrupted, (GDestroyNotify)operation_free);
 }
 
 void dispatch(fuse_req_t fuse, fuse_ino_t id, Operation operation)
@@ -197,10 +254,14 @@ void dispatch(fuse_req_t fuse, fuse_ino_t id, Operation operation)
 
     operation.kernel = kernel;
     operation.fuse = fuse;
+    operation.id = ((const struct fuse_in_header *)kernel->buffer.mem)->unique;
     operation.node = node;
     operation.request.thread = thread ? thread : -1;
     operation.request.since = clock_now();
     operation.request.cached_only = inotify_helper_note_request(kernel->options.helper, thread);
+    if (suspend_has_happened(kernel->suspend))
+        kernel_wake(kernel);
+    resume_interrupted(&operation);
     if (!attempt(&operation))
         park(&operation);
 }
@@ -211,7 +272,9 @@ void kernel_wake(Kernel *kernel)
         kernel->also_wake(kernel);
     for (guint left = kernel ? kernel->parked.length : 0; left > 0; left--) {
         Operation *op = g_queue_pop_head(&kernel->parked);
-        if (attempt(op)) {
+        if (suspend_take_back(kernel->suspend, &op->left_answer)) {
+            let_go(op);
+        } else if (attempt(op)) {
             operation_free(op);
         } else {
             g_queue_push_tail(&kernel->parked, op);

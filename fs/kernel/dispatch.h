@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fs/kernel/kernel.h"
+#include "fs/kernel/suspend_linux.h"
 
 #include <fuse_lowlevel.h>
 
@@ -19,11 +20,13 @@ struct Kernel {
     guint source, timer, announcer;
     gint64 timer_at;
     GQueue parked;                     /* of Operation */
+    GQueue interrupted;                /* of Operation: writes that were let go for a suspend */
     GHashTable *known;                 /* the nodes that the kernel remembers */
     GHashTable *handles;               /* a set, which releases the Handle that is removed from it */
     GArray *stale_opens, *stale_stats; /* of Repeat */
     GHashTable *diversions;            /* by thread; see diversion.h */
     void (*also_wake)(Kernel *kernel); /* at each kernel_wake() */
+    Suspend *suspend;
     bool closing;
 };
 
@@ -34,12 +37,15 @@ struct Operation {
     Request request;
     Kernel *kernel;
     fuse_req_t fuse;
+    guint64 id;                       /* the kernel's */
     int (*run)(Operation *operation); /* answers and returns 0, or returns the error to answer with */
     bool is_close;                    /* no signal ends it, and the caller's hold on the file is inspected */
     bool missed_link;                 /* an open that was diverted in vain */
     bool for_page_cache;              /* a read */
     gint64 look_for_signal_at;        /* 0 until the kernel reports a signal */
     struct CallerQuery *inspection;   /* of the caller, while that runs */
+    CallerRepeats repeated_by;        /* callers with one of these may be let go for a suspend */
+    LeftAnswer left_answer;
 
     Node *node, *to_node;
     const char *name, *to_name;
@@ -60,3 +66,4 @@ void kernel_wake_by(Kernel *kernel, gint64 at);
 
 /* Runs the operation on the node `id`, now and, if it has to wait, again. */
 void dispatch(fuse_req_t fuse, fuse_ino_t id, Operation operation);
+void dispatch_drop_interrupted(Kernel *kernel);

@@ -1,6 +1,8 @@
 /*
  * Lets a program wait for `wait` or `id` outside FUSE. A process in an unanswered FUSE request cannot be
- * frozen, and so keeps the machine from sleeping. One that waits to open a FIFO can.
+ * frozen, and so keeps the machine from sleeping. One that waits to open a FIFO can. This is for programs
+ * that suspend_linux.h cannot let go: after EINTR GNU's cat gives up an open, and that of uutils takes a read
+ * for the end of the file.
  *
  * The open is answered ESTALE, so the kernel looks the name up once more. That thread alone is then shown a
  * link to a FIFO of its own, which gets the file's content when there is any. Nothing opens the FIFO before,

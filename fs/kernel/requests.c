@@ -91,7 +91,7 @@ static void on_rename(fuse_req_t fuse, fuse_ino_t folder, const char *name, fuse
 
 static void on_open(fuse_req_t fuse, fuse_ino_t id, struct fuse_file_info *info)
 {
-    dispatch(fuse, id, (Operation){.run = run_open, .flags = info->flags});
+    dispatch(fuse, id, (Operation){.run = run_open, .repeated_by = REPEATS_OPEN, .flags = info->flags});
 }
 
 static void on_create(fuse_req_t fuse, fuse_ino_t folder, const char *name, mode_t mode,
@@ -106,6 +106,7 @@ static void on_read(fuse_req_t fuse, fuse_ino_t id, size_t size, off_t offset, s
 {
     dispatch(fuse, id,
              (Operation){.run = run_read,
+                         .repeated_by = info->lock_owner ? REPEATS_READ : 0,
                          .handle = handle_of(info),
                          .offset = offset,
                          .size = size,
@@ -117,7 +118,11 @@ static void on_write(fuse_req_t fuse, fuse_ino_t id, const char *bytes, size_t s
 {
     g_autoptr(GBytes) data = g_bytes_new_static(bytes, size);
     dispatch(fuse, id,
-             (Operation){.run = run_write, .handle = handle_of(info), .offset = offset, .data = data});
+             (Operation){.run = run_write,
+                         .repeated_by = REPEATS_WRITE | REPEATS_SHORT_WRITE,
+                         .handle = handle_of(info),
+                         .offset = offset,
+                         .data = data});
 }
 
 static void on_flush(fuse_req_t fuse, fuse_ino_t id, struct fuse_file_info *info)

@@ -93,6 +93,7 @@ Kernel *kernel_mount(const KernelOptions *options)
     }
     diversions_begin(kernel);
     int fd = fuse_session_fd(kernel->session);
+    kernel->suspend = suspend_new(fd);
     g_unix_set_fd_nonblocking(fd, TRUE, NULL);
     kernel->source = g_unix_fd_add(fd, G_IO_IN | G_IO_ERR | G_IO_HUP, on_readable, kernel);
     /*
@@ -108,6 +109,8 @@ void kernel_free(Kernel *kernel)
     kernel->closing = true;
     inotify_helper_stop(kernel->options.helper);
     kernel_wake(kernel);
+    dispatch_drop_interrupted(kernel);
+    suspend_free(kernel->suspend);
     g_clear_handle_id(&kernel->source, g_source_remove);
     g_clear_handle_id(&kernel->timer, g_source_remove);
     g_clear_handle_id(&kernel->announcer, g_source_remove);

@@ -18,12 +18,21 @@ typedef enum {
     CALLER_TIMED_OUT, /* the system did not answer in time */
 } CallerInspection;
 
+/* The calls that a program is known to make again, and in which it can so be let go for a suspend. */
+typedef enum {
+    REPEATS_OPEN = 1 << 0, /* these three after EINTR */
+    REPEATS_READ = 1 << 1,
+    REPEATS_WRITE = 1 << 2,
+    REPEATS_SHORT_WRITE = 1 << 3, /* one of which no byte was taken */
+} CallerRepeats;
+
 typedef struct {
     CallerInspection inspection;
     CallerKind kind;
     pid_t thread, pid;
     pid_t family;   /* the same as `pid`; but of a program that works as several processes, the first */
     char label[32]; /* "vim[4711]", for `events` */
+    CallerRepeats repeats;
     bool skips_taken_names; /* it leaves out a folder whose name a file has, without trying to make it */
     bool may_wait_in_fifo;  /* it reads what it opens at once, sees our files, and can be sent back */
     bool signalled;         /* a signal waits for it that may be meant to end its call */

@@ -13,6 +13,7 @@ cgroup() {
 
 teardown() {
   if [[ ${FREEZER:-} ]]; then
+    grep . ~/*.said || :
     cgroup thaw "$FREEZER"
     cgroup leave "$FREEZER"
   fi
@@ -30,18 +31,29 @@ waits_in_fifo() { # PID
   grep -Eq 'wait_for_partner|fifo_open|pipe_wait' "/proc/$1/wchan"
 }
 
-# As a suspend does, which freezes the daemon along with its callers.
-sleep_and_wake() { # PID...
+# As a suspend does. The daemon is frozen first, and can then answer nobody.
+freezes() { # PID...
   local state
-  FREEZER=$(cgroup make) || skip 'it needs the freezer of cgroup v1'
-  # It may meet one of the short calls by which `run` follows a job.
-  for _ in {1..10}; do
-    state=$(cgroup freeze "$FREEZER" "$DAEMON_PID" "$@")
-    cgroup thaw "$FREEZER"
-    [[ $state != FROZEN ]] || break
-    sleep 1
-  done
-  assert_equal "$state" FROZEN
+  cd /
+  # A reader of `id` waits inside the mount for its first second, and begins anew after a thaw.
+  sleep 1.5
+  state=$(cgroup freeze "$FREEZER" "$DAEMON_PID" "$@")
+  ps -Lo pid,wchan:20,comm -p "$*"
+  cgroup thaw "$FREEZER"
+  [[ $state == FROZEN ]]
+}
+
+# A first try may meet a call that has only just begun.
+sleep_and_wake() { # PID...
+  FREEZER=${FREEZER:-$(cgroup make)} || skip 'it needs the freezer of cgroup v1'
+  await freezes "$@"
+}
+
+# Its output and then its exit status go to ~/NAME.said.
+start() { # NAME COMMAND...
+  { "${@:2}" 2>&1 && echo 0 || echo "$?"; } >"$HOME/$1.said" 3>&- &
+  await pgrep -P $!
+  STARTED+=("$(pgrep -P $!)")
 }
 
 @test "the cat of uutils waits and reads whole files, and its tail and inotifywait follow a log" {
@@ -73,37 +85,82 @@ sleep_and_wake() { # PID...
   assert_equal "$(within tail -n 1 jobs/job/wait) $(within "$UUTILS/tail" -n 1 jobs/job/wait)" 'COMPLETED COMPLETED'
 }
 
-@test "the machine can sleep while cat and run wait for an end or an id, and they go on afterwards" {
+@test "the machine can sleep while programs wait for an end or an id, and they go on afterwards" {
   need_wchan
   add_gates sbatch
   mount_cluster
   submit twice <<<'command: "true"'
   assert_ends jobs/twice COMPLETED
-  within cat jobs/twice/wait
-  submit twice <<<"command: $(until_there go); false"
-  cat jobs/twice/wait >~/first 3>&- &
-  first=$!
+  within cat jobs/twice/wait jobs/twice/id
   ./run name=ran -- sh -c "$(until_there go); exit 3" 2>/dev/null 3>&- &
   running=$!
-  await waits_in_fifo "$running"
+  await within cat jobs/ran/id
   close_gate sbatch.before
+  submit twice <<<"command: $(until_there go); false"
   submit slow <<<"$HELD"
-  within cat /dev/stdin <jobs/twice/wait >~/third 3>&- &
-  cat jobs/twice/wait >~/second 3>&- &
-  second=$!
-  cat jobs/slow/id >~/id 3>&- &
-  id=$!
-  for pid in "$first" "$second" "$id"; do await waits_in_fifo "$pid"; done
-  within test -f jobs/twice/wait
+  submit refused <<<$'command: "true"\npartition: nosuch'
 
-  sleep_and_wake "$first" "$second" "$id" "$running"
+  start cat.end cat jobs/twice/wait
+  start python.end python3 -c 'print(open("jobs/twice/wait").read(), end="")'
+  start cat.id cat jobs/slow/id
+  start head.id head -n 1 jobs/slow/id
+  start grep.id grep . jobs/slow/id
+  start python.id python3 -c 'print(open("jobs/slow/id").read(), end="")'
+  [[ ! -e $UUTILS ]] || start uutils.end "$UUTILS/cat" jobs/twice/wait
+  [[ ! -e $UUTILS ]] || start uutils.id "$UUTILS/cat" jobs/slow/id
+  start again cat jobs/twice/id
+  start refused cat jobs/refused/id
+  within cat /dev/stdin <jobs/twice/wait >~/by-descriptor 3>&- &
+  for _ in 1 2; do sleep_and_wake "$running" "${STARTED[@]}"; done
+  assert_no_output cat ~/*.said
+
   open_gate sbatch.before
   remote touch go
-  await_output $'FAILED\nFAILED\nFAILED' cat ~/first ~/second ~/third
-  await_output "$(job_id slow)" cat ~/id
+  for said in ~/*.end.said; do await_output $'FAILED\n0' cat "$said"; done
+  for said in ~/*.id.said; do await_output "$(job_id slow)"$'\n0' cat "$said"; done
+  await_output "$(job_id twice)"$'\n0' cat ~/again.said
+  await_output $'cat: jobs/refused/id: No data available\n1' cat ~/refused.said
+  await_output FAILED cat ~/by-descriptor
   wait "$running" || status=$?
   assert_equal "$status" 3
   await_output '' ls "$XDG_STATE_HOME/slurmfs/cluster/waiting"
+}
+
+@test "the machine can sleep during a long fetch, sync or resubmit, which is done once and still tells how it ended" {
+  writers=(bash dash zsh fish tcsh python3)
+  add_gates rsync sbatch
+  mount_cluster
+  for name in "${writers[@]}" again failing; do submit "$name" <<<'command: seq 1000 >"$SLURMFS_OUT/result"'; done
+  for name in "${writers[@]}" again failing; do assert_ends "jobs/$name" COMPLETED; done
+  mkdir ~/project
+  head -c 5M /dev/urandom >~/project/weights
+  close_gate rsync.before
+  close_gate sbatch.before
+
+  for name in "${writers[@]}"; do
+    script="echo fetch $HOME/$name > jobs/$name/ctl"
+    [[ $name != python3 ]] || script="open('jobs/$name/ctl', 'wb', 0).write(b'fetch $HOME/$name')"
+    start "$name" "$name" -c "$script"
+  done
+  start sync bash -c "echo sync $HOME/project >ctl"
+  start again bash -c 'printf "protect\nunprotect\nresubmit\n" >jobs/again/ctl'
+  start failing bash -c "echo fetch $HOME/failing >jobs/failing/ctl"
+  await_gate rsync.before
+  await_gate sbatch.before
+  for _ in 1 2; do sleep_and_wake "${STARTED[@]}"; done
+  assert_no_output cat ~/*.said
+
+  rm -rf ~/failing && touch ~/failing
+  open_gate rsync.before
+  open_gate sbatch.before
+  for name in "${writers[@]}"; do
+    await_output 0 cat "$HOME/$name.said"
+    seq 1000 | cmp - "$(find "$HOME/$name" -name result)"
+    assert_equal "$(within grep -c 'fetched' "jobs/$name/events")" 1
+  done
+  await_output $'0\n0' cat ~/sync.said ~/again.said
+  await_output 1 tail -n 1 ~/failing.said
+  assert_equal "$(slurm_jobs | wc -l)" $((${#writers[@]} + 3))
 }
 
 @test "a cat that waits fails if the mount ends or is killed, and never returns as if the job had ended" {
