@@ -5,7 +5,7 @@
 #define FRESH (300 * MILLISECOND)
 #define FRESH_SETTLED (60 * SECOND)
 #define POLL_FASTEST (250 * MILLISECOND)
-#define POLL_EAGER (50 * MILLISECOND)
+#define POLL_EAGER (20 * MILLISECOND)
 #define EAGER_FOR (2 * SECOND)
 #define POLL_SLOWEST (2 * SECOND)
 /* A network filesystem may show a job's last lines this long after its end. */

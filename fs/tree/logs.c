@@ -178,7 +178,7 @@ static int log_stat(Request *request, Node *node, Attributes *out)
     out->size = line ? strlen(line) : known.size;
     out->mtime = known.exists ? known.mtime : node->job->changed;
     out->revision = node->revision + known.rewrites + (line != NULL);
-    out->steady = node->followers && !request->cached_only;
+    out->steady = node->followers && out->size && !request->cached_only;
     return 0;
 }
 

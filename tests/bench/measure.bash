@@ -44,6 +44,10 @@ median() { # NAME
   tr ' ' '\n' <<<"${SAMPLES[$1]% }" | sort -n | awk '{ n[NR] = $1 } END { print n[int(NR / 2) + 1] }'
 }
 
+mean() { # NAME
+  tr ' ' '\n' <<<"${SAMPLES[$1]% }" | awk '{ sum += $1 } END { print int(sum / NR) }'
+}
+
 compare() { # WORK OURS PEER_NAME PEER [MOST]: by their medians
   report_ratio "$1" "$(median "$2")" "$3" "$(median "$4")" "${5:-}"
 }

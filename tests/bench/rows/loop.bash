@@ -9,7 +9,7 @@ make_project() { # NAME FOLDERS: each with 100 files of 1,900 bytes
     mkdir -p "$PROJECT/d$i"
     head -c 142500 /dev/urandom | base64 -w 0 | split -b 1900 - "$PROJECT/d$i/"
   done
-  printf '#!/bin/sh\ncat version\nsleep 2\n' >"$PROJECT/train.sh"
+  printf '#!/bin/sh\ncat version\nsleep 0.5\n' >"$PROJECT/train.sh"
   git -C "$PROJECT" init -q
   git -C "$PROJECT" add .
   git -C "$PROJECT" -c user.name=bench -c user.email=bench@example.org commit -qm one
@@ -64,25 +64,32 @@ no_job_runs() {
   assert_no_output remote squeue -h --me -t running,completing
 }
 
-# Slurm starts jobs at intervals, so each sample begins at a random moment.
+# No tool can be quicker than this: one ssh call, which sends nothing but the line.
+run_without_sync() {
+  master "cd small && echo $EDIT >version && log=slurm-\$(sbatch --parsable train.sh).out && touch \$log && timeout 4 tail -f \$log"
+}
+
+# Slurm starts jobs once a second, so the samples begin at evenly spread moments of a second. Its backfill
+# splits some of the waits in two, which makes a median jump between runs.
 row_loop() {
   local i
   make_project small 3
   mount_settled
-  for i in {0..11}; do
-    for way in ssh ours; do
+  for i in {0..40}; do
+    for way in ssh least ours; do
       await no_job_runs
-      sleep "$((RANDOM % 3)).$((RANDOM % 10))"
+      sleep "$(awk "BEGIN { print ($i / 40 - $EPOCHREALTIME % 1 + 1) % 1 }")"
       edit
-      if [[ $way == ssh ]]; then
-        timed "$way" first_line run_by_hand
-      else
-        timed "$way" first_line ./run "sync=$PROJECT" -- sh train.sh
-      fi
+      case $way in
+        ssh) timed ssh first_line run_by_hand ;;
+        least) timed least first_line run_without_sync ;;
+        ours) timed ours first_line ./run "sync=$PROJECT" -- sh train.sh ;;
+      esac
     done
-    ((i)) || forget '@(ssh|ours)'
+    ((i)) || forget '@(ssh|least|ours)'
   done
-  compare "an edit, then the job's first line" ours 'rsync, sbatch, tail' ssh 0.6
+  report_ratio "an edit, then the job's first line" "$(mean ours)" 'rsync, sbatch, tail' "$(mean ssh)" 0.6
+  report_ratio 'the same by one ssh call, without a sync' "$(mean least)" 'rsync, sbatch, tail' "$(mean ssh)" ''
 }
 
 main() {
