@@ -10,6 +10,7 @@
 
 #define STAGE_POINTS STAGE_PRIVATE "/points"
 #define STAGE_CARRIES STAGE_PRIVATE "/carries" /* for remote/files/fetch-list.sh and purge.sh */
+#define FOR_ALL "# for all tasks"
 
 enum {
     MOST_SHEET_BYTES = 16 << 20,
@@ -66,6 +67,32 @@ static void warn_of_single_values(Build *build, const DocNode *sweep)
     }
 }
 
+static bool has_cell(const Points *points, guint column, guint row, const char *pattern)
+{
+    const GPtrArray *values = points->columns->pdata[column];
+    return g_regex_match_simple(pattern, values->pdata[row], G_REGEX_RAW | G_REGEX_CASELESS, 0);
+}
+
+/* Either could be a real point, so it still runs. */
+static void warn_of_units_and_totals(Build *build, const Points *points, const char *sheet)
+{
+    guint rows = points->columns->len ? ((GPtrArray *)points->columns->pdata[0])->len : 0;
+    guint units = 0, blanks = 0;
+
+    for (guint i = 0; rows > 1 && i < points->columns->len; i++) {
+        units += has_cell(points, i, 0, "^(\\([^,]+\\)|\\[[^,]+\\])$");
+        blanks += has_cell(points, i, 0, "^-?$");
+    }
+    if (units && units + blanks == points->columns->len)
+        build_warn(build,
+                   "the first row of %s looks like units, and runs as task 0; if it is no point, remove it",
+                   sheet);
+    if (rows > 1 && has_cell(points, 0, rows - 1, "^(grand |sub)?totals?:?$"))
+        build_warn(build,
+                   "the last row of %s looks like totals, and runs as task %u; if it is no point, remove it",
+                   sheet, rows - 1);
+}
+
 static bool check_variables(Build *build, const Points *points)
 {
     static const char *const kept[] = {"PATH", "HOME"};
@@ -100,6 +127,8 @@ bool build_sweep(Build *build)
     if (!check_variables(build, &points))
         return false;
     warn_of_single_values(build, sweep);
+    if (sweep->kind == DOC_TEXT)
+        warn_of_units_and_totals(build, &points, sweep->text);
     build->plan->sweep_in_rows = points.in_rows;
     for (guint i = 0; i < points.names->len; i++) {
         GPtrArray *values = points.columns->pdata[i];
@@ -229,6 +258,12 @@ static int *list_strides(const Plan *plan)
     return strides;
 }
 
+/* A grid can have tens of thousands of such names, so they must take little of the script. */
+static bool is_constant(const Plan *plan, guint axis)
+{
+    return ((const SweepAxis *)plan->sweep->pdata[axis])->count == 1;
+}
+
 /* Each value, or each row, is a record that ends with NUL, so that a task can pick out its own. */
 static void stage_points(Build *build)
 {
@@ -242,6 +277,7 @@ static void stage_points(Build *build)
                 build_append_quoted(records, ((const SweepAxis *)plan->sweep->pdata[i])->values[n]);
                 g_string_append_c(records, '\n');
             }
+            g_string_append(records, is_constant(plan, first) ? FOR_ALL "\n" : "");
             g_string_append_c(records, '\0');
         }
     }
@@ -267,12 +303,15 @@ void build_append_sweep(Build *build, GString *script)
     }
     /* Slurm limits a script's size. And bash takes 40 MB of the job's `mem` for 100,000 values. */
     stage_points(build);
-    g_string_append(script,
-                    "slurmfs_own=$(for slurmfs_n in \"${slurmfs_tasks[@]:-$SLURM_ARRAY_TASK_ID}\"; do\n");
+    g_string_append(
+        script,
+        "slurmfs_own=$(for slurmfs_n in \"${slurmfs_tasks[@]:-$SLURM_ARRAY_TASK_ID}\"; do\n  echo '" FOR_ALL
+        "'\n");
     g_autofree int *strides = list_strides(plan);
     for (guint i = 0; i < (plan->sweep_in_rows ? 1 : plan->sweep->len); i++)
-        g_string_append_printf(script, "  echo \"slurmfs_values%u[$((slurmfs_n / %d %% %d))]=\"\n", i,
-                               strides[i], ((const SweepAxis *)plan->sweep->pdata[i])->count);
+        if (!is_constant(plan, i))
+            g_string_append_printf(script, "  echo \"slurmfs_values%u[$((slurmfs_n / %d %% %d))]=\"\n", i,
+                                   strides[i], ((const SweepAxis *)plan->sweep->pdata[i])->count);
     g_string_append(script, "done | LC_ALL=C grep -zaF -f - \"$SLURMFS_JOB_DIR/" STAGE_POINTS
                             "\" | tr -d '\\0')\neval \"$slurmfs_own\"\n");
 }
@@ -295,8 +334,12 @@ void build_append_point(Build *build, GString *script)
             widest = MAX(widest, strlen(axis->values[n]));
             splits |= strpbrk(axis->values[n], " \t\n*?") || strchr(axis->name, ' ');
         }
-        g_string_append_printf(script, "export %s=\"${slurmfs_values%u[SLURM_ARRAY_TASK_ID / %d %% %d]}\"\n",
-                               variable, i, strides[i], axis->count);
+        if (is_constant(plan, i))
+            g_string_append_printf(script, "export %s=\"$slurmfs_values%u\"\n", variable, i);
+        else
+            g_string_append_printf(script,
+                                   "export %s=\"${slurmfs_values%u[SLURM_ARRAY_TASK_ID / %d %% %d]}\"\n",
+                                   variable, i, strides[i], axis->count);
         build_append_quoted(g_string_append(args, i ? " " : ""), start);
         g_string_append_printf(args, "\"$%s\"", variable);
         longest += strlen(start) + widest + 1;

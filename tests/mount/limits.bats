@@ -104,7 +104,7 @@ many() { # SHAPE COUNT
     arguments) echo "command: [$(repeat "$2" 'a&,^ ')]" ;;
     lines) echo "command: |$(repeat "$2" '^  echo &')" ;;
     values) echo "sweep: {A: [$(repeat "$2" '&,^')]}" ;;
-    axes) echo "sweep: {$(repeat $(($2 / 2)) 'A&: [1],^')}" ;; # more would exceed Slurm's 4 MB for a script
+    axes) echo "sweep: {$(repeat "$2" 'A&: [1],^')}" ;;
     anchors) echo "command: [$(repeat $(($2 / 2)) '\&a& x, *a&,^ ')]" ;;
     merges) echo "env: {<<: [$(repeat $(($2 / 2)) '{V&: x},^')]}" ;;
     paths) echo "requires: [$(repeat "$2" '/tmp,^')]" ;;

@@ -128,3 +128,12 @@ END
   assert_contains "$output" 'not submitted'
   assert_equal "$(remote cat ran | xargs)" 'a b'
 }
+
+@test "each point gets its values from a grid too wide for the script, and from a sheet of one row" {
+  mount_cluster
+  submit wide <<<"{command: echo \$A1 \$B \$A4000, sweep: {$(seq 4000 | sed 's/.*/A&: [v&],/') B: [x, y]}}"
+  printf 'A,B\n1,two words\n' >~/one.csv
+  submit one <<<'{command: echo $A $B, sweep: ~/one.csv}'
+  for name in wide one; do assert_ends "jobs/$name" COMPLETED; done
+  assert_equal "$(within cat jobs/wide/tasks/{0,1}/stdout jobs/one/tasks/0/stdout)" $'v1 x v4000\nv1 y v4000\n1 two words'
+}

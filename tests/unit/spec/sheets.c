@@ -69,3 +69,19 @@ Test(sheets, what_looks_like_several_values_is_warned_of)
     expect_text(plan->array, "0-0");
     cr_expect_eq(g_strv_length(plan->warnings), 3);
 }
+
+Test(sheets, a_row_of_units_or_totals_is_warned_of)
+{
+    static const char *const cases[][2] = {
+        {"id,depth,time\n,(m),[s]\na,1,2\n", "the first row of ~/s.csv looks like units, and runs as task 0"},
+        {"id,reads\na,1\nb,2\nTOTAL:,3\n", "the last row of ~/s.csv looks like totals, and runs as task 2"},
+        {"shape,layers\n\"(1, 2)\",[3]\ntotal RNA,[4]\n", NULL},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        put("s.csv", cases[i][0]);
+        g_autoptr(Plan) plan = compiled("{command: x, sweep: ~/s.csv}");
+        cr_assert_eq(g_strv_length(plan->warnings), cases[i][1] != NULL);
+        if (cases[i][1])
+            expect_part(plan->warnings[0], cases[i][1]);
+    }
+}
