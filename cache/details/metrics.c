@@ -4,6 +4,7 @@
  */
 #include "cache/details/numbers.h"
 #include "cache/details/sources.h"
+#include "remote/base/object.h"
 
 #include <string.h>
 
@@ -30,11 +31,6 @@ typedef struct {
     GArray *files;      /* of MetricsFile, by target */
 } Reading;
 
-static gint64 get(const json_t *object, const char *key)
-{
-    return json_integer_value(json_object_get(object, key));
-}
-
 static void set(json_t *object, const char *key, gint64 number)
 {
     if (json_integer_set(json_object_get(object, key), number) != 0)
@@ -44,11 +40,11 @@ static void set(json_t *object, const char *key, gint64 number)
 static void thin(json_t *kind)
 {
     json_t *rows = json_object_get(kind, "rows"), *kept = json_array();
-    gint64 stride = get(kind, "stride") * 2;
+    gint64 stride = object_number(kind, "stride") * 2;
 
     for (size_t i = 0; i < json_array_size(rows); i++) {
         gint64 number = g_ascii_strtoll(json_string_value(json_array_get(rows, i)), NULL, 10);
-        if ((number - 1) % stride == 0 || number == get(kind, "first_nan"))
+        if ((number - 1) % stride == 0 || number == object_number(kind, "first_nan"))
             json_array_append(kept, json_array_get(rows, i));
     }
     set(kind, "stride", stride);
@@ -58,7 +54,7 @@ static void thin(json_t *kind)
 static void add_line(const MetricsFile *file, const char *line, GString *names, GString *values)
 {
     json_t *kinds = json_object_get(file->state, "kinds");
-    gint64 line_number = get(file->state, "lines") + 1;
+    gint64 line_number = object_number(file->state, "lines") + 1;
 
     set(file->state, "lines", line_number);
     if (!numbers_find(line, names, values))
@@ -67,18 +63,18 @@ static void add_line(const MetricsFile *file, const char *line, GString *names, 
         json_object_set_new(kinds, names->str, json_pack("{si s[]}", "stride", 1, "rows"));
     json_t *kind = json_object_get(kinds, names->str);
     if (!kind) {
-        set(file->state, "left_out", get(file->state, "left_out") + 1);
+        set(file->state, "left_out", object_number(file->state, "left_out") + 1);
         return;
     }
 
-    gint64 number = get(kind, "count") + 1;
-    bool is_first_nan = strchr(values->str, 'n') && !get(kind, "first_nan");
+    gint64 number = object_number(kind, "count") + 1;
+    bool is_first_nan = strchr(values->str, 'n') && !object_number(kind, "first_nan");
     json_t *row =
         json_sprintf("%" G_GINT64_FORMAT "\t%" G_GINT64_FORMAT "\t%s", number, line_number, values->str);
     set(kind, "count", number);
     if (is_first_nan)
         set(kind, "first_nan", number);
-    if (is_first_nan || (number - 1) % MAX(get(kind, "stride"), 1) == 0)
+    if (is_first_nan || (number - 1) % MAX(object_number(kind, "stride"), 1) == 0)
         json_array_append(json_object_get(kind, "rows"), row);
     json_object_set_new(kind, "last", row);
     if (json_array_size(json_object_get(kind, "rows")) >
@@ -128,10 +124,11 @@ static void ask(Batch *batch)
 
     for (guint i = 0; i < reading->files->len; i++) {
         const MetricsFile *file = &g_array_index(reading->files, MetricsFile, i);
-        const char *head = json_string_value(json_object_get(file->state, "head"));
-        g_string_append_printf(
-            lines, "%u %" G_GINT64_FORMAT " %d %s %" G_GINT64_FORMAT " %" G_GINT64_FORMAT " %s\n", i,
-            get(file->state, "offset"), file->ended, head ? head : "-", file->from, file->to, file->path);
+        const char *head = object_text(file->state, "head");
+        g_string_append_printf(lines,
+                               "%u %" G_GINT64_FORMAT " %d %s %" G_GINT64_FORMAT " %" G_GINT64_FORMAT " %s\n",
+                               i, object_number(file->state, "offset"), file->ended, head ? head : "-",
+                               file->from, file->to, file->path);
     }
     g_autoptr(GBytes) payload = g_string_free_to_bytes(lines);
     LinkRequest request = {
@@ -180,7 +177,7 @@ static void add_file(Reading *reading, MetricsFile file, const Job *job, int tas
         return;
     }
     file.state = json_incref(json_object_get(earlier, key));
-    if (!file.state || get(file.state, "started") != started) {
+    if (!file.state || object_number(file.state, "started") != started) {
         json_decref(file.state);
         file.state = json_pack("{si ss sI}", "task", task, "source", source, "started", (json_int_t)started);
         start_anew(file.state);

@@ -1,5 +1,6 @@
 #include "cache/details/storage.h"
 
+#include "remote/base/object.h"
 #include "remote/files/room.h"
 
 #include <string.h>
@@ -75,15 +76,13 @@ static void add_item(json_t *items, const char *path, Size size, const Job *job)
     const json_t *earlier = json_object_get(items, key);
     json_object_set_new(items, key,
                         json_pack("{s:s, s:o, s:I, s:I, s:o}", "kind", kinds[i].kind, "name", text_json(name),
-                                  "bytes", size.bytes + json_integer_value(json_object_get(earlier, "bytes")),
-                                  "files", size.files + json_integer_value(json_object_get(earlier, "files")),
-                                  "job", text_json(place)));
+                                  "bytes", size.bytes + object_number(earlier, "bytes"), "files",
+                                  size.files + object_number(earlier, "files"), "job", text_json(place)));
 }
 
 static int largest_first(const void *a, const void *b)
 {
-    json_int_t left = json_integer_value(json_object_get(a, "bytes")),
-               right = json_integer_value(json_object_get(b, "bytes"));
+    json_int_t left = object_number(a, "bytes"), right = object_number(b, "bytes");
     return (left < right) - (left > right);
 }
 

@@ -2,6 +2,7 @@
 #include "remote/slurm/usage.h"
 
 #include "cache/details/sources.h"
+#include "remote/base/object.h"
 
 enum {
     /* sstat asks the controller and the nodes about each job in turn. */
@@ -84,7 +85,7 @@ static void sum_add(Sum *sum, const Usage *usage, const Record *record)
 static bool has_figures(GBytes *usage)
 {
     g_autoptr(json_t) json = details_parse(usage);
-    return json_integer_value(json_object_get(json, "tasks")) > 0;
+    return object_number(json, "tasks") > 0;
 }
 
 static void answer(Target *target, GHashTable *by_raw_id, bool accounting)

@@ -1,5 +1,7 @@
 #include "cache/jobs/document.h"
 
+#include "remote/base/object.h"
+
 /* A save that is being recorded is on the disk by the time that anybody reads this. */
 static const char *const lives[] = {"draft",     "rejected", "submitting", "submitting",
                                     "submitted", "lost",     NULL};
@@ -64,7 +66,7 @@ Job *document_read(GBytes *text, GBytes *plan, void (*more)(Job *job, const json
         (job->life == JOB_SUBMITTED ? !job->record : !job_is_draft(job) && !job->plan))
         return NULL;
 
-    const char *all = json_string_value(json_object_get(json, "all_tasks"));
+    const char *all = object_text(json, "all_tasks");
     g_autoptr(Ranges) tasks = all ? ranges_parse(all) : NULL;
     g_autofree char *events = text_from_json(json_object_get(json, "events"));
     if (all)

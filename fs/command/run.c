@@ -3,6 +3,7 @@
 #include "fs/command/run_spec.h"
 #include "fs/command/say.h"
 #include "fs/command/verbs.h"
+#include "remote/base/object.h"
 #include "remote/base/text.h"
 
 #include <errno.h>
@@ -43,15 +44,10 @@ typedef struct {
     int lock;
 } Run;
 
-static const char *field(const json_t *info, const char *key)
-{
-    return json_string_value(json_object_get(info, key));
-}
-
 static bool is_live(const json_t *info)
 {
     static const char *const phases[] = {"pending", "running", "paused", NULL};
-    return !info || g_strv_contains(phases, field(info, "phase") ? field(info, "phase") : "");
+    return !info || g_strv_contains(phases, object_text(info, "phase") ? object_text(info, "phase") : "");
 }
 
 static void tell_lines(const char *text)
@@ -76,8 +72,8 @@ static bool replace_live_job(const Run *run)
 static bool may_reuse(const Run *run, const json_t *info)
 {
     g_autofree char *text = run_read_file(run->folder, "spec.yaml");
-    return text && g_str_has_prefix(text, RUN_MARK) && g_strcmp0(field(info, "phase"), "draft") != 0 &&
-           !field(info, "error") && !json_is_true(json_object_get(info, "protected")) &&
+    return text && g_str_has_prefix(text, RUN_MARK) && g_strcmp0(object_text(info, "phase"), "draft") != 0 &&
+           !object_text(info, "error") && !json_is_true(json_object_get(info, "protected")) &&
            (is_live(info) ? run->spec->replace : !run->spec->detach || run->spec->replace) &&
            !run->spec->dry_run;
 }
@@ -139,20 +135,20 @@ static char *submit(Run *run)
 static int end_without_job(const Run *run)
 {
     g_autoptr(json_t) info = run_read_info(run->folder);
-    bool passed = run->spec->dry_run && !field(info, "error") && field(info, "notice") &&
-                  g_str_has_prefix(field(info, "notice"), "dry run passed");
-    const char *words = field(info, "error") ? field(info, "error") : field(info, "notice");
+    bool passed = run->spec->dry_run && !object_text(info, "error") && object_text(info, "notice") &&
+                  g_str_has_prefix(object_text(info, "notice"), "dry run passed");
+    const char *words = object_text(info, "error") ? object_text(info, "error") : object_text(info, "notice");
     g_autofree char *explained = words ? run_spec_explain(run->spec, words) : NULL;
     g_autofree char *events = words ? NULL : run_read_file(run->folder, "events");
     if (events && g_strrstr(events, "not submitted: "))
         explained = g_strdup(g_strrstr(events, "not submitted: "));
-    passed |= run->spec->reuses && g_strcmp0(field(info, "state"), "COMPLETED") == 0;
+    passed |= run->spec->reuses && g_strcmp0(object_text(info, "state"), "COMPLETED") == 0;
 
     run_stop_attending();
     if (explained)
         tell_lines(explained);
-    if (run->is_ours && g_strcmp0(field(info, "phase"), "unknown") != 0 && !is_live(info) &&
-        !field(info, "id")) {
+    if (run->is_ours && g_strcmp0(object_text(info, "phase"), "unknown") != 0 && !is_live(info) &&
+        !object_text(info, "id")) {
         run_write_file(run->folder, "ctl", "unprotect\n");
         rmdir(run->folder);
     }
@@ -161,8 +157,8 @@ static int end_without_job(const Run *run)
 
 static int exit_status_of(const json_t *info, const char *state)
 {
-    json_int_t code = json_integer_value(json_object_get(info, "exit_code"));
-    json_int_t signal = json_integer_value(json_object_get(info, "signal"));
+    json_int_t code = object_number(info, "exit_code");
+    json_int_t signal = object_number(info, "signal");
 
     if (g_str_equal(state, "COMPLETED"))
         return EXIT_SUCCESS;
@@ -184,7 +180,7 @@ static int follow(const Run *run, const char *folder)
         return EXIT_FAILURE;
     }
     g_autoptr(json_t) info = run_read_info(folder);
-    const char *transfer = field(info, "transfer");
+    const char *transfer = object_text(info, "transfer");
     int status = exit_status_of(info, state);
     if (transfer)
         complain("%s", transfer);
@@ -208,7 +204,7 @@ static int enter(const Run *run, const char *folder)
             return complain("the mount is gone, and the job goes on") + EXIT_FAILURE;
         if (info && (!is_live(info) || run_was_interrupted()))
             return follow(run, folder);
-        if (g_strcmp0(field(info, "state"), "RUNNING") == 0)
+        if (g_strcmp0(object_text(info, "state"), "RUNNING") == 0)
             break;
     }
     g_autofree char *shell = g_build_filename(run->folder, "shell", NULL);

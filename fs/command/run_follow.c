@@ -2,6 +2,7 @@
 #include "fs/command/run_follow.h"
 
 #include "fs/command/say.h"
+#include "remote/base/object.h"
 #include "remote/base/text.h"
 
 #include <errno.h>
@@ -91,41 +92,38 @@ static void *await_interrupts(void *set)
     return NULL;
 }
 
-static const char *field(const json_t *info, const char *key)
-{
-    return json_string_value(json_object_get(info, key));
-}
-
 /* The job that builds its environment is one that the user never named. */
 static char *describe_dependency(const json_t *info)
 {
-    const char *colon = field(info, "dependency") ? strchr(field(info, "dependency"), ':') : NULL;
+    const char *colon = object_text(info, "dependency") ? strchr(object_text(info, "dependency"), ':') : NULL;
     g_autofree char *id = colon ? g_strndup(colon + 1, strspn(colon + 1, "0123456789")) : NULL;
     g_autofree char *folder = id && *id ? g_build_filename(mount, "by-id", id, NULL) : NULL;
     g_autoptr(json_t) other = folder ? run_read_info(folder) : NULL;
-    return field(other, "name")
-               ? g_strdup_printf("PENDING: it waits for job %s, %s", id, field(other, "name"))
+    return object_text(other, "name")
+               ? g_strdup_printf("PENDING: it waits for job %s, %s", id, object_text(other, "name"))
                : NULL;
 }
 
 /* NULL if there is nothing to tell. The end is told by whoever waits for it. */
 static char *describe(const json_t *info)
 {
-    const char *state = field(info, "state"), *transfer = field(info, "transfer"),
-               *phase = field(info, "phase");
+    const char *state = object_text(info, "state"), *transfer = object_text(info, "transfer"),
+               *phase = object_text(info, "phase");
 
     if (transfer && (g_str_has_prefix(transfer, "syncing") || g_str_has_prefix(transfer, "fetching")))
         return g_strdup(transfer);
     if (g_strcmp0(state, "SUBMITTING") == 0)
-        return field(info, "notice") ? g_strconcat("the submission waits: ", field(info, "notice"), NULL)
-                                     : NULL;
-    char *awaited = g_strcmp0(field(info, "reason"), "Dependency") == 0 ? describe_dependency(info) : NULL;
+        return object_text(info, "notice")
+                   ? g_strconcat("the submission waits: ", object_text(info, "notice"), NULL)
+                   : NULL;
+    char *awaited =
+        g_strcmp0(object_text(info, "reason"), "Dependency") == 0 ? describe_dependency(info) : NULL;
     if (awaited)
         return awaited;
-    if (g_strcmp0(phase, "pending") == 0 && field(info, "reason"))
-        return g_strconcat(state, ": ", field(info, "reason"), NULL);
-    if (g_strcmp0(state, "RUNNING") == 0 && field(info, "nodes"))
-        return g_strconcat("RUNNING on ", field(info, "nodes"), NULL);
+    if (g_strcmp0(phase, "pending") == 0 && object_text(info, "reason"))
+        return g_strconcat(state, ": ", object_text(info, "reason"), NULL);
+    if (g_strcmp0(state, "RUNNING") == 0 && object_text(info, "nodes"))
+        return g_strconcat("RUNNING on ", object_text(info, "nodes"), NULL);
     return g_strcmp0(phase, "paused") == 0 ? g_strdup(state) : NULL;
 }
 

@@ -6,6 +6,7 @@
 
 #include "fs/command/say.h"
 #include "fs/config/settings.h"
+#include "remote/base/object.h"
 #include "remote/base/text.h"
 #include "remote/files/local.h"
 
@@ -305,7 +306,7 @@ static void write_text(Maker *maker)
         g_string_append_printf(text, "%s: ", name);
         append_value(text, value);
         g_string_append_c(text, '\n');
-        g_ptr_array_add(spec->origins, g_strdup(json_string_value(json_object_get(maker->origins, key))));
+        g_ptr_array_add(spec->origins, g_strdup(object_text(maker->origins, key)));
     }
     spec->text = g_string_free(g_string_append(text, maker->source ? maker->source : ""), FALSE);
 }

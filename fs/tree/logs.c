@@ -4,6 +4,7 @@
  */
 #include "fs/tree/logs.h"
 
+#include "cache/details/forms.h"
 #include "cache/details/shared_logs.h"
 #include "cache/poller/poller.h"
 #include "fs/kernel/kernel.h"
@@ -27,7 +28,7 @@ static const WalkRule walk_rule = {2 * G_TIME_SPAN_SECOND, 2, 16, 3};
 static Log *job_log(Cache *cache, const Job *job, int task, Stream stream)
 {
     g_autofree char *path = job_log_path(job, task, stream);
-    bool private_path = path && job->plan && g_str_has_prefix(path, job->plan->staging_dir);
+    bool private_path = path && details_is_staged(job, path);
     if (!path || (!private_path && !job_has_started(job, task)))
         return NULL;
 

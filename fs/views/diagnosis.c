@@ -4,6 +4,7 @@
 #include "fs/views/format.h"
 #include "fs/views/gpus.h"
 #include "fs/views/rules.h"
+#include "remote/base/object.h"
 
 #include <string.h>
 
@@ -140,12 +141,11 @@ static char *join_logs(const json_t *logs, When *state)
     *state = json_array_size(logs) ? WHEN_NO_LOG : WHEN_ALWAYS;
     for (size_t i = 0; i < json_array_size(logs); i++) {
         const json_t *log = json_array_get(logs, i);
-        const char *part = json_string_value(json_object_get(log, "text"));
+        const char *part = object_text(log, "text");
         if (part) {
             g_string_append(text, part);
             *state = WHEN_ALWAYS;
-        } else if (*state == WHEN_NO_LOG &&
-                   facts_is_node_local(json_string_value(json_object_get(log, "path")))) {
+        } else if (*state == WHEN_NO_LOG && facts_is_node_local(object_text(log, "path"))) {
             *state = WHEN_LOCAL_LOG;
         }
     }
@@ -195,13 +195,13 @@ static void explain(GString *out, const Record *record, const char *state, const
 
     write_slurm_facts(facts, record);
     if (log_state != WHEN_ALWAYS)
-        write_fact(facts, "No log at", json_string_value(json_object_get(json_array_get(logs, 0), "path")));
+        write_fact(facts, "No log at", object_text(json_array_get(logs, 0), "path"));
     else if (json_array_size(logs) && !log)
         write_fact(facts, "Log", "empty");
     for (size_t i = 0; i < json_array_size(logs); i++)
         if (json_is_true(json_object_get(json_array_get(logs, i), "doubtful")))
             write_fact(facts, "Last written outside this run, so perhaps another's log",
-                       json_string_value(json_object_get(json_array_get(logs, i), "path")));
+                       object_text(json_array_get(logs, i), "path"));
     if (facts->len)
         g_string_append_printf(out, "\n%s", facts->str);
     write_evidence(out, rule, lines, traceback);
@@ -451,8 +451,8 @@ char *view_diagnosis(const JobView *view)
     g_autoptr(json_t) progress = details_parse(view->progress), found = details_parse(log_end);
     GString *out = g_string_new(NULL);
 
-    if (g_strcmp0(json_string_value(json_object_get(progress, "status")), "FAILURE") == 0) {
-        const char *message = json_string_value(json_object_get(progress, "message"));
+    if (g_strcmp0(object_text(progress, "status"), "FAILURE") == 0) {
+        const char *message = object_text(progress, "message");
         write_fact(out, "Its status file reports FAILURE", message && *message ? message : "no message");
     }
     if (job->purged)

@@ -1,6 +1,7 @@
 #include "fs/views/facts.h"
 
 #include "fs/views/format.h"
+#include "remote/base/object.h"
 
 #include <string.h>
 
@@ -140,8 +141,7 @@ Phase facts_phase(const JobView *view)
         return phase;
 
     g_autoptr(json_t) last = details_parse(view->progress);
-    return g_strcmp0(json_string_value(json_object_get(last, "status")), "FAILURE") == 0 ? PHASE_ERROR
-                                                                                         : phase;
+    return g_strcmp0(object_text(last, "status"), "FAILURE") == 0 ? PHASE_ERROR : phase;
 }
 
 bool facts_is_node_local(const char *path)

@@ -2,6 +2,7 @@
 
 #include "fs/views/facts.h"
 #include "remote/base/clock.h"
+#include "remote/base/object.h"
 
 #include <string.h>
 
@@ -11,11 +12,6 @@ enum {
     TIME_TO_START = 5 * 60, /* seconds that a running job may take before its first use */
     SLURM_SAMPLES_EVERY = 30,
 };
-
-static gint64 get(const json_t *object, const char *key)
-{
-    return json_integer_value(json_object_get(object, key));
-}
 
 json_t *gpus_list(const JobView *view)
 {
@@ -30,26 +26,27 @@ json_t *gpus_list(const JobView *view)
         !json_is_integer(json_object_get(usage, "gpu_percent")))
         return json_array();
     return json_pack("[{sn sn sn sn sI sI sn sI sI sn}]", "task", "node", "index", "name", "samples",
-                     (json_int_t)(get(usage, "elapsed") / SLURM_SAMPLES_EVERY), "seconds",
-                     (json_int_t)get(usage, "elapsed"), "utilisation", "peak_utilisation",
-                     (json_int_t)get(usage, "gpu_percent"), "peak_memory",
-                     (json_int_t)get(usage, "gpu_memory"), "memory");
+                     (json_int_t)(object_number(usage, "elapsed") / SLURM_SAMPLES_EVERY), "seconds",
+                     (json_int_t)object_number(usage, "elapsed"), "utilisation", "peak_utilisation",
+                     (json_int_t)object_number(usage, "gpu_percent"), "peak_memory",
+                     (json_int_t)object_number(usage, "gpu_memory"), "memory");
 }
 
 bool gpus_was_unused(const JobView *view, const json_t *gpu)
 {
-    int task = json_is_integer(json_object_get(gpu, "task")) ? (int)get(gpu, "task") : view->task;
+    int task = json_is_integer(json_object_get(gpu, "task")) ? (int)object_number(gpu, "task") : view->task;
     bool is_sampled = json_is_string(json_object_get(gpu, "node"));
     const Record *record = facts_record(view->job, task);
     gint64 ran_for = facts_elapsed(record, clock_epoch());
     /* While a job runs, Slurm has only its latest reading. */
-    bool is_telling = job_has_ended(view->job, task) || (is_sampled && get(gpu, "seconds") >= TIME_TO_START);
+    bool is_telling =
+        job_has_ended(view->job, task) || (is_sampled && object_number(gpu, "seconds") >= TIME_TO_START);
     /* nvidia-smi may have stopped answering. */
-    bool covers_run = 2 * (get(gpu, "seconds") + SLURM_SAMPLES_EVERY) >= ran_for;
+    bool covers_run = 2 * (object_number(gpu, "seconds") + SLURM_SAMPLES_EVERY) >= ran_for;
 
-    return is_telling && covers_run && get(gpu, "samples") >= LEAST_SAMPLES &&
-           !get(gpu, "peak_utilisation") && json_is_integer(json_object_get(gpu, "peak_memory")) &&
-           get(gpu, "peak_memory") < IDLE_MEMORY;
+    return is_telling && covers_run && object_number(gpu, "samples") >= LEAST_SAMPLES &&
+           !object_number(gpu, "peak_utilisation") && json_is_integer(json_object_get(gpu, "peak_memory")) &&
+           object_number(gpu, "peak_memory") < IDLE_MEMORY;
 }
 
 char *gpus_describe_unused(const JobView *view)
@@ -67,7 +64,7 @@ char *gpus_describe_unused(const JobView *view)
             continue;
         unused++;
         if (view->task == NO_TASK && json_is_integer(json_object_get(gpu, "task")))
-            ranges_add(tasks, (int)get(gpu, "task"));
+            ranges_add(tasks, (int)object_number(gpu, "task"));
     }
     if (!unused)
         return NULL;

@@ -2,6 +2,7 @@
 #include "fs/views/curve.h"
 #include "fs/views/facts.h"
 #include "fs/views/format.h"
+#include "remote/base/object.h"
 
 #include <string.h>
 
@@ -177,10 +178,9 @@ static void append_gpus(GString *out, const json_t *gpus)
     for (size_t i = 0; i < json_array_size(gpus); i++) {
         const json_t *row = json_array_get(gpus, i);
         g_string_append(out, i ? ", " : " &middot; Free GPUs: ");
-        format_append_markup(out, json_string_value(json_object_get(row, "type")));
-        g_string_append_printf(out, " <b class=done>%d</b> of %d",
-                               (int)json_integer_value(json_object_get(row, "free")),
-                               (int)json_integer_value(json_object_get(row, "total")));
+        format_append_markup(out, object_text(row, "type"));
+        g_string_append_printf(out, " <b class=done>%d</b> of %d", (int)object_number(row, "free"),
+                               (int)object_number(row, "total"));
     }
 }
 

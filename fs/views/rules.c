@@ -169,6 +169,11 @@ static const Rule rules[] = {
     {SHOWS("(bad interpreter|required file not found)" AT_THE_END),
      .finding = "The interpreter that a script's #! line names is not there, or the line ends as on Windows.",
      .remedy = "Fix that line, or name the interpreter in `command`."},
+    {EXITS(2),
+     .log =
+         "(: error: (unrecognized arguments|argument |the following arguments)|^Error: (No such option|Missing "
+         "(option|argument)|Invalid value for))" AT_THE_END,
+     .finding = "The program refused its arguments.", .remedy = "Fix them in `command` or `args`."},
     {EXITS(126), .finding = "A command could not be executed.",
      .remedy = "Make it executable, or name its interpreter in `command`."},
     {EXITS(127), .log = "error while loading shared libraries|symbol lookup error", NO_LIBRARY},

@@ -1,6 +1,7 @@
 #include "fs/views/series.h"
 
 #include "cache/details/numbers.h"
+#include "remote/base/object.h"
 
 #include <string.h>
 
@@ -47,17 +48,16 @@ static void add_row(Series *series, SeriesRow row, const json_t *stored)
 
 static void add_file(Series *series, const json_t *file, bool only_last)
 {
-    SeriesRow row = {(int)json_integer_value(json_object_get(file, "task")),
-                     g_intern_string(json_string_value(json_object_get(file, "source")))};
+    SeriesRow row = {(int)object_number(file, "task"), g_intern_string(object_text(file, "source"))};
     const char *names = NULL;
     json_t *kind = NULL;
 
-    series->cut |= json_integer_value(json_object_get(file, "left_out")) > 0;
+    series->cut |= object_number(file, "left_out") > 0;
     json_object_foreach(json_object_get(file, "kinds"), names, kind)
     {
         const json_t *rows = json_object_get(kind, "rows"), *last = json_object_get(kind, "last");
         row.names = list_names(series, names);
-        series->thinned |= json_integer_value(json_object_get(kind, "stride")) > 1;
+        series->thinned |= object_number(kind, "stride") > 1;
         for (size_t i = 0; !only_last && i < json_array_size(rows); i++)
             if (!json_equal(json_array_get(rows, i), last))
                 add_row(series, row, json_array_get(rows, i));

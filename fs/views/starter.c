@@ -1,6 +1,7 @@
 /* starter.yaml: a first spec, for a directory that has none. */
 #include "fs/views/format.h"
 #include "fs/views/views.h"
+#include "remote/base/object.h"
 
 /* JSON's quotes are YAML's too. */
 static void append_value(GString *out, const char *text)
@@ -18,12 +19,11 @@ static void append_partition(GString *out, const json_t *partition)
     g_autofree char *time = json_is_integer(limit) ? format_span(json_integer_value(limit)) : NULL;
     g_autofree char *gpus = format_value(json_object_get(partition, "gpu_types"));
 
-    append_value(g_string_append(out, "# partition: "),
-                 json_string_value(json_object_get(partition, "name")));
+    append_value(g_string_append(out, "# partition: "), object_text(partition, "name"));
     g_string_append_printf(out, "    # %s%s%s",
                            json_is_true(json_object_get(partition, "default")) ? "the default; " : "",
                            time ? "up to " : "no time limit", time ? time : "");
-    if (json_integer_value(json_object_get(partition, "gpus")))
+    if (object_number(partition, "gpus"))
         format_append_printable(g_string_append(out, "; GPUs "), gpus);
     g_string_append_c(out, '\n');
 }

@@ -2,6 +2,7 @@
 #include "fs/views/facts.h"
 #include "fs/views/format.h"
 #include "fs/views/table.h"
+#include "remote/base/object.h"
 
 typedef struct {
     const char *head, *key;
@@ -101,7 +102,7 @@ static char *format_cell(const json_t *row, const Column *column)
 {
     if (!column->total)
         return format_key(row, column, column->key);
-    if (!json_integer_value(json_object_get(row, column->total)))
+    if (!object_number(row, column->total))
         return NULL;
 
     g_autofree char *part = format_key(row, column, column->key);
@@ -111,7 +112,7 @@ static char *format_cell(const json_t *row, const Column *column)
 
 static char *format_amount(const json_t *limit, const char *key)
 {
-    const char *what = json_string_value(json_object_get(limit, "what"));
+    const char *what = object_text(limit, "what");
     Column column = {.format = g_str_equal(what, "mem")    ? format_size
                                : g_str_equal(what, "time") ? format_clock
                                                            : NULL};

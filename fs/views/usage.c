@@ -3,6 +3,7 @@
 #include "fs/views/format.h"
 #include "fs/views/gpus.h"
 #include "fs/views/table.h"
+#include "remote/base/object.h"
 
 /* Slurm samples memory about twice a minute, so a shorter run says too little to advise on. */
 enum {
@@ -19,22 +20,17 @@ typedef struct {
     const char *state;
 } Figures;
 
-static gint64 get(const json_t *usage, const char *key)
-{
-    return json_integer_value(json_object_get(usage, key));
-}
-
 static Figures gather(const JobView *view, const json_t *usage)
 {
     const Record *record = facts_record(view->job, view->task);
     Figures f = {
-        .tasks = get(usage, "tasks"),
-        .unsampled = get(usage, "unsampled"),
-        .elapsed = get(usage, "elapsed"),
-        .cpus = get(usage, "cpus") ? get(usage, "cpus") : record->cpus,
-        .cpu_ms = get(usage, "cpu_ms"),
-        .allocated_ms = get(usage, "allocated_ms"),
-        .peak_memory = get(usage, "peak_memory"),
+        .tasks = object_number(usage, "tasks"),
+        .unsampled = object_number(usage, "unsampled"),
+        .elapsed = object_number(usage, "elapsed"),
+        .cpus = object_number(usage, "cpus") ? object_number(usage, "cpus") : record->cpus,
+        .cpu_ms = object_number(usage, "cpu_ms"),
+        .allocated_ms = object_number(usage, "allocated_ms"),
+        .peak_memory = object_number(usage, "peak_memory"),
         .time_limit = record->time_limit,
         .memory = record->memory,
         .node_count = MAX(record->node_count, 1),
@@ -151,9 +147,10 @@ static void add_gpu_notes(json_t *notes, json_t *advice, const JobView *view, co
     for (int i = 0; i < count; i++) {
         const json_t *gpu = json_array_get(gpus, i);
         unused += gpus_was_unused(view, gpu);
-        slow += !gpus_was_unused(view, gpu) && get(gpu, "seconds") >= SHORTEST_TELLING_RUN &&
-                get(gpu, "peak_utilisation") && json_is_integer(json_object_get(gpu, "utilisation")) &&
-                get(gpu, "utilisation") < LOW_UTILISATION;
+        slow += !gpus_was_unused(view, gpu) && object_number(gpu, "seconds") >= SHORTEST_TELLING_RUN &&
+                object_number(gpu, "peak_utilisation") &&
+                json_is_integer(json_object_get(gpu, "utilisation")) &&
+                object_number(gpu, "utilisation") < LOW_UTILISATION;
     }
     if (json_is_true(json_object_get(sampled, "mig")))
         add_note(notes, g_strdup("It has a part of a GPU (MIG), for which nvidia-smi gives no figures."));
@@ -210,12 +207,13 @@ static json_t *describe(const JobView *view, Figures *figures)
 
 static char *format_percent(const json_t *gpu, const char *key)
 {
-    return json_is_integer(json_object_get(gpu, key)) ? g_strdup_printf("%d%%", (int)get(gpu, key)) : NULL;
+    return json_is_integer(json_object_get(gpu, key)) ? g_strdup_printf("%d%%", (int)object_number(gpu, key))
+                                                      : NULL;
 }
 
 static char *format_bytes(const json_t *gpu, const char *key)
 {
-    return json_is_integer(json_object_get(gpu, key)) ? format_size(get(gpu, key)) : NULL;
+    return json_is_integer(json_object_get(gpu, key)) ? format_size(object_number(gpu, key)) : NULL;
 }
 
 static void write_gpus(GString *out, const json_t *gpus)
@@ -227,16 +225,16 @@ static void write_gpus(GString *out, const json_t *gpus)
         table_add(table, heads[i]);
     for (size_t i = 0; i < MIN(json_array_size(gpus), MOST_GPU_ROWS); i++) {
         const json_t *gpu = json_array_get(gpus, i);
-        const char *node = json_string_value(json_object_get(gpu, "node"));
+        const char *node = object_text(gpu, "node");
         g_autofree char *task = format_value(json_object_get(gpu, "task"));
-        table_take(table,
-                   node ? g_strdup_printf("%s%s%s:%d", task, *task ? "@" : "", node, (int)get(gpu, "index"))
-                        : g_strdup("all"));
+        table_take(table, node ? g_strdup_printf("%s%s%s:%d", task, *task ? "@" : "", node,
+                                                 (int)object_number(gpu, "index"))
+                               : g_strdup("all"));
         table_take(table, format_percent(gpu, "utilisation"));
         table_take(table, format_percent(gpu, "peak_utilisation"));
         table_take(table, format_bytes(gpu, "peak_memory"));
         table_take(table, format_bytes(gpu, "memory"));
-        table_add(table, json_string_value(json_object_get(gpu, "name")));
+        table_add(table, object_text(gpu, "name"));
     }
     table_append_to(table, g_string_append_c(out, '\n'));
     if (json_array_size(gpus) > MOST_GPU_ROWS)
@@ -260,9 +258,8 @@ char *view_usage(const JobView *view)
     for (size_t i = 0; i < json_array_size(advice); i++) {
         const json_t *line = json_array_get(advice, i);
         g_string_append_printf(out, "%s  %s: %s  # %s\n", i ? "" : "\nFor the next run, in spec.yaml:\n",
-                               json_string_value(json_object_get(line, "key")),
-                               json_string_value(json_object_get(line, "value")),
-                               json_string_value(json_object_get(line, "why")));
+                               object_text(line, "key"), object_text(line, "value"),
+                               object_text(line, "why"));
     }
     return g_string_free(out, FALSE);
 }

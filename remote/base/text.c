@@ -1,5 +1,7 @@
 #include "remote/base/text.h"
 
+#include "remote/base/object.h"
+
 #include <string.h>
 
 void text_append_quoted(GString *out, const char *word)
@@ -113,7 +115,7 @@ json_t *text_json_exact(const char *text)
 
 char *text_from_json(const json_t *value)
 {
-    const char *coded = json_string_value(json_object_get(value, "base64"));
+    const char *coded = object_text(value, "base64");
     if (!coded)
         return g_strdup(json_string_value(value));
     gsize length = 0;

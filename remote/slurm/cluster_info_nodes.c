@@ -1,4 +1,5 @@
 /* sinfo's row for each node in each partition, added up by node, by partition and by type of GPU. */
+#include "remote/base/object.h"
 #include "remote/slurm/cluster_info.h"
 
 #include <string.h>
@@ -33,19 +34,14 @@ static json_int_t parse_count(const char *text)
     return CLAMP(g_ascii_strtoll(text, NULL, 10), 0, G_MAXINT);
 }
 
-static json_int_t get(const json_t *object, const char *key)
-{
-    return json_integer_value(json_object_get(object, key));
-}
-
 static void add(json_t *object, const char *key, json_int_t amount)
 {
-    json_object_set_new(object, key, json_integer(get(object, key) + amount));
+    json_object_set_new(object, key, json_integer(object_number(object, key) + amount));
 }
 
 static void raise_to(json_t *object, const char *key, json_int_t amount)
 {
-    json_object_set_new(object, key, json_integer(MAX(get(object, key), amount)));
+    json_object_set_new(object, key, json_integer(MAX(object_number(object, key), amount)));
 }
 
 static void add_name(json_t *object, const char *key, const char *name)
@@ -94,12 +90,12 @@ static bool is_usable(const char *state)
 
 static json_int_t gpus_used(const Node *node, const char *type)
 {
-    return MIN(get(node->gpus_used, type), get(node->gpus_by_type, type));
+    return MIN(object_number(node->gpus_used, type), object_number(node->gpus_by_type, type));
 }
 
 static json_int_t gpus_free(const Node *node, const char *type)
 {
-    return node->usable ? get(node->gpus_by_type, type) - gpus_used(node, type) : 0;
+    return node->usable ? object_number(node->gpus_by_type, type) - gpus_used(node, type) : 0;
 }
 
 static Node read_node(char **fields)
