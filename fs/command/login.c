@@ -1,5 +1,6 @@
 /* slurmfs --login: the mount says how to log in, and this process has the terminal to do it on. */
 #include "fs/command/mountpoint.h"
+#include "fs/command/run_follow.h"
 #include "fs/command/say.h"
 #include "fs/command/verbs.h"
 
@@ -41,13 +42,7 @@ static bool log_in(const char *mountpoint)
 
 static bool reconnect(const char *mountpoint)
 {
-    static const char verb[] = "reconnect\n";
-    g_autofree char *path = g_build_filename(mountpoint, "ctl", NULL);
-    int fd = open(path, O_WRONLY | O_CLOEXEC);
-    int error = fd < 0 || write(fd, verb, strlen(verb)) < 0 ? errno : 0;
-
-    if (fd >= 0)
-        close(fd);
+    int error = run_write_file(mountpoint, "ctl", "reconnect\n");
     return !error || complain("cannot reconnect: %s; see %s/connection", g_strerror(error), mountpoint);
 }
 

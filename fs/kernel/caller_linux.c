@@ -27,7 +27,8 @@ static const Program programs[] = {
     {" rsync ", CALLER_COPIER, .ancestors = 2, .killed_status = 20},
     {" tar bsdtar unzip scp install ", CALLER_COPIER},
     {" cat head grep ", CALLER_OTHER, .reads_at_once = true},
-    {" python slurmfs ", CALLER_OTHER, REPEATS_OPEN | REPEATS_READ | REPEATS_WRITE},
+    {" python ", CALLER_OTHER, REPEATS_OPEN | REPEATS_READ | REPEATS_WRITE},
+    {" slurmfs ", CALLER_OTHER, REPEATS_ANY_OPEN | REPEATS_READ | REPEATS_WRITE},
     {NULL, CALLER_OTHER},
 };
 

@@ -1,6 +1,7 @@
 #include "fs/kernel/dispatch.h"
 
 #include "fs/kernel/caller_linux.h"
+#include "fs/node/member.h"
 #include "remote/base/work.h"
 
 #include <linux/fuse.h>
@@ -114,7 +115,8 @@ static gint64 deadline_of(const Operation *op)
 /* The page cache would repeat a call by itself, before its caller can be frozen. */
 static CallerRepeats repeats_needed(const Operation *op)
 {
-    return op->handle && !op->handle->direct ? 0 : op->repeated_by;
+    bool waits_long = op->node->member && op->node->member->waits_long;
+    return op->handle && !op->handle->direct ? 0 : op->repeated_by & ~(waits_long ? 0 : REPEATS_OPEN);
 }
 
 static int answer_for_suspend(const Operation *op)
@@ -209,7 +211,7 @@ static void operation_free(Operation *op)
     g_free(op);
 }
 
-/* The answer is given again, in case it was taken back just in time. */
+/* The kernel may not have written the answer, so it is sent from here too. A second one is refused. */
 static void let_go(Operation *op)
 {
     if (answer_for_suspend(op))
@@ -224,26 +226,47 @@ static void let_go(Operation *op)
         operation_free(op);
 }
 
-/* A write that is repeated goes on where it was, so that no order is carried out twice. */
-static void resume_interrupted(Operation *op)
+/* The kernel sends a file's writes one at a time, so an earlier one that is still parked has been answered.
+ */
+static void collect_interrupted(Kernel *kernel, const Handle *handle)
 {
-    for (GList *link = op->kernel->interrupted.head; link; link = link->next) {
-        Operation *earlier = link->data;
-        if (earlier->request.thread != op->request.thread)
-            continue;
-        if (op->data && op->handle == earlier->handle && g_bytes_equal(op->data, earlier->data)) {
-            op->request = earlier->request;
-            earlier->request.progress = (Progress){0};
+    for (GList *link = kernel->parked.head; link; link = link->next) {
+        Operation *op = link->data;
+        if (op->data && op->handle == handle && suspend_take_back(kernel->suspend, &op->left_answer)) {
+            g_queue_delete_link(&kernel->parked, link);
+            let_go(op);
+            return;
         }
-        g_queue_delete_link(&op->kernel->interrupted, link);
-        operation_free(earlier);
-        return;
     }
 }
 
-void dispatch_drop_interrupted(Kernel *kernel)
+/* A write that is repeated goes on where it was, so that no order is carried out twice. */
+static void resume_interrupted(Operation *op)
 {
-    g_queue_clear_full(&kernel->interrupted, (GDestroyNotify)operation_free);
+    collect_interrupted(op->kernel, op->handle);
+    for (GList *link = op->kernel->interrupted.head; link; link = link->next) {
+        Operation *earlier = link->data;
+        if (earlier->handle == op->handle && earlier->request.thread == op->request.thread &&
+            g_bytes_equal(op->data, earlier->data)) {
+            op->request = earlier->request;
+            earlier->request.progress = (Progress){0};
+            g_queue_delete_link(&op->kernel->interrupted, link);
+            operation_free(earlier);
+            return;
+        }
+    }
+}
+
+void dispatch_drop_interrupted(Kernel *kernel, const Handle *handle)
+{
+    collect_interrupted(kernel, handle);
+    for (guint left = kernel->interrupted.length; left > 0; left--) {
+        Operation *op = g_queue_pop_head(&kernel->interrupted);
+        if (handle && op->handle != handle)
+            g_queue_push_tail(&kernel->interrupted, op);
+        else
+            operation_free(op);
+    }
 }
 
 void dispatch(fuse_req_t fuse, fuse_ino_t id, Operation operation)
@@ -259,9 +282,8 @@ void dispatch(fuse_req_t fuse, fuse_ino_t id, Operation operation)
     operation.request.thread = thread ? thread : -1;
     operation.request.since = clock_now();
     operation.request.cached_only = inotify_helper_note_request(kernel->options.helper, thread);
-    if (suspend_has_happened(kernel->suspend))
-        kernel_wake(kernel);
-    resume_interrupted(&operation);
+    if (operation.data)
+        resume_interrupted(&operation);
     if (!attempt(&operation))
         park(&operation);
 }

@@ -66,4 +66,5 @@ void kernel_wake_by(Kernel *kernel, gint64 at);
 
 /* Runs the operation on the node `id`, now and, if it has to wait, again. */
 void dispatch(fuse_req_t fuse, fuse_ino_t id, Operation operation);
-void dispatch_drop_interrupted(Kernel *kernel);
+/* Forgets the interrupted writes to a handle, or for NULL to all. */
+void dispatch_drop_interrupted(Kernel *kernel, const Handle *handle);

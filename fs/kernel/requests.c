@@ -91,7 +91,9 @@ static void on_rename(fuse_req_t fuse, fuse_ino_t folder, const char *name, fuse
 
 static void on_open(fuse_req_t fuse, fuse_ino_t id, struct fuse_file_info *info)
 {
-    dispatch(fuse, id, (Operation){.run = run_open, .repeated_by = REPEATS_OPEN, .flags = info->flags});
+    dispatch(
+        fuse, id,
+        (Operation){.run = run_open, .repeated_by = REPEATS_OPEN | REPEATS_ANY_OPEN, .flags = info->flags});
 }
 
 static void on_create(fuse_req_t fuse, fuse_ino_t folder, const char *name, mode_t mode,
@@ -137,7 +139,10 @@ static void on_fsync(fuse_req_t fuse, fuse_ino_t id, int data_only, struct fuse_
 
 static void on_release(fuse_req_t fuse, fuse_ino_t id, struct fuse_file_info *info)
 {
-    g_hash_table_remove(((Kernel *)fuse_req_userdata(fuse))->handles, handle_of(info));
+    Kernel *kernel = fuse_req_userdata(fuse);
+    if (handle_of(info)->writes)
+        dispatch_drop_interrupted(kernel, handle_of(info));
+    g_hash_table_remove(kernel->handles, handle_of(info));
     fuse_reply_err(fuse, 0);
 }
 

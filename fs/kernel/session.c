@@ -48,6 +48,11 @@ static gboolean announce(void *data)
     return G_SOURCE_REMOVE;
 }
 
+static void on_woken(void *kernel)
+{
+    kernel_wake(kernel);
+}
+
 static void on_init(void *data, struct fuse_conn_info *connection)
 {
     Kernel *kernel = data;
@@ -93,7 +98,7 @@ Kernel *kernel_mount(const KernelOptions *options)
     }
     diversions_begin(kernel);
     int fd = fuse_session_fd(kernel->session);
-    kernel->suspend = suspend_new(fd);
+    kernel->suspend = suspend_new(fd, on_woken, kernel);
     g_unix_set_fd_nonblocking(fd, TRUE, NULL);
     kernel->source = g_unix_fd_add(fd, G_IO_IN | G_IO_ERR | G_IO_HUP, on_readable, kernel);
     /*
@@ -109,7 +114,7 @@ void kernel_free(Kernel *kernel)
     kernel->closing = true;
     inotify_helper_stop(kernel->options.helper);
     kernel_wake(kernel);
-    dispatch_drop_interrupted(kernel);
+    dispatch_drop_interrupted(kernel, NULL);
     suspend_free(kernel->suspend);
     g_clear_handle_id(&kernel->source, g_source_remove);
     g_clear_handle_id(&kernel->timer, g_source_remove);

@@ -10,8 +10,8 @@
 #include <unistd.h>
 
 /*
- * A caller that is answered before the freezer has reached it would only ask again. No sleep is possible in
- * an interrupted call, so the pause is a read of 256 MiB of zeros, which takes ten milliseconds or more.
+ * A caller that is answered before the freezer has reached it would only ask again. An interrupted call
+ * cannot wait for a timer, so the pause is a read of 256 MiB of zeros, which takes ten milliseconds or more.
  */
 enum {
     PAUSE_PARTS = 1024,
@@ -34,8 +34,10 @@ struct Suspend {
     GThread *thread;
     int pipe[2], zeros;
     gint ending;
-    /* It counts the times of being awake. The pause begins by reading zeros into it. */
-    guint period, period_seen;
+    /* It goes up after each suspend, and is 0 during one, because the pause reads zeros into it. */
+    guint period;
+    void (*woken)(void *data);
+    void *data;
     int next_slot;
     Answer answers[SLOTS];
     struct iocb steps[STEPS], *list[STEPS]; /* the kernel reads each only when it comes to it */
@@ -43,6 +45,13 @@ struct Suspend {
     struct iovec pause[PAUSE_PARTS];
     char scratch[PAUSE_PART_SIZE];
 };
+
+static gboolean tell_woken(void *data)
+{
+    const Suspend *suspend = data;
+    suspend->woken(suspend->data);
+    return G_SOURCE_REMOVE;
+}
 
 static void *await_suspends(void *data)
 {
@@ -58,6 +67,7 @@ static void *await_suspends(void *data)
             suspend->results[STEP_WAIT].res != -EINTR)
             break;
         g_atomic_int_set(&suspend->period, period);
+        g_idle_add_full(G_PRIORITY_DEFAULT, tell_woken, suspend, NULL);
     }
     g_atomic_int_set(&suspend->ending, true);
     return NULL;
@@ -71,11 +81,13 @@ static struct iocb step(int operation, int fd, void *buffer, size_t size)
                          .aio_nbytes = size};
 }
 
-Suspend *suspend_new(int fuse_fd)
+Suspend *suspend_new(int fuse_fd, void (*woken)(void *data), void *data)
 {
     Suspend *suspend = g_new0(Suspend, 1);
 
-    suspend->period = suspend->period_seen = 1;
+    suspend->period = 1;
+    suspend->woken = woken;
+    suspend->data = data;
     suspend->pipe[0] = suspend->pipe[1] = -1;
     suspend->zeros = memfd_create("zeros", MFD_CLOEXEC);
     if (ftruncate(suspend->zeros, (off_t)PAUSE_PARTS * PAUSE_PART_SIZE) != 0 ||
@@ -107,6 +119,8 @@ void suspend_free(Suspend *suspend)
         g_thread_join(suspend->thread);
         syscall(SYS_io_destroy, suspend->context);
     }
+    while (g_idle_remove_by_data(suspend))
+        continue;
     close(suspend->pipe[0]);
     close(suspend->pipe[1]);
     close(suspend->zeros);
@@ -141,13 +155,4 @@ bool suspend_take_back(Suspend *suspend, LeftAnswer *answer)
     *answer = (LeftAnswer){0};
     g_atomic_int_set(&suspend->answers[left.slot].header.len, 0);
     return (guint)g_atomic_int_get(&suspend->period) != left.period;
-}
-
-bool suspend_has_happened(Suspend *suspend)
-{
-    if (!suspend)
-        return false;
-    guint seen = suspend->period_seen;
-    suspend->period_seen = g_atomic_int_get(&suspend->period);
-    return suspend->period_seen != seen;
 }

@@ -19,13 +19,14 @@ typedef struct {
     guint period;
 } LeftAnswer;
 
-/* NULL if the kernel lacks io_submit(). The other functions then do nothing. */
-Suspend *suspend_new(int fuse_fd);
+/*
+ * `woken` is called on the loop after each suspend. NULL if the kernel lacks io_submit(); the other functions
+ * then do nothing.
+ */
+Suspend *suspend_new(int fuse_fd, void (*woken)(void *data), void *data);
 void suspend_free(Suspend *suspend);
 
 /* The answer is `error`, a negative errno; or for 0, that no byte was written. Up to 1,024 can be left. */
 LeftAnswer suspend_leave_answer(Suspend *suspend, guint64 request_id, int error);
 /* Returns whether the answer may have been given. If not, it never will be. */
 bool suspend_take_back(Suspend *suspend, LeftAnswer *answer);
-/* Whether answers may have been given since the last call. */
-bool suspend_has_happened(Suspend *suspend);

@@ -20,10 +20,11 @@ typedef enum {
 
 /* The calls that a program is known to make again, and in which it can so be let go for a suspend. */
 typedef enum {
-    REPEATS_OPEN = 1 << 0, /* these three after EINTR */
-    REPEATS_READ = 1 << 1,
-    REPEATS_WRITE = 1 << 2,
-    REPEATS_SHORT_WRITE = 1 << 3, /* one of which no byte was taken */
+    REPEATS_OPEN = 1 << 0,     /* of `wait` or `id`; this and the next three after EINTR */
+    REPEATS_ANY_OPEN = 1 << 1, /* no library in it gives up either */
+    REPEATS_READ = 1 << 2,
+    REPEATS_WRITE = 1 << 3,
+    REPEATS_SHORT_WRITE = 1 << 4, /* one of which no byte was taken */
 } CallerRepeats;
 
 typedef struct {

@@ -417,6 +417,12 @@ static int ctl_open(Request *request, Handle *handle)
 {
     Node *node = handle->node;
     handle->direct = true;
+    /* The kernel locks an inode during a write, so a `cancel` would wait, unkillable, behind a long `fetch`.
+     */
+    if (handle->writes && node->handles && !request->estale_retry) {
+        node_detach(node);
+        return -ESTALE;
+    }
     if (!node->job)
         return 0;
     if (!handle->writes)
@@ -424,7 +430,7 @@ static int ctl_open(Request *request, Handle *handle)
     int error = save_await(request, node->tree, node->job, AWAIT_SAVE);
     if (!error)
         error = save_await(request, node->tree, node->job, AWAIT_ANSWER);
-    return error ? error : !request->estale_retry && member_is_stale(handle->node) ? -ESTALE : 0;
+    return error ? error : !request->estale_retry && member_is_stale(node) ? -ESTALE : 0;
 }
 
 /*

@@ -143,11 +143,26 @@ start() { # NAME COMMAND...
     start "$name" "$name" -c "$script"
   done
   start sync bash -c "echo sync $HOME/project >ctl"
-  start again bash -c 'printf "protect\nunprotect\nresubmit\n" >jobs/again/ctl'
+  # One write of three orders, from a program that makes another call on the mount before it repeats that.
+  start again python3 -c 'import signal
+signal.signal(signal.SIGURG, lambda *_: open("connection").read())
+open("jobs/again/ctl", "wb", 0).write(b"protect\nunprotect\nresubmit\n")'
+  again=${STARTED[-1]}
   start failing bash -c "echo fetch $HOME/failing >jobs/failing/ctl"
   await_gate rsync.before
   await_gate sbatch.before
-  for _ in 1 2; do sleep_and_wake "${STARTED[@]}"; done
+  within tee jobs/bash/ctl <<<protect
+  within tee ctl <<<refresh
+  sleep_and_wake "${STARTED[@]}"
+  (
+    cd /
+    for round in {1..8}; do
+      cgroup freeze "$FREEZER" "$DAEMON_PID" "${STARTED[@]}"
+      ((round > 2)) || kill -URG "$again"
+      cgroup thaw "$FREEZER"
+      sleep 0.3
+    done
+  )
   assert_no_output cat ~/*.said
 
   rm -rf ~/failing && touch ~/failing
@@ -159,6 +174,7 @@ start() { # NAME COMMAND...
     assert_equal "$(within grep -c 'fetched' "jobs/$name/events")" 1
   done
   await_output $'0\n0' cat ~/sync.said ~/again.said
+  assert_equal "$(within cat jobs/again/events history/again*/events | grep -c unprotect)" 1
   await_output 1 tail -n 1 ~/failing.said
   assert_equal "$(slurm_jobs | wc -l)" $((${#writers[@]} + 3))
 }
