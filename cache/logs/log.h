@@ -101,7 +101,8 @@ struct Logs {
     ProbeQueue queues[QUEUE_COUNT];
     gint64 walked_at; /* when a log was last prefetched, or one of those was asked for */
     GHashTable *polled;
-    guint send_source, poll_source, eager_source;
+    guint send_source, poll_source;
+    guint awaited_starts;
 
     GQueue blocks; /* last used first */
     size_t memory, memory_limit;

@@ -43,7 +43,6 @@ void logs_free(Logs *logs)
     store_free(logs->store);
     g_clear_handle_id(&logs->send_source, g_source_remove);
     g_clear_handle_id(&logs->poll_source, g_source_remove);
-    g_clear_handle_id(&logs->eager_source, g_source_remove);
     g_clear_handle_id(&logs->save_source, g_source_remove);
     g_hash_table_unref(logs->polled);
     g_hash_table_unref(logs->all);

@@ -85,3 +85,5 @@ int log_read(Log *log, guint64 offset, size_t size, gint64 since, GBytes **out);
 /* A followed log is polled, a sealed one only briefly, and `changed` reports its growth. Calls nest. */
 void log_follow(Log *log);
 void log_unfollow(Log *log);
+/* If an empty log gets its first bytes within about two seconds, they arrive without waiting for a poll. */
+void log_await_start(Log *log);

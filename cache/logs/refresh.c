@@ -5,11 +5,13 @@
 #define FRESH (300 * MILLISECOND)
 #define FRESH_SETTLED (60 * SECOND)
 #define POLL_FASTEST (250 * MILLISECOND)
-#define POLL_EAGER (20 * MILLISECOND)
-#define EAGER_FOR (2 * SECOND)
 #define POLL_SLOWEST (2 * SECOND)
 /* A network filesystem may show a job's last lines this long after its end. */
 #define SETTLING (90 * SECOND)
+
+enum {
+    MOST_AWAITED_STARTS = 4
+};
 
 void log_doubt_growth(Log *log)
 {
@@ -48,25 +50,6 @@ static gboolean poll_tick(void *data)
         return G_SOURCE_CONTINUE;
     logs->poll_source = 0;
     return G_SOURCE_REMOVE;
-}
-
-/* Whoever has just begun to follow an empty log is waiting for a job's first line. */
-static gboolean eager_tick(void *data)
-{
-    Logs *logs = data;
-    bool any = false;
-    GHashTableIter each;
-    g_hash_table_iter_init(&each, logs->polled);
-    for (void *key; g_hash_table_iter_next(&each, &key, NULL);) {
-        Log *log = key;
-        if (!log->followers || log->sealed_at || log->state.size || clock_now() - log->active_at > EAGER_FOR)
-            continue;
-        batch_add(log, QUEUE_FOLLOWED);
-        any = true;
-    }
-    if (!any)
-        logs->eager_source = 0;
-    return any;
 }
 
 static void poll_start(Log *log)
@@ -143,11 +126,33 @@ void log_follow(Log *log)
     if (!log->sealed_at)
         log->active_at = clock_now();
     poll_start(log);
-    if (!log->logs->eager_source)
-        log->logs->eager_source = clock_timer(POLL_EAGER / MILLISECOND, eager_tick, log->logs);
 }
 
 void log_unfollow(Log *log)
 {
     log->followers--;
+}
+
+/* Only the first bytes count, and only if no other answer has brought them. */
+static void start_answered(const ProbeReply *reply, void *data)
+{
+    g_autoptr(Log) log = data;
+
+    log->logs->awaited_starts--;
+    if (reply->error || reply->files->change != FILE_CONTINUED || !reply->files->tail || log->state.size)
+        return;
+    /* A probe that is under way may have found the file empty, and must be repeated. */
+    log->probe_version = log->version - 1;
+    log_adopt(log, reply->files);
+    logs_announce(log->logs);
+}
+
+void log_await_start(Log *log)
+{
+    if (!log->known || log->state.size || log->sealed_at || log->logs->awaited_starts == MOST_AWAITED_STARTS)
+        return;
+    FileQuery query = {.path = log->path, .tail = BLOCK};
+    log->logs->awaited_starts++;
+    probe_start(log->logs->link, &(ProbeRequest){&query, 1, .aside = true, .awaits_bytes = true},
+                start_answered, log_ref(log));
 }

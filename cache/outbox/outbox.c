@@ -95,7 +95,7 @@ void outbox_pump(Cache *cache)
             step(entry);
 
         next = link->next;
-        if (entry->state == ENTRY_READY && !next_step(entry->job)) {
+        if (entry->state == ENTRY_READY && !entry->sync && !next_step(entry->job)) {
             g_queue_delete_link(&outbox->entries, link);
             g_hash_table_remove(outbox->by_job, entry->job);
         }
@@ -107,7 +107,8 @@ void outbox_pump(Cache *cache)
 static bool is_obstructed(const OutboxEntry *entry)
 {
     Cache *cache = entry->cache;
-    for (GList *link = cache->outbox->entries.head; link && entry->state == ENTRY_READY; link = link->next)
+    for (GList *link = cache->outbox->entries.head; link && entry->state == ENTRY_READY && !entry->sync;
+         link = link->next)
         if (((OutboxEntry *)link->data)->failures && job_is_submitting(((OutboxEntry *)link->data)->job))
             return true;
     bool waits_for_offer = entry->job->notice && !entry->job->offer && entry->state == ENTRY_READY;

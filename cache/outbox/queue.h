@@ -1,4 +1,5 @@
-/* The jobs that the outbox has work for, in the order of asking. A job has one request under way at most. */
+/* The jobs that the outbox has work for, in the order of asking. A job has one request under way at most,
+ * besides its sync. */
 #pragma once
 
 #include "cache/context.h"
@@ -9,9 +10,16 @@ typedef enum {
     ENTRY_READY,
     ENTRY_REQUESTING,   /* on the link, where only so many are at a time */
     ENTRY_CLAIMING,     /* the same for a submission or withdrawal, and these are counted apart */
-    ENTRY_TRANSFERRING, /* a sync, a fetch, or `disk_work` */
+    ENTRY_TRANSFERRING, /* a fetch, or `disk_work` */
     ENTRY_AWAITING_SQUEUE,
 } EntryState;
+
+/* Until a sync has been answered, the only submission to leave is the one that follows it. */
+typedef enum {
+    SYNC_NONE,
+    SYNC_OUT,
+    SYNC_FOLLOWED,
+} EntrySync;
 
 /* What room.c has learnt of the limits that a job meets. Sizes are in slots, and 0 for none. */
 typedef struct {
@@ -35,6 +43,7 @@ typedef struct {
     unsigned owed_again; /* what has become owed anew since the request began */
     QueueSeen seen;
     void *search;
+    EntrySync sync;
     guint32 found; /* the id that a row has shown for the request under way */
 
     /* What after.c remembers from one look to the next. */

@@ -98,6 +98,11 @@ static void take_outcome(OutboxEntry *entry, const SubmitReply *reply)
     case SUBMIT_LOST:
         submission_not_found(cache, job, reply->message);
         break;
+    case SUBMIT_EARLY:
+        if (first)
+            submission_enter(cache, job,
+                             submission_is_unsynced(job) ? SUBMISSION_SYNCING : SUBMISSION_QUEUED);
+        break;
     case SUBMIT_LATER:
         if (!cache->closing)
             entry_note_obstacle(entry, reply->message);
@@ -116,7 +121,9 @@ static void answered(const SubmitReply *reply, void *data)
     /* squeue may have told first. */
     if (job_is_submitting(job))
         take_outcome(entry, reply);
-    entry_end(entry, job_is_submitting(job) && reply->outcome != SUBMIT_REFUSED, 0);
+    entry_end(entry,
+              job_is_submitting(job) && reply->outcome != SUBMIT_REFUSED && reply->outcome != SUBMIT_EARLY,
+              0);
 }
 
 /* After a rejection the directory can be saved again, while a request about the earlier save is still out. */
@@ -254,9 +261,10 @@ static void send_to_sbatch(OutboxEntry *entry)
         .dependency = dependency->len ? dependency->str : NULL,
         .test_only = plan->dry_run,
         .return_script = !plan->script,
+        .follows_sync = submission_is_unsynced(job),
         .first_sent = submission_may_have_left(job) ? job->created : 0,
     };
-    if (submission_state(job) == SUBMISSION_QUEUED)
+    if (submission_state(job) == SUBMISSION_QUEUED || order.follows_sync)
         submission_enter(cache, job, SUBMISSION_SENDING);
     offer_send(entry, &order, plan->dry_run ? tested : answered);
 }
@@ -264,7 +272,7 @@ static void send_to_sbatch(OutboxEntry *entry)
 static void sync_progressed(const char *text, void *data)
 {
     OutboxEntry *entry = data;
-    if (!job_is_submitting(entry->job) || !is_about_this_save(entry))
+    if (!job_is_submitting(entry->job) || !submission_is_unsynced(entry->job))
         return;
     g_free(entry->job->transfer);
     entry->job->transfer = g_strconcat("syncing: ", text, NULL);
@@ -274,29 +282,70 @@ static void sync_progressed(const char *text, void *data)
 static void snapshot_taken(void *data)
 {
     OutboxEntry *entry = data;
-    if (submission_state(entry->job) == SUBMISSION_SNAPSHOTTING && is_about_this_save(entry))
+    if (submission_state(entry->job) == SUBMISSION_SNAPSHOTTING && submission_is_unsynced(entry->job))
         submission_enter(entry->cache, entry->job, SUBMISSION_SYNCING);
 }
 
+static void note_code(Job *job, const TransferReply *reply)
+{
+    job->dirty_tree = reply->dirty;
+    text_set(&job->commit, reply->commit);
+    text_set(&job->digest, reply->digest);
+    text_set(&job->transfer, NULL);
+}
+
+/* While it waits for its sync on the cluster, it would hold up any other submission. */
+static bool is_alone(const OutboxEntry *entry)
+{
+    for (GList *link = entry->cache->outbox->entries.head; link; link = link->next)
+        if (link->data != entry && job_is_submitting(((OutboxEntry *)link->data)->job))
+            return false;
+    return queue_has_room_to_claim(entry->cache);
+}
+
+static void sync_leaving(const TransferReply *expected, void *data)
+{
+    OutboxEntry *entry = data;
+
+    if (submission_state(entry->job) != SUBMISSION_SYNCING || entry->sync == SYNC_FOLLOWED ||
+        !is_alone(entry))
+        return;
+    note_code(entry->job, expected);
+    entry->sync = SYNC_FOLLOWED;
+    send_to_sbatch(entry);
+}
+
+/* If Slurm has the job already, the sync has succeeded, even if its answer was lost. */
 static void synced(const TransferReply *reply, void *data)
 {
     OutboxEntry *entry = data;
+    Cache *cache = entry->cache;
     Job *job = entry->job;
-    bool counts = job_is_submitting(job) && is_about_this_save(entry);
+    bool counts = submission_is_unsynced(job) && !job_is_draft(job);
 
-    if (counts && reply->error) {
+    if (counts)
+        submission_set_unsynced(cache, job, false);
+    if (counts && !reply->error) {
+        note_code(job, reply);
+        events_add(cache, job, NULL, "synced: %s", reply->message);
+        if (submission_state(job) < SUBMISSION_QUEUED)
+            submission_enter(cache, job, SUBMISSION_QUEUED);
+    } else if (counts && job_is_submitting(job)) {
         g_autofree char *error =
             g_strconcat("the sync failed, so nothing was submitted: ", reply->message, NULL);
-        submission_reject(entry->cache, job, error);
-    } else if (counts) {
-        job->dirty_tree = reply->dirty;
-        text_set(&job->commit, reply->commit);
-        text_set(&job->digest, reply->digest);
-        text_set(&job->transfer, NULL);
-        events_add(entry->cache, job, NULL, "synced: %s", reply->message);
-        submission_enter(entry->cache, job, SUBMISSION_QUEUED);
+        submission_give_up(cache, job, error);
     }
-    entry_end(entry, false, 0);
+    entry->sync = SYNC_NONE;
+    cache_news(cache);
+}
+
+static void start_sync(OutboxEntry *entry)
+{
+    entry->sync = SYNC_OUT;
+    entry_retry_at(entry, 0);
+    submission_set_unsynced(entry->cache, entry->job, true);
+    projects_sync(entry->cache->outbox->projects, entry->job->plan->sync,
+                  (TransferCallbacks){sync_progressed, synced, entry, snapshot_taken, sync_leaving});
 }
 
 void send_step(OutboxEntry *entry)
@@ -307,12 +356,11 @@ void send_step(OutboxEntry *entry)
     SubmissionState state = submission_state(job);
 
     /* A rejection gives the files back to the draft, and needs their names for that. */
-    if (!journal_allows(entry, error) || !journal_allows(entry, job_files_load_names(cache->jobs, job)))
+    if (entry->sync || !journal_allows(entry, error) ||
+        !journal_allows(entry, job_files_load_names(cache->jobs, job)))
         return;
     if (state == SUBMISSION_SNAPSHOTTING)
-        projects_sync(cache->outbox->projects, job->plan->sync,
-                      (TransferCallbacks){sync_progressed, synced, entry_begin(entry, ENTRY_TRANSFERRING),
-                                          snapshot_taken});
+        start_sync(entry);
     else if (!queue_has_room_to_claim(cache) || !(cache_is_connected(cache) || state == SUBMISSION_DRY_RUN))
         return;
     else if (state == SUBMISSION_WITHDRAWING)

@@ -10,7 +10,7 @@
  *   RECORDING     DRAFT       The save is not on the disk yet.                QUEUED, OFFLINE, SNAPSHOTTING
  *   OFFLINE       SUBMITTING  The journal says that no request has left.      QUEUED
  *   SNAPSHOTTING  SUBMITTING  The project is being read; an edit may get in.  SYNCING
- *   SYNCING       SUBMITTING  The project is on its way to the cluster.       QUEUED
+ *   SYNCING       SUBMITTING  The project is on its way to the cluster.       QUEUED, SENDING
  *   QUEUED        SUBMITTING  Slurm cannot have it. It waits for its turn,    SENDING
  *                             the link, the ids of its `after`, or room.
  *   SENDING       SUBMITTING  Its first request is under way.                 REPEATING; QUEUED if not sent
@@ -26,6 +26,9 @@
  * request may have left, and else to IDLE or REJECTED. Every save starts a new machine in IDLE. A new mount
  * goes on in REPEATING, unless the journal says OFFLINE or WITHDRAWING. A sync that was cut short is
  * withdrawn, since the code may have changed since.
+ *
+ * To save a round trip, a lone submission leaves right behind its sync, and is `unsynced` until that has been
+ * answered. The cluster lets it go on only if the sync has succeeded; else it returns to SYNCING.
  */
 #include "cache/outbox/submission.h"
 
@@ -41,6 +44,7 @@ typedef struct Submission {
     SubmissionState recorded_as; /* the state that follows RECORDING */
     guint64 commit_seq;          /* no request leaves before the journal has reached this */
     gint64 saved_at;
+    bool unsynced;
     bool searched; /* one search has found no trace of it */
 } Submission;
 
@@ -58,10 +62,11 @@ static const struct {
     [SUBMISSION_RECORDING] = {JOB_RECORDING, NULL, TO_AN_END | TO(QUEUED) | TO(OFFLINE) | TO(SNAPSHOTTING)},
     [SUBMISSION_OFFLINE] = {JOB_SUBMITTING, "unsent", TO_AN_END | TO(QUEUED)},
     [SUBMISSION_SNAPSHOTTING] = {JOB_SUBMITTING, "needs_sync", TO_AN_END | TO(SYNCING) | TO(QUEUED)},
-    [SUBMISSION_SYNCING] = {JOB_SUBMITTING, "needs_sync", TO_AN_END | TO(QUEUED)},
+    [SUBMISSION_SYNCING] = {JOB_SUBMITTING, "needs_sync", TO_AN_END | TO(QUEUED) | TO(SENDING)},
     [SUBMISSION_QUEUED] = {JOB_SUBMITTING, NULL, TO_AN_END | TO(SENDING)},
     [SUBMISSION_SENDING] = {JOB_SUBMITTING, NULL,
-                            TO(REJECTED) | TO(ACCEPTED) | TO(QUEUED) | TO(REPEATING) | TO(WITHDRAWING)},
+                            TO(REJECTED) | TO(ACCEPTED) | TO(SYNCING) | TO(QUEUED) | TO(REPEATING) |
+                                TO(WITHDRAWING)},
     [SUBMISSION_REPEATING] = {JOB_SUBMITTING, NULL,
                               TO(REJECTED) | TO(ACCEPTED) | TO(LOST) | TO(WITHDRAWING) | TO(QUEUED)},
     [SUBMISSION_WITHDRAWING] = {JOB_SUBMITTING, "withdrawing", TO_AN_END | TO(LOST) | TO(WITHDRAWING)},
@@ -79,6 +84,17 @@ SubmissionState submission_state(const Job *job)
 bool submission_may_have_left(const Job *job)
 {
     return submission_state(job) >= SUBMISSION_SENDING;
+}
+
+bool submission_is_unsynced(const Job *job)
+{
+    return job->submission && job->submission->unsynced;
+}
+
+void submission_set_unsynced(Cache *cache, Job *job, bool unsynced)
+{
+    job->submission->unsynced = unsynced;
+    jobs_touch(cache->jobs, job);
 }
 
 gint64 outbox_saved_at(const Job *job)
@@ -119,6 +135,8 @@ void submission_store(const Job *job, json_t *document)
     const char *flag = states[state == SUBMISSION_RECORDING ? job->submission->recorded_as : state].stored;
     if (flag)
         json_object_set_new(document, flag, json_true());
+    if (submission_is_unsynced(job) && job->life == JOB_SUBMITTING)
+        json_object_set_new(document, states[SUBMISSION_SYNCING].stored, json_true());
 }
 
 static bool was_stored(const json_t *document, SubmissionState state)

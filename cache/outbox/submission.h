@@ -24,6 +24,9 @@ SubmissionState submission_state(const Job *job);
  * Whether a request about it may have reached the cluster, so that only the cluster can tell if a job exists.
  */
 bool submission_may_have_left(const Job *job);
+/* Whether this save's sync has begun and is yet to be answered. */
+bool submission_is_unsynced(const Job *job);
+void submission_set_unsynced(Cache *cache, Job *job, bool unsynced);
 /* The clock_now() of the save; 0 for one of an earlier mount. */
 gint64 outbox_saved_at(const Job *job);
 

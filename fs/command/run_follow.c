@@ -14,6 +14,8 @@
 
 enum {
     LOG_PAUSE_US = 20 * 1000,
+    FIRST_PAUSE_US = 4 * 1000, /* while the first line may come at any moment */
+    FIRST_PAUSES = 500,
     STATE_PAUSE_US = 500 * 1000,
     CHUNK = 128 * 1024,
 };
@@ -212,11 +214,13 @@ static void *copy_log(void *data)
     Stream *stream = data;
     int fd = -1;
 
-    for (; !g_atomic_int_get(&ended); g_usleep(fd < 0 ? STATE_PAUSE_US : LOG_PAUSE_US))
+    for (int quick = FIRST_PAUSES; !g_atomic_int_get(&ended); quick -= quick > 0) {
         if (fd >= 0 || (fd = open_own(stream)) >= 0)
             copy_new(stream, fd);
         else if (errno == ELOOP)
             break;
+        g_usleep(fd < 0 ? STATE_PAUSE_US : quick && !stream->offset ? FIRST_PAUSE_US : LOG_PAUSE_US);
+    }
     if (fd >= 0)
         close(fd);
     /* Only a new open() asks the cluster for what came last. */

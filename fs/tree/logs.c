@@ -183,6 +183,16 @@ static int log_stat(Request *request, Node *node, Attributes *out)
     return 0;
 }
 
+/* As far as can be told, for a job that has only just been saved. */
+static bool is_about_to_start(const Node *node)
+{
+    static const gint64 recently = 5 * G_TIME_SPAN_SECOND;
+    const Job *job = node->job;
+
+    return !node->remote_path && job->record && !job->held && !job_has_started(job, NO_TASK) &&
+           outbox_saved_at(job) && clock_now() - outbox_saved_at(job) < recently;
+}
+
 static int log_open(Request *request, Handle *handle)
 {
     Node *node = handle->node;
@@ -195,6 +205,9 @@ static int log_open(Request *request, Handle *handle)
         node->job->record && job_has_started(node->job, node->task) && !job_has_ended(node->job, node->task);
     if (!node->remote_path && (!running || member_is_stale(handle->node)))
         error = job_prepare(request, node);
+    /* Its copy of the project is then made while Slurm decides, instead of in the job. */
+    if (!error && is_about_to_start(node) && !node->job->copy_shown)
+        copy_need_own(node->tree->cache, node->job, request->since);
     Job *next = node->remote_path
                     ? NULL
                     : shared_log_next_job(node->tree->cache->jobs, node->job, node->member->variant);
@@ -210,6 +223,8 @@ static int log_open(Request *request, Handle *handle)
     log_events_add(node, set_following);
     if (node->remote_path)
         log_doubt_growth(node->log);
+    else if (node->log && is_about_to_start(node))
+        log_await_start(node->log);
     return 0;
 }
 

@@ -10,7 +10,7 @@
 # dot every five seconds, and at last " end STATE".
 export LC_ALL=C
 verb=$1 private=$2/.slurmfs copy=$2/project code=${2%/*}/code
-state=empty turn=1 lists='' beats=''
+state=empty turn=1 lists='' beats='' looks=0
 
 fail() {
   printf 'slurmfs: %s\n' "$*" >&2
@@ -29,7 +29,7 @@ await_turn() {
     esac
     if [ "$said" = "$seen" ]; then silent=$((silent + 1)); else seen=$said silent=0; fi
     if [ "$silent" -ge 450 ] || [ -e "$private/copy.$((turn + 1))" ]; then break; fi
-    sleep 0.2
+    if [ $((looks += 1)) -le 20 ]; then sleep 0.01; else sleep 0.2; fi
   done
   case $said in share*) state=shared ;; esac
 }

@@ -19,8 +19,10 @@ if ! top=$(git rev-parse --show-toplevel 2>&1); then
 fi
 commit=$(git rev-parse --verify --quiet HEAD) || commit=''
 prefix=$(git rev-parse --show-prefix)
-shared=$(realpath -- "$(git rev-parse --git-common-dir)")
-index=$(realpath -- "$(git rev-parse --git-path index)")
+shared=$(git rev-parse --git-common-dir)
+index=$(git rev-parse --git-path index)
+case $shared in /*) ;; *) shared=$PWD/$shared ;; esac
+case $index in /*) ;; *) index=$PWD/$index ;; esac
 modes=$(git config --bool core.filemode) || modes=true
 excludes=$(git config --path core.excludesfile) || excludes=''
 

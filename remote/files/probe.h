@@ -46,7 +46,8 @@ typedef struct {
     size_t length;
     Priority priority;
     bool compress;
-    bool aside; /* it may hang, so it must hold up nothing else */
+    bool aside;        /* it may hang, so it must hold up nothing else */
+    bool awaits_bytes; /* while the first file is empty or missing, it waits for about two seconds */
 } ProbeRequest;
 
 typedef struct {

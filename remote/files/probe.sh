@@ -1,11 +1,12 @@
 #!/bin/sh
-# NONCE PACK ANCHOR OFFSET LENGTH PATH..., and for each path a line of input: STAMP SIZE FROM TAIL.
+# NONCE PACK ANCHOR OFFSET LENGTH POLLS PATH..., and for each path a line of input: STAMP SIZE FROM TAIL.
 # Prints LENGTH bytes at OFFSET of the first path, then a line for each path, and pieces of those that changed.
 # Files that did not change share one process between them. Last, stderr gets the time.
 # Nothing else runs in the lane meanwhile, so where files are slow to open, it answers only for the first few.
-nonce=$1 pack=$2 anchor=$3 offset=$4 length=$5
-shift 5
+nonce=$1 pack=$2 anchor=$3 offset=$4 length=$5 polls=$6
+shift 6
 export LC_ALL=C
+while [ $((polls -= 1)) -ge 0 ] && [ ! -s "$1" ]; do sleep 0.01; done
 
 clock() {
   read -r now _ </proc/uptime

@@ -56,6 +56,11 @@ typedef struct {
      * Or NULL. A sync has taken the local tree, so that later edits cannot reach this job. Not if that fails.
      */
     void (*captured)(void *data);
+    /*
+     * Or NULL. What should be the last request of a sync for a copy has left, so a submission may follow it
+     * (SubmitOrder's `follows_sync`). `expected` has no message.
+     */
+    void (*leaving)(const TransferReply *expected, void *data);
 } TransferCallbacks;
 
 typedef struct Projects Projects;

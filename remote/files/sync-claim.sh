@@ -21,9 +21,9 @@ shift 9
 inode=$1 owners=$root/.slurmfs-source mirrored=$root/.slurmfs-mirror
 shift
 
-# FILE LINE: the shell's own words for a full disk are "I/O error".
+# FILE LINE: tee names the cause of a failure. The shell's own words for a full disk are "I/O error".
 append() {
-  printf '%s\n' "$2" | tee -a -- "$1" >/dev/null
+  printf '%s\n' "$2" 2>/dev/null >>"$1" || printf '%s\n' "$2" | tee -a -- "$1" >/dev/null
 }
 
 # FOLDER. go= keeps a setgid bit, but the kernel clears it for a user who is not in that group.
@@ -35,7 +35,7 @@ close_folder() {
 # Closes stage_dir to others, however it was made, unless it also serves for something else.
 make_private() {
   [ -d "$stage_dir" ] || (umask 077 && mkdir -p -- "$stage_dir") || exit
-  case $root in "$stage_dir"/projects/*) (umask 077 && mkdir -p -- "$stage_dir/projects") || exit ;; esac
+  case $root in "$stage_dir"/projects/*) [ -d "$stage_dir/projects" ] || (umask 077 && mkdir -p -- "$stage_dir/projects") || exit ;; esac
   [ -n "$(find -H "$stage_dir" -maxdepth 0 -perm /077)" ] || return 0
   close_folder "$stage_dir/projects"
   for entry in "$stage_dir"/*; do

@@ -53,7 +53,7 @@ if [ "$verb" = open ]; then
 fi
 
 lists=$(mktemp -d -p "$private") || exit
-trap 'rm -rf -- "$lists"' EXIT
+trap 'wait; rm -rf -- "$lists"' EXIT
 trap 'exit 1' HUP TERM
 tar -xzf - --no-same-owner --no-same-permissions --warning=no-timestamp -C "$new" && mv -- "$new/code.tgz" "$private/" &&
   tar -xzf "$private/code.tgz" -m -C "$lists" || exit
@@ -63,17 +63,21 @@ for list in "$lists"/*.*; do
 done
 # shellcheck disable=SC2086
 [ -z "$earlier" ] || append "$private/uses" "$(printf 'code/%s\n' $earlier)" || exit
-rm -f -- "$new/earlier"
-# shellcheck disable=SC2086
-if ! are_whole $earlier; then
-  rm -rf -- "$new"
-  echo lacks
-  exit 0
-elif [ -e "$lists/$bundle" ]; then
-  seal || exit
+[ ! -L "$new/earlier" ] || rm -f -- "$new/earlier"
+sealing=''
+if [ -e "$lists/$bundle" ]; then
+  seal &
+  sealing=$!
 else
   rm -r -- "$new"
   bundle=''
+fi
+# shellcheck disable=SC2086
+if ! are_whole $earlier; then
+  wait
+  rm -rf -- "$new"
+  echo lacks
+  exit 0
 fi
 
 # Where the cluster shares the project's filesystem, REMOTE_PATH can be the project itself.
@@ -87,8 +91,11 @@ if [ "$(stat -c %i .)" != "$inode" ]; then
     *) mirror $earlier $bundle ;;
   esac || exit
 fi
+[ -z "$sealing" ] || wait "$sealing" || exit
 
 [ -d "$stage/project" ] || mkdir -- "$stage/project" || exit
 for link; do
   mkdir -p -- "$(dirname -- "$stage/project/$link")" && ln -sfT -- "$root/$link" "$stage/project/$link" || exit
 done
+# A submission may be waiting for this in claim.sh.
+true >"$private/stored"

@@ -90,6 +90,12 @@ static void sync_clear(void *data)
     g_free(sync->list);
 }
 
+static TransferReply describe(const Snapshot *snapshot, const char *message)
+{
+    return (TransferReply){
+        .message = message, .commit = snapshot->commit, .dirty = snapshot->dirty, .digest = snapshot->digest};
+}
+
 static void succeed(Transfer *transfer)
 {
     const Sync *sync = (Sync *)transfer;
@@ -97,10 +103,8 @@ static void succeed(Transfer *transfer)
     g_autofree char *size = size_in_words(snapshot->size);
     g_autofree char *message = text_message("%u file%s (%s) to %s", snapshot->files,
                                             snapshot->files == 1 ? "" : "s", size, sync->order.remote_path);
-    transfer_end(transfer, &(TransferReply){.message = message,
-                                            .commit = snapshot->commit,
-                                            .dirty = snapshot->dirty,
-                                            .digest = snapshot->digest});
+    TransferReply reply = describe(snapshot, message);
+    transfer_end(transfer, &reply);
 }
 
 static bool has_said(const Sync *sync, const char *word)
@@ -165,6 +169,9 @@ static void ask(Transfer *transfer)
                                .timeout_ms = SCRIPT_TIMEOUT_MS,
                                .changes = true},
                  take_answer);
+    TransferReply expected = describe(sync->snapshot, NULL);
+    if (transfer->watch.leaving && g_str_equal(sync->verb, "store"))
+        transfer->watch.leaving(&expected, transfer->watch.data);
 }
 
 /* Takes `payload`. */

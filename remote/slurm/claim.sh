@@ -2,7 +2,7 @@
 # The cluster's side of a submission: see docs/contributing/slurm.md. It runs under `timeout -s ALRM`, which leads its
 # process group. Arguments: VERB STAGE LIMIT TOKEN WANTS_SCRIPT PIECE DIRECTORY DEPENDENCY [OPTION]...
 #
-# VERB is submit, test, look, withdraw or adopt (with the job's id as TOKEN). The answer is lines of
+# VERB is submit, follow, test, look, withdraw or adopt (with the job's id as TOKEN). The answer is lines of
 # `say TEXT` and `warning TEXT`, then a verdict that ends in " .", then the script if that is wanted.
 #
 # Turn N belongs to whoever creates turn.N, and only they unpack and prepare. It ends with claim.N, which is
@@ -305,6 +305,13 @@ take_turn() {
   [ "$verdict" != unsure ] || verdict="unsure $(date +%s) $(age "$claims/turn.$turn") 0"
   answer "$verdict" "$message"
 }
+
+# `follow` is `submit`, sent just behind the job's sync. Unless sync-store.sh soon succeeds, it touches nothing.
+polls=0
+while [ "$verb" = follow ] && [ ! -e "$private/stored" ]; do
+  [ $((polls += 1)) -le 100 ] || answer early
+  sleep 0.003
+done
 
 case $verb in
   look | adopt) ;;

@@ -25,7 +25,7 @@ typedef struct {
     Link *link;
     char *stage, *token, *refusal;
     char *folder;     /* the one with the script that sbatch is given */
-    const char *verb; /* what the caller wants: "submit", "test" or "withdraw" */
+    const char *verb; /* what the caller wants: "submit", "follow", "test" or "withdraw" */
     GPtrArray *tail;  /* of char *: claim.sh's arguments after TOKEN */
     GPtrArray *files; /* of StagedFile, or NULL */
     GBytes *prepare;  /* until the files have been sent */
@@ -249,6 +249,7 @@ static const Verdict verdicts[] = {
     {"withdrawn", SUBMIT_WITHDRAWN, ""},
     {"later", SUBMIT_LATER, ""},
     {"void", SUBMIT_LATER, ""},
+    {"early", SUBMIT_EARLY, ""},
     {"unsure", .proceed = on_unsure},
     {"running", .proceed = on_running},
     {"open", .proceed = on_open},
@@ -356,7 +357,8 @@ static char *find_fault(const SubmitOrder *submission)
 
 void slurm_submit(Link *link, const SubmitOrder *submission, SubmitDone done, void *data)
 {
-    Claim *claim = claim_new(link, submission->test_only ? "test" : "submit", submission, done, data);
+    const char *verb = submission->test_only ? "test" : submission->follows_sync ? "follow" : "submit";
+    Claim *claim = claim_new(link, verb, submission, done, data);
     const char *prepare = submission->prepare ? submission->prepare : "";
     claim->prepare =
         text_to_bytes(g_strdup_printf("# %s %s\n%s\n", claim->token, *prepare ? "yes" : "no", prepare));

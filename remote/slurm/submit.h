@@ -56,6 +56,7 @@ typedef struct {
     unsigned at_once;        /* how many sbatch may run together if one alone is slow; 0 means 1 */
     bool test_only;          /* no claim, sbatch --test-only, and SLURMFS_DRY_RUN=1 for `prepare` */
     bool return_script;      /* send STAGE_SCRIPT back, because `prepare` writes it */
+    bool follows_sync;       /* its sync is under way, and it is to count only if that succeeds in a moment */
     /*
      * 0, or for a submission that may have been sent before, since when (seconds since 1970). The files then
      * travel only if they are still needed, and Slurm's records are searched if `stage` has been deleted.
@@ -74,6 +75,7 @@ typedef enum {
     SUBMIT_WITHDRAWN, /* no job exists, and none will: slurm_withdraw() holds the claim */
     SUBMIT_LATER,     /* not settled (no link, no answer, slurmctld down, sbatch still running): ask again */
     SUBMIT_LOST,      /* sbatch was started and is over, and no record says what came of it */
+    SUBMIT_EARLY,     /* with follows_sync: the sync had not succeeded, and nothing was done */
 } SubmitOutcome;
 
 typedef struct {

@@ -33,6 +33,45 @@ save_until() { # NAME GATE
   assert_equal "$(slurm_jobs | wc -l) $(within ls jobs | wc -l)" '6 6'
 }
 
+# A lone submission leaves before its sync has been answered.
+# bats test_tags=slow
+@test "a job that follows its sync is submitted once if that arrives, however late, and else never" {
+  mkdir ~/project
+  add_gates sha256sum sbatch
+  mount_cluster
+  edit_and_save() { # NAME GATE
+    echo "$1" >~/project/version
+    close_gate "$2"
+    submit "$1" <<<'{command: cat version, sync: ~/project, hold: true}'
+    await_gate "$2"
+  }
+  edit_and_save slow sha256sum.before
+  within cat jobs/slow/id >~/id 3>&- &
+  # Longer than the cluster lets it wait.
+  sleep 2
+  assert_no_output slurm_jobs
+  open_gate sha256sum.before
+  assert_once slow
+  await_output "$(slurm_jobs)" cat ~/id
+
+  edit_and_save unsynced sha256sum.before
+  kill_daemon
+  mend kill
+  await_status unsynced REJECTED
+  open_gate sha256sum.before
+
+  edit_and_save claimed sbatch.after
+  kill_daemon
+  open_gate sbatch.after
+  mend kill
+  assert_once claimed
+  for name in slow claimed; do
+    within tee "jobs/$name/ctl" <<<release
+    assert_equal "$(within cat "jobs/$name/"{wait,stdout} | xargs)" "COMPLETED $name"
+  done
+  assert_equal "$(slurm_jobs | wc -l)" 2
+}
+
 # bats test_tags=ssh_links,slow
 @test "a link that is cut or falls silent at any step of a submission leaves one job" {
   add_gates tar sbatch

@@ -119,6 +119,17 @@ END
   assert_equal "$(cat ~/array/*.out ~/twice/out/run1 | xargs)" '0 1 run 1'
 }
 
+@test "the copy of a job that is watched from its save is made before it starts, and that of no other" {
+  mount_cluster
+  for name in watched alone; do
+    submit "$name" <<<'{sync: ~/bert, command: sh train.sh, begin: now+1hour}'
+    within cat "jobs/$name/id"
+    [[ $name == alone ]] || within cat "jobs/$name/stdout"
+  done
+  await remote sh -c 'test -w .slurmfs/watched-*/project/version'
+  assert_no_output remote sh -c 'ls -A .slurmfs/alone-*/project'
+}
+
 @test "a sync that fails submits nothing, and says why" {
   mkdir -p ~/copy/bert
   head -c 3M /dev/zero >"$P/weights.bin"

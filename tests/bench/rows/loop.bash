@@ -69,27 +69,48 @@ run_without_sync() {
   master "cd small && echo $EDIT >version && log=slurm-\$(sbatch --parsable train.sh).out && touch \$log && timeout 4 tail -f \$log"
 }
 
-# Slurm starts jobs once a second, so the samples begin at evenly spread moments of a second. Its backfill
-# splits some of the waits in two, which makes a median jump between runs.
+# Prints the microseconds from each submission to its job's start, as slurmctld logs them.
+watch_waits() {
+  local line submitted
+  as_root timeout 600 tail -n 0 -f --pid=$$ "$CLUSTER_DIR/log/slurmctld.log" | while read -r line; do
+    case $line in
+      *submit_batch_job*) submitted=${EPOCHREALTIME/./} ;;
+      *'Allocate JobId'* | *'Started JobId'*) echo $((${EPOCHREALTIME/./} - submitted)) ;;
+    esac
+  done
+}
+
+# Slurm starts jobs about once a second, whoever submitted them, and that wait would drown the differences. So the
+# samples begin at evenly spread moments of a second, and each one's wait is replaced by the mean of all.
 row_loop() {
-  local i
+  local i way wait waits
   make_project small 3
   mount_settled
-  for i in {0..40}; do
+  exec {waits}< <(watch_waits)
+  for i in {0..30}; do
     for way in ssh least ours; do
       await no_job_runs
-      sleep "$(awk "BEGIN { print ($i / 40 - $EPOCHREALTIME % 1 + 1) % 1 }")"
+      sleep "$(awk "BEGIN { print ($i / 30 - $EPOCHREALTIME % 1 + 1) % 1 }")"
       edit
       case $way in
         ssh) timed ssh first_line run_by_hand ;;
         least) timed least first_line run_without_sync ;;
         ours) timed ours first_line ./run "sync=$PROJECT" -- sh train.sh ;;
       esac
+      read -r -t 10 -u "$waits" wait
+      sample "$way-wait" "$wait"
+      sample wait "$wait"
     done
-    ((i)) || forget '@(ssh|least|ours)'
+    ((i)) || forget '@(ssh|least|ours|wait)*'
   done
-  report_ratio "an edit, then the job's first line" "$(mean ours)" 'rsync, sbatch, tail' "$(mean ssh)" 0.6
-  report_ratio 'the same by one ssh call, without a sync' "$(mean least)" 'rsync, sbatch, tail' "$(mean ssh)" ''
+  exec {waits}<&-
+  report_ratio "an edit, then the job's first line" "$(evened ours)" 'rsync, sbatch, tail' "$(evened ssh)" 0.6
+  report_ratio 'the same by one ssh call, without a sync' "$(evened least)" 'rsync, sbatch, tail' "$(evened ssh)" ''
+  report_ratio "of each, Slurm's wait" "$(mean wait)" 'rsync, sbatch, tail' "$(evened ssh)" ''
+}
+
+evened() { # NAME
+  echo $(($(mean "$1") - $(mean "$1-wait") + $(mean wait)))
 }
 
 main() {

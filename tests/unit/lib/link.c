@@ -110,9 +110,13 @@ static gboolean call_run(void *data)
         for (char **path = words; *path; path++)
             add_text(call, g_strdup(folder_of(*path)->marks->str));
     } else if (call->kind == CALL_SYNC) {
-        folder_of(words[0])->synced = true;
+        /* A slow one arrives only as it is answered, and so after a submission that follows it. */
+        folder_of(words[0])->synced =
+            script.chaos ? g_rand_boolean(script.chaos) : !script.delay_ms[CALL_SYNC];
         if (call->answer_timer && call->watch.captured)
             call->watch.captured(call->watch.data);
+        if (call->answer_timer && call->watch.leaving)
+            call->watch.leaving(&(TransferReply){0}, call->watch.data);
     } else if (call->kind == CALL_FETCH) {
         folder_of(words[0])->fetches += model_has_ended(folder_of(words[0])->job);
     } else if (words[0] && g_str_has_suffix(words[0], STAGE_SECRETS)) {
@@ -144,6 +148,8 @@ static gboolean call_answer(void *data)
     g_autoptr(GBytes) nothing = g_bytes_new(NULL, 0);
     GPtrArray *results = call->error ? NULL : call->results;
 
+    if (call->kind == CALL_SYNC && !call->error)
+        folder_of(call->words[0])->synced = true;
     if (call->kind == CALL_CLAIM || call->kind == CALL_FILES)
         call->done.link(&(LinkReply){call->error, 0, results ? results->pdata[0] : nothing, message},
                         call->data);

@@ -133,6 +133,9 @@ char *model_claim(const char *verb, const char *path, const char *token, const c
     if (g_str_equal(verb, "test"))
         return g_strdup_printf("say tried %s\n%s .\n", path,
                                folder->sbatch == SBATCH_REFUSES ? "refused" : "accepted 0");
+    if (g_str_equal(verb, "follow") && !folder->synced)
+        return g_strdup("early .\n");
+    verb = g_str_equal(verb, "follow") ? "submit" : verb;
 
     if (!folder->verdict && (g_str_equal(verb, "submit") || g_str_equal(verb, "withdraw"))) {
         folder->verdict =

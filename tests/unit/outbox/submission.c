@@ -207,6 +207,41 @@ Test(submission, a_sync_comes_before_sbatch)
     assert_has_job("a", folder);
 }
 
+Test(submission, one_that_follows_its_sync_counts_if_and_only_if_that_has_arrived)
+{
+    script.fate[CALL_SYNC] = FATE_REPLY_LOST;
+    Plan *quick = plan_for("a"), *slow = plan_for("b");
+    plan_add_sync(quick);
+    ModelFolder *folder = save(quick);
+    pass_seconds(1);
+    assert_has_job("a", folder);
+    pass_seconds(30);
+    assert_has_job("a", folder);
+
+    script.delay_ms[CALL_SYNC] = 5000;
+    plan_add_sync(slow);
+    folder = save(slow);
+    pass_seconds(30);
+    cr_assert_str_eq(read_status("b"), "REJECTED");
+    cr_assert(strstr(job_in("b")->error, "the sync failed"));
+    cr_assert_null(folder->job);
+}
+
+Test(submission, a_crash_before_the_answers_to_a_sync_and_its_follower_submits_nothing_unsynced)
+{
+    Plan *plan = plan_for("a");
+    plan_add_sync(plan);
+    script.delay_ms[CALL_SYNC] = script.delay_ms[CALL_CLAIM] = 5000;
+    ModelFolder *folder = save(plan);
+    pass_seconds(2);
+    cr_assert_eq(submission_state(job_in("a")), SUBMISSION_SENDING);
+    mounted_crash();
+    mounted_again(true);
+    pass_seconds(20);
+    cr_assert_str_eq(read_status("a"), "REJECTED");
+    cr_assert_null(folder->job);
+}
+
 Test(submission, a_sync_that_a_crash_cut_short_is_rejected_however_often_the_mount_dies)
 {
     Plan *plan = plan_for("a");
