@@ -11,15 +11,22 @@ slurmfs_mark() {
 
 slurmfs_hook() { ! declare -F "slurmfs_on_$1" >/dev/null || "slurmfs_on_$1" "${@:2}"; }
 
-# Unlike a plain sleep, this lets a trap run at once. If CONT and TERM interrupt one `wait` together, bash loses
-# the TERM. So after a CONT alone, squeue tells whether the job is ending.
+# This shell never blocks in `wait`: if two signals interrupt that together, bash loses one, and Slurm sends CONT just
+# before both its warning and its TERM. `read` loses none, and unlike a plain sleep it lets a trap run at once.
+# After a CONT alone, squeue tells whether the job is ending.
 slurmfs_nap() {
-  sleep 0.2 &
-  wait $!
+  read -r _ < <(sleep 0.2)
   [[ -n $slurmfs_paused && -z $slurmfs_ending ]] || return 0
   slurmfs_paused=''
   if [[ $(squeue -ah -j "$job" -o %T) == COMPLETING* ]]; then slurmfs_ending=yes; fi
   [[ -n $slurmfs_ending ]] || kill -CONT "$program"
+}
+
+# Prints ten lines a second, without starting a process for each.
+slurmfs_tick() {
+  local silent
+  exec {silent}<> <(:) || return
+  while kill -0 $$ && echo; do read -r -t 0.1 -u "$silent" _; done
 }
 
 # The guard kills the program if the wrapper is killed. Being in a third process group, it gets a signal only
@@ -116,11 +123,12 @@ slurmfs_attend() {
 }
 
 slurmfs_supervise() {
-  local program=$! job=$SLURM_JOB_ID guard status answer received='' deadline=''
+  local program=$! job=$SLURM_JOB_ID guard ticks status answer received='' deadline=''
   [[ -z $SLURM_ARRAY_TASK_ID ]] || job=${SLURM_ARRAY_JOB_ID}_${SLURMFS_SLOT-$SLURM_ARRAY_TASK_ID}
   slurmfs_start_guard
-  unset "${!SQUEUE_@}" "${!SCANCEL_@}" SLURM_CLUSTERS
+  unset "${!SQUEUE_@}" "${!SCANCEL_@}" SLURM_CLUSTERS TMOUT
   slurmfs_hook started
+  exec {ticks}< <(slurmfs_tick 9>&-)
   while slurmfs_alive "$program"; do
     if [[ -n $slurmfs_pending$slurmfs_ending ]]; then
       slurmfs_attend
@@ -129,7 +137,7 @@ slurmfs_supervise() {
     elif [[ -n $slurmfs_paused ]]; then
       slurmfs_nap
     else
-      wait "$program"
+      read -r -u "$ticks" _ || slurmfs_nap
     fi
   done
   slurmfs_reap "$program"

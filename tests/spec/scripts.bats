@@ -102,6 +102,19 @@ END
   assert_equal "$(marks "$STAGE")" start
 }
 
+# Slurm sends CONT just before its warning of the time limit. On a busy node the two arrive as one.
+@test "a signal that arrives together with CONT reaches the program" {
+  submit <<'END'
+command: |
+  trap 'echo warned; exit' USR1
+  sleep 0.5
+  kill -STOP $PPID; sleep 0.1; kill -USR1 $PPID; kill -CONT $PPID
+  for _ in {1..200}; do sleep 0.1; done
+END
+  await_output COMPLETED slurm_state "$ID"
+  assert_equal "$(remote cat "$OUT")" warned
+}
+
 @test "a fault of the machine is retried, and one of the program is not" {
   TOKEN=kept submit <<'END'
 retry: 3
