@@ -219,7 +219,8 @@ static void let_go(Operation *op)
     else
         fuse_reply_write(op->fuse, 0);
     if (op->inspection)
-        g_steal_pointer(&op->inspection)->operation = NULL;
+        op->inspection->operation = NULL;
+    op->inspection = NULL;
     if (op->data)
         g_queue_push_tail(&op->kernel->interrupted, op);
     else
