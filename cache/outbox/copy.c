@@ -71,6 +71,18 @@ int copy_need_own(Cache *cache, Job *job, gint64 since)
     return need(cache, job, "own", since, since);
 }
 
+void copy_begin_early(Cache *cache, Job *job)
+{
+    Job **last = &cache->outbox->copied_early;
+
+    if (!copy_is_lazy(job) || job->copy_shown ||
+        (*last && ((*last)->copy_shown->running || job_phase(*last, NO_TASK) == PHASE_PENDING)))
+        return;
+    g_clear_pointer(last, job_unref);
+    *last = job_ref(job);
+    copy_need_own(cache, job, clock_now());
+}
+
 static void shared(const LinkReply *reply, void *data)
 {
     OutboxEntry *entry = data;

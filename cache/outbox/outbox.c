@@ -173,6 +173,7 @@ void outbox_stop(Cache *cache)
 void outbox_free(Outbox *outbox)
 {
     INVARIANT(!outbox->purges.length);
+    g_clear_pointer(&outbox->copied_early, job_unref);
     g_queue_clear(&outbox->entries);
     g_hash_table_unref(outbox->by_job);
     g_free(outbox);

@@ -14,7 +14,7 @@ typedef enum {
     ENTRY_AWAITING_SQUEUE,
 } EntryState;
 
-/* Until a sync has been answered, the only submission to leave is the one that follows it. */
+/* Until a sync has been answered, only the submission that follows it may leave, or a withdrawal. */
 typedef enum {
     SYNC_NONE,
     SYNC_OUT,
@@ -68,6 +68,7 @@ typedef struct Outbox {
     Projects *projects;
     guint requests, claims;
     Turns disk_work;   /* what walks a folder on the cluster */
+    Job *copied_early; /* the last one of copy_begin_early(), or NULL */
     GQueue purges;     /* purge.c's, that wait for their folders to go */
     guint64 purge_seq; /* nothing is deleted before the journal has reached this */
     bool quick;        /* the last submission was answered soon */

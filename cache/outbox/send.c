@@ -294,7 +294,7 @@ static void note_code(Job *job, const TransferReply *reply)
     text_set(&job->transfer, NULL);
 }
 
-/* While it waits for its sync on the cluster, it would hold up any other submission. */
+/* A submission that waits for its sync on the cluster would hold up any other. */
 static bool is_alone(const OutboxEntry *entry)
 {
     for (GList *link = entry->cache->outbox->entries.head; link; link = link->next)
@@ -315,7 +315,6 @@ static void sync_leaving(const TransferReply *expected, void *data)
     send_to_sbatch(entry);
 }
 
-/* If Slurm has the job already, the sync has succeeded, even if its answer was lost. */
 static void synced(const TransferReply *reply, void *data)
 {
     OutboxEntry *entry = data;
@@ -331,6 +330,7 @@ static void synced(const TransferReply *reply, void *data)
         if (submission_state(job) < SUBMISSION_QUEUED)
             submission_enter(cache, job, SUBMISSION_QUEUED);
     } else if (counts && job_is_submitting(job)) {
+        /* Had Slurm taken the job, the sync would have succeeded, and only its answer been lost. */
         g_autofree char *error =
             g_strconcat("the sync failed, so nothing was submitted: ", reply->message, NULL);
         submission_give_up(cache, job, error);
@@ -356,7 +356,7 @@ void send_step(OutboxEntry *entry)
     SubmissionState state = submission_state(job);
 
     /* A rejection gives the files back to the draft, and needs their names for that. */
-    if (entry->sync || !journal_allows(entry, error) ||
+    if ((entry->sync && state != SUBMISSION_WITHDRAWING) || !journal_allows(entry, error) ||
         !journal_allows(entry, job_files_load_names(cache->jobs, job)))
         return;
     if (state == SUBMISSION_SNAPSHOTTING)

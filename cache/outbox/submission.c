@@ -25,10 +25,11 @@
  * REJECTED, or to QUEUED if an offer may follow (offer.h). A removal or a failure leads to WITHDRAWING if a
  * request may have left, and else to IDLE or REJECTED. Every save starts a new machine in IDLE. A new mount
  * goes on in REPEATING, unless the journal says OFFLINE or WITHDRAWING. A sync that was cut short is
- * withdrawn, since the code may have changed since.
+ * withdrawn unless Slurm has the job already, since the code may have changed since.
  *
  * To save a round trip, a lone submission leaves right behind its sync, and is `unsynced` until that has been
- * answered. The cluster lets it go on only if the sync has succeeded; else it returns to SYNCING.
+ * answered. The cluster lets it go on only if the sync has succeeded. SENDING then leads back to SYNCING if
+ * the sync is slow, and to WITHDRAWING if it has failed.
  */
 #include "cache/outbox/submission.h"
 
@@ -204,6 +205,9 @@ static Job *start_over(Cache *cache, Job *job, Plan *plan)
     queue_forget_offers(cache, job);
     text_set(&job->error, NULL);
     text_set(&job->notice, NULL);
+    text_set(&job->commit, NULL);
+    text_set(&job->digest, NULL);
+    job->dirty_tree = false;
     g_ptr_array_set_size(job->warnings, 0);
     submission_new(job)->saved_at = clock_now();
     return job;

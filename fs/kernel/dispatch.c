@@ -227,8 +227,7 @@ static void let_go(Operation *op)
         operation_free(op);
 }
 
-/* The kernel sends a file's writes one at a time, so an earlier one that is still parked has been answered.
- */
+/* The kernel sends a file's writes one at a time, so one that is still parked has been answered. */
 static void collect_interrupted(Kernel *kernel, const Handle *handle)
 {
     for (GList *link = kernel->parked.head; link; link = link->next) {

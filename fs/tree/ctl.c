@@ -417,7 +417,9 @@ static int ctl_open(Request *request, Handle *handle)
 {
     Node *node = handle->node;
     handle->direct = true;
-    /* The kernel locks an inode during a write, so a `cancel` would wait, unkillable, behind a long `fetch`.
+    /*
+     * The kernel locks an inode during a write, so a `cancel` would wait, unkillable, behind a long `fetch`.
+     * So a second writer gets a new inode.
      */
     if (handle->writes && node->handles && !request->estale_retry) {
         node_detach(node);

@@ -205,9 +205,8 @@ static int log_open(Request *request, Handle *handle)
         node->job->record && job_has_started(node->job, node->task) && !job_has_ended(node->job, node->task);
     if (!node->remote_path && (!running || member_is_stale(handle->node)))
         error = job_prepare(request, node);
-    /* Its copy of the project is then made while Slurm decides, instead of in the job. */
-    if (!error && is_about_to_start(node) && !node->job->copy_shown)
-        copy_need_own(node->tree->cache, node->job, request->since);
+    if (!error && is_about_to_start(node))
+        copy_begin_early(node->tree->cache, node->job);
     Job *next = node->remote_path
                     ? NULL
                     : shared_log_next_job(node->tree->cache->jobs, node->job, node->member->variant);

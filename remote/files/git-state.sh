@@ -6,6 +6,7 @@
 set -eu
 unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE GIT_COMMON_DIR GIT_OBJECT_DIRECTORY
 export GIT_OPTIONAL_LOCKS=0 GIT_ALLOW_PROTOCOL=none GIT_NO_LAZY_FETCH=1 LC_ALL=C
+cd -P .
 above=$PWD
 until [ -f "$above/.git" ] || [ -f "$above/.git/HEAD" ]; do
   [ -n "$above" ] || exit 0

@@ -1,12 +1,22 @@
 #!/bin/sh
 # NONCE PACK ANCHOR OFFSET LENGTH POLLS PATH..., and for each path a line of input: STAMP SIZE FROM TAIL.
+# While the first path is empty, it first waits, for at most POLLS hundredths of a second.
 # Prints LENGTH bytes at OFFSET of the first path, then a line for each path, and pieces of those that changed.
 # Files that did not change share one process between them. Last, stderr gets the time.
 # Nothing else runs in the lane meanwhile, so where files are slow to open, it answers only for the first few.
 nonce=$1 pack=$2 anchor=$3 offset=$4 length=$5 polls=$6
 shift 6
 export LC_ALL=C
-while [ $((polls -= 1)) -ge 0 ] && [ ! -s "$1" ]; do sleep 0.01; done
+
+# PATH. Opening makes NFS ask its server; stat alone may be a minute behind.
+look_anew() {
+  if [ -f "$1" ]; then true <"$1"; else true <"${1%/*}/."; fi
+}
+
+while [ $((polls -= 1)) -ge 0 ] && [ ! -s "$1" ]; do
+  sleep 0.01
+  look_anew "$1" 2>/dev/null
+done
 
 clock() {
   read -r now _ </proc/uptime
@@ -41,9 +51,8 @@ probe() {
   if [ "$length" != 0 ] && [ -f "$1" ]; then piece "$1" "$offset" "$length"; fi
   clock
   began=$now opened=0 answered=0
-  # Opening makes NFS ask its server; stat alone may be a minute behind.
   for path; do
-    if [ -f "$path" ]; then true <"$path"; else true <"${path%/*}/."; fi
+    look_anew "$path"
     opened=$((opened + 1))
     ! is_late "$opened" 15 || break
   done 2>/dev/null

@@ -21,9 +21,9 @@ shift 9
 inode=$1 owners=$root/.slurmfs-source mirrored=$root/.slurmfs-mirror
 shift
 
-# FILE LINE: tee names the cause of a failure. The shell's own words for a full disk are "I/O error".
+# FILE LINE: the shell's own words for a full disk are "I/O error", and it ignores a quota that NFS reports at close.
 append() {
-  printf '%s\n' "$2" 2>/dev/null >>"$1" || printf '%s\n' "$2" | tee -a -- "$1" >/dev/null
+  printf '%s\n' "$2" | tee -a -- "$1" >/dev/null
 }
 
 # FOLDER. go= keeps a setgid bit, but the kernel clears it for a user who is not in that group.

@@ -39,7 +39,7 @@ mirror() {
     (cd -- "$code/${each##*/}/files" &&
       xargs -0 cp -P --parents --remove-destination --preserve=timestamps -t "$root" -- <"$each") || exit
     # shellcheck disable=SC2016
-    xargs -0 sh -c 'exec find "$@" -maxdepth 0 -type f -exec chmod u+w -- {} +' sh <"$each" || exit
+    xargs -0 sh -c 'exec find "$@" -maxdepth 0 -type f -exec chmod u+w,go-w -- {} +' sh <"$each" || exit
   done
   append "$mirrored" "$digest"
 }

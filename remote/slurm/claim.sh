@@ -306,7 +306,7 @@ take_turn() {
   answer "$verdict" "$message"
 }
 
-# `follow` is `submit`, sent just behind the job's sync. Unless sync-store.sh soon succeeds, it touches nothing.
+# `follow` is `submit` while sync-store.sh still runs. Unless that succeeds within about half a second, it does nothing.
 polls=0
 while [ "$verb" = follow ] && [ ! -e "$private/stored" ]; do
   [ $((polls += 1)) -le 100 ] || answer early

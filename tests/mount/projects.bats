@@ -119,15 +119,15 @@ END
   assert_equal "$(cat ~/array/*.out ~/twice/out/run1 | xargs)" '0 1 run 1'
 }
 
-@test "the copy of a job that is watched from its save is made before it starts, and that of no other" {
+@test "of the jobs that are watched from their save, one gets its copy before it starts" {
   mount_cluster
-  for name in watched alone; do
+  for name in alone watched second; do
     submit "$name" <<<'{sync: ~/bert, command: sh train.sh, begin: now+1hour}'
     within cat "jobs/$name/id"
     [[ $name == alone ]] || within cat "jobs/$name/stdout"
   done
   await remote sh -c 'test -w .slurmfs/watched-*/project/version'
-  assert_no_output remote sh -c 'ls -A .slurmfs/alone-*/project'
+  assert_no_output remote sh -c 'find .slurmfs/alone-*/project .slurmfs/second-*/project -mindepth 1'
 }
 
 @test "a sync that fails submits nothing, and says why" {

@@ -227,6 +227,25 @@ Test(submission, one_that_follows_its_sync_counts_if_and_only_if_that_has_arrive
     cr_assert_null(folder->job);
 }
 
+Test(submission, one_that_has_followed_its_sync_is_withdrawn_without_waiting_for_that)
+{
+    Plan *plan = plan_for("a");
+    plan_add_sync(plan);
+    script.delay_ms[CALL_SYNC] = 60000;
+    script.delay_ms[CALL_CLAIM] = 2000;
+    ModelFolder *folder = save(plan);
+    pass_seconds(1);
+    submission_cancel(cache, job_in("a"));
+    pass_seconds(10);
+    cr_assert_str_eq(read_status("a"), "REJECTED");
+    pass_seconds(60);
+    cr_assert_null(folder->job);
+
+    text_set(&job_in("a")->commit, "of the sync");
+    submit(plan_for("a"));
+    cr_assert_null(job_in("a")->commit);
+}
+
 Test(submission, a_crash_before_the_answers_to_a_sync_and_its_follower_submits_nothing_unsynced)
 {
     Plan *plan = plan_for("a");
