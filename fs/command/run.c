@@ -249,7 +249,8 @@ int verb_run(const Arguments *arguments)
                     *connection = run_read_file(words[0], "connection");
     g_autofree char *again = *words[1] ? g_build_filename(jobs, words[1], NULL) : NULL;
 
-    int lock = connection ? open(jobs, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    /* Not jobs/, whose opening may wait for squeue. */
+    int lock = connection ? open(words[0], O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
     if (lock < 0)
         return complain("nothing is mounted at %s; mount it with: slurmfs CLUSTER %s", words[0], words[0]) +
                EXIT_USAGE;

@@ -14,8 +14,8 @@
 
 enum {
     LOG_PAUSE_US = 20 * 1000,
-    FIRST_PAUSE_US = 4 * 1000, /* while the first line may come at any moment */
-    FIRST_PAUSES = 500,
+    FIRST_PAUSE_US = 2 * 1000, /* while the first line may come at any moment */
+    FIRST_PAUSES = 1000,
     STATE_PAUSE_US = 500 * 1000,
     CHUNK = 128 * 1024,
 };

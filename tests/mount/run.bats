@@ -199,3 +199,15 @@ start_run() { # WORD...
   run -0 within ssh -F ~/config -G "$host"
   refute grep -i proxycommand <<<"$output"
 }
+
+@test "run submits without waiting for squeue" {
+  mount_cluster "$FAST_POLL,timeout=600"
+  within ./run -- true
+  wrap squeue <<<'while [ ! -e ~/answer ]; do sleep 0.1; done; exec "$REAL" "$@"'
+  # What is known of the queue is then older than `poll`.
+  sleep 2
+  within ./run -- true 3>&- &
+  await_output 2 eval 'slurm_jobs | wc -l'
+  remote touch answer
+  wait $!
+}
