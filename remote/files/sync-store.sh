@@ -47,7 +47,7 @@ mirror() {
 (umask 077 && mkdir -p -- "$code" "$private") || exit
 # A purge spares the bundles that a staging folder names, and looks again after it has taken their seals away.
 append "$private/uses" "code/$bundle" || exit
-mkdir -p -- "$new/files" "$stage/project" || exit
+mkdir -p -- "$new/files" || exit
 if [ "$verb" = open ]; then
   exec ln -sfn -- "$root" "$new/earlier"
 fi
@@ -93,6 +93,7 @@ if [ "$(stat -c %i .)" != "$inode" ]; then
 fi
 [ -z "$sealing" ] || wait "$sealing" || exit
 
+[ -d "$stage/project" ] || mkdir -- "$stage/project" || exit
 for link; do
   mkdir -p -- "$(dirname -- "$stage/project/$link")" && ln -sfT -- "$root/$link" "$stage/project/$link" || exit
 done
