@@ -12,8 +12,7 @@ int copy_need_filled(Cache *cache, Job *job, gint64 since);
 /* The same, and no file is shared with another job. It asks anew for each `since`. */
 int copy_need_own(Cache *cache, Job *job, gint64 since);
 
-/* Makes it while Slurm decides, instead of in the job. Only one job at a time gets that, and waits with it.
- */
+/* Makes it while Slurm decides, instead of in the job. Only one waiting job at a time gets that. */
 void copy_begin_early(Cache *cache, Job *job);
 
 /* The duty OWED_SHARE. */

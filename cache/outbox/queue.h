@@ -1,5 +1,7 @@
-/* The jobs that the outbox has work for, in the order of asking. A job has one request under way at most,
- * besides its sync. */
+/*
+ * The jobs that the outbox has work for, in the order of asking. Besides its sync, a job has one request
+ * under way at most.
+ */
 #pragma once
 
 #include "cache/context.h"
