@@ -126,6 +126,7 @@ slurmfs_supervise() {
   local program=$! job=$SLURM_JOB_ID guard ticks status answer received='' deadline=''
   [[ -z $SLURM_ARRAY_TASK_ID ]] || job=${SLURM_ARRAY_JOB_ID}_${SLURMFS_SLOT-$SLURM_ARRAY_TASK_ID}
   slurmfs_start_guard
+  rm -f -- "$slurmfs_notices"
   unset "${!SQUEUE_@}" "${!SCANCEL_@}" SLURM_CLUSTERS TMOUT
   slurmfs_hook started
   exec {ticks}< <(slurmfs_tick 9>&-)
@@ -159,7 +160,7 @@ slurmfs_supervise() {
 if [[ $1 != --program ]]; then
   # Only bash's notice tells a death by signal from `exit 137`.
   exec 9>&2 2>/dev/null
-  slurmfs_notices=$(mktemp) && exec 2>"$slurmfs_notices" && rm "$slurmfs_notices"
+  slurmfs_notices=$(mktemp) && exec 2>"$slurmfs_notices"
   slurmfs_ending='' slurmfs_paused='' slurmfs_continued=-9
   for slurmfs_signal in $slurmfs_signals CONT; do
     # shellcheck disable=SC2064

@@ -7,6 +7,7 @@
 #include "remote/base/gzip.h"
 #include "remote/base/tar.h"
 #include "remote/base/text.h"
+#include "remote/files/item_list.h"
 
 #include <string.h>
 
@@ -59,6 +60,7 @@ static void new_bundle_clear(NewBundle *bundle)
 {
     g_free(bundle->name);
     g_clear_pointer(&bundle->items, g_ptr_array_unref);
+    g_free(bundle->earlier);
     g_bytes_unref(bundle->lists);
 }
 
@@ -128,6 +130,7 @@ const NewBundle *bundles_plan(Bundles *bundles, const Snapshot *snapshot)
     NewBundle *bundle = &bundles->planned;
     g_autoptr(GHashTable) lists = g_hash_table_new(g_str_hash, g_str_equal),
                           added = g_hash_table_new(NULL, NULL);
+    GString *earlier = g_string_new(NULL);
     g_autofree char *project = g_strndup(strrchr(snapshot->root, '/') + 1, NAME_MOST);
 
     g_strcanon(project, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_", '_');
@@ -141,6 +144,8 @@ const NewBundle *bundles_plan(Bundles *bundles, const Snapshot *snapshot)
         SnapshotItem *item = snapshot->items->pdata[i];
         const char *name = S_ISDIR(item->status.st_mode) ? "folders" : bundle_of(bundles, item);
         GString *list = g_hash_table_lookup(lists, name);
+        if (!list && name != bundle->name)
+            g_string_append_printf(earlier, " %s", name);
         if (!list)
             g_hash_table_insert(lists, (char *)name, list = g_string_new(NULL));
         g_string_append_len(g_string_append(list, "./"), item->path, (gssize)strlen(item->path) + 1);
@@ -150,8 +155,48 @@ const NewBundle *bundles_plan(Bundles *bundles, const Snapshot *snapshot)
         bundle->size += (guint64)item->status.st_size;
         bundle->all_held &= item->content != NULL;
     }
+    bundle->earlier = g_string_free(earlier, FALSE);
     bundle->lists = pack_lists(lists);
     return bundle;
+}
+
+void bundles_forget_previous(Bundles *bundles)
+{
+    bundles->planned.previous = "";
+}
+
+static GBytes *list_items_to_mirror(const Bundles *bundles, const Snapshot *snapshot)
+{
+    ItemList *list = item_list_new();
+    for (guint i = 0; i < snapshot->items->len; i++) {
+        const SnapshotItem *item = snapshot->items->pdata[i];
+        const char *name = S_ISDIR(item->status.st_mode) ? "" : bundle_of(bundles, item);
+        if (!*name || name == bundles->planned.name || !*bundles->planned.previous)
+            item_list_add(list, item, name);
+    }
+    return item_list_end(list);
+}
+
+GBytes *bundles_pack(const Bundles *bundles, const Snapshot *snapshot, bool with_files)
+{
+    const NewBundle *bundle = &bundles->planned;
+    g_autofree char *lists_path = g_strconcat(bundle->name, "/code.tgz", NULL),
+                    *items_path = g_strconcat(bundle->name, "/items", NULL);
+    g_autoptr(GBytes) items = list_items_to_mirror(bundles, snapshot);
+    gint64 now = g_get_real_time() / G_USEC_PER_SEC;
+    GByteArray *tar = g_byte_array_new();
+
+    tar_append(tar, lists_path, S_IFREG | 0600, now, bundle->lists);
+    tar_append(tar, items_path, S_IFREG | 0600, now, items);
+    for (guint i = 0; with_files && i < bundle->items->len; i++) {
+        const SnapshotItem *item = bundle->items->pdata[i];
+        g_autofree char *path = g_strconcat(bundle->name, "/files/", item->path, NULL);
+        guint32 mode = item->status.st_mode;
+        tar_append(tar, path, mode | (S_ISDIR(mode) ? S_IRWXU : S_IRUSR), item->status.st_mtime,
+                   item->content);
+    }
+    g_autoptr(GBytes) plain = tar_finish(tar);
+    return gzip(plain);
 }
 
 typedef struct {

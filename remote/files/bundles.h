@@ -25,11 +25,16 @@ typedef struct {
     GPtrArray *items; /* of SnapshotItem: its files, and the folders that they lie in */
     guint64 size;
     bool all_held;
-    const char *previous; /* the digest of the snapshot that it adds to, or "" */
+    const char *previous; /* the digest of the snapshot that remote_path should show by now, or "" */
+    char *earlier;        /* the other bundles that hold files of the snapshot, between spaces */
     GBytes *lists;        /* code.tgz of copy.sh */
 } NewBundle;
 
 /* Borrowed, until the next call. */
 const NewBundle *bundles_plan(Bundles *bundles, const Snapshot *snapshot);
+/* remote_path does not show the `previous` snapshot, and so needs every file. */
+void bundles_forget_previous(Bundles *bundles);
+/* The planned bundle, as the input of sync-store.sh. */
+GBytes *bundles_pack(const Bundles *bundles, const Snapshot *snapshot, bool with_files);
 /* Notes that the plan was carried out. If that fails, the next sync merely sends more. */
 void bundles_save(Bundles *bundles, const Snapshot *snapshot);

@@ -12,23 +12,35 @@ until [ -f "$above/.git" ] || [ -f "$above/.git/HEAD" ]; do
   [ -n "$above" ] || exit 0
   above=${above%/*}
 done
-if ! top=$(git rev-parse --show-toplevel 2>&1); then
+
+# Five questions in one call. git prints each --next as a line between the answers, and gives 1 if there is no commit.
+ask() {
+  git rev-parse --show-toplevel --next --show-prefix --next --git-common-dir --next --git-path index --next \
+    --verify --quiet HEAD || [ $? = 1 ]
+}
+
+if ! rest=$(ask 2>/dev/null && echo .); then
+  said=$(ask 2>&1) || :
   # Somebody else's checkout above the project, or one on another disk, is not the project's.
-  case $top in *'not a git repository ('* | *'dubious ownership'* | *'unsafe repo'*) [ "$above" = "$PWD" ] || exit 0 ;; esac
-  echo "$top" >&2
+  case $said in *'not a git repository ('* | *'dubious ownership'* | *'unsafe repo'*) [ "$above" = "$PWD" ] || exit 0 ;; esac
+  echo "$said" >&2
   exit 1
 fi
-commit=$(git rev-parse --verify --quiet HEAD) || commit=''
-prefix=$(git rev-parse --show-prefix)
-shared=$(git rev-parse --git-common-dir)
-index=$(git rev-parse --git-path index)
+next='
+--next
+'
+top=${rest%%"$next"*} rest=${rest#*"$next"}
+prefix=${rest%%"$next"*} rest=${rest#*"$next"}
+shared=${rest%%"$next"*} rest=${rest#*"$next"}
+index=${rest%%"$next"*} rest=${rest#*"$next"}
+commit=${rest%%[!0-9a-f]*}
 case $shared in /*) ;; *) shared=$PWD/$shared ;; esac
 case $index in /*) ;; *) index=$PWD/$index ;; esac
 modes=$(git config --bool core.filemode) || modes=true
 excludes=$(git config --path core.excludesfile) || excludes=''
 
 empty=$(mktemp -d)
-trap 'rm -rf "$empty"' EXIT
+trap 'rm -rf "$empty" >/dev/null 2>&1 &' EXIT
 trap exit TERM
 mkdir "$empty/refs" "$empty/info"
 echo "${commit:-ref: refs/heads/none}" >"$empty/HEAD"

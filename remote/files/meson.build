@@ -5,6 +5,7 @@ sources += files(
   'fetch.c',
   'fetch_place.c',
   'ignore.c',
+  'item_list.c',
   'listing.c',
   'local.c',
   'pack.c',

@@ -231,7 +231,7 @@ void probe_start(Link *link, const ProbeRequest *request, void (*done)(const Pro
     g_autofree char *anchor = g_strdup_printf("%d", ANCHOR);
     g_autoptr(Words) builder = words_new();
     words_add_many(builder, probe->nonce, probe->pack->name, anchor, offset, length,
-                   request->awaits_bytes ? "180" : "0", NULL);
+                   request->awaits_bytes ? "120" : "0", NULL);
     GString *input = g_string_new(NULL);
     for (size_t i = 0; i < request->count; i++) {
         probe->known[i] = request->files[i].known;

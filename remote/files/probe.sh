@@ -1,6 +1,6 @@
 #!/bin/sh
 # NONCE PACK ANCHOR OFFSET LENGTH POLLS PATH..., and for each path a line of input: STAMP SIZE FROM TAIL.
-# While the first path is empty, it first waits, for at most POLLS hundredths of a second.
+# While the first path is empty, it first waits, and looks at most POLLS times, 20 ms apart.
 # Prints LENGTH bytes at OFFSET of the first path, then a line for each path, and pieces of those that changed.
 # Files that did not change share one process between them. Last, stderr gets the time.
 # Nothing else runs in the lane meanwhile, so where files are slow to open, it answers only for the first few.
@@ -13,8 +13,10 @@ look_anew() {
   if [ -f "$1" ]; then true <"$1"; else true <"${1%/*}/."; fi
 }
 
+# Slurm creates a log shortly before the job can write to it.
+quick=30
 while [ $((polls -= 1)) -ge 0 ] && [ ! -s "$1" ]; do
-  sleep 0.01
+  if [ -e "$1" ] && [ $((quick -= 1)) -ge 0 ]; then sleep 0.002; else sleep 0.02; fi
   look_anew "$1" 2>/dev/null
 done
 

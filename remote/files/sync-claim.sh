@@ -1,13 +1,13 @@
 # shellcheck shell=sh
 # Makes sure that a sync may go ahead. Arguments: VERB STAGE_DIR REMOTE_PATH SOURCE JOIN, then for sync-store.sh,
-# which follows this, five more, then LINK...
+# which follows this, six more, then LINK...
 #
 # REMOTE_PATH has a file with a line for each folder that is synced to it. If SOURCE is not among them, and JOIN is not
 # y, the answer is "owners" and those lines, and nothing happens.
 #
-# With the VERB "mirror" or "in-place", rsync is about to write to REMOTE_PATH. The input is the items to come: d, f or
-# l, then the path and a NUL. The answer is what tells that file from any other, and in place "MTIME ./PATH" for each
-# file that is there. Each is ended by NUL.
+# With the VERB "mirror" or "in-place", rsync is about to write to REMOTE_PATH. The input is the items to come, as
+# item_list.h has them. The answer is what tells that file from any other, and in place "MTIME ./PATH" for each file that
+# is there. Each is ended by NUL.
 fail() {
   printf '%s\n' "$*" >&2
   exit 1
@@ -18,8 +18,16 @@ verb=$1 stage_dir=$2 root=$3 source=$4 join=$5
 stage=$6 bundle=$7 previous=$8 digest=$9
 shift 9
 # shellcheck disable=SC2034
-inode=$1 owners=$root/.slurmfs-source mirrored=$root/.slurmfs-mirror
-shift
+inode=$1 earlier=$2 owners=$root/.slurmfs-source mirrored=$root/.slurmfs-mirror
+shift 2
+newline='
+'
+
+# TEXT LINE. An edit waits for every process that these scripts start, so they prefer what the shell can do itself.
+has_line() {
+  case $newline$1$newline in *"$newline$2$newline"*) return 0 ;; esac
+  return 1
+}
 
 # FILE LINE: the shell's own words for a full disk are "I/O error", and it ignores a quota that NFS reports at close.
 append() {
@@ -34,9 +42,6 @@ close_folder() {
 
 # Closes stage_dir to others, however it was made, unless it also serves for something else.
 make_private() {
-  [ -d "$stage_dir" ] || (umask 077 && mkdir -p -- "$stage_dir") || exit
-  case $root in "$stage_dir"/projects/*) [ -d "$stage_dir/projects" ] || (umask 077 && mkdir -p -- "$stage_dir/projects") || exit ;; esac
-  [ -n "$(find -H "$stage_dir" -maxdepth 0 -perm /077)" ] || return 0
   close_folder "$stage_dir/projects"
   for entry in "$stage_dir"/*; do
     case ${entry##*/} in projects | code | images | environments | protected | '*') ;; *) [ -d "$entry/.slurmfs" ] || return 0 ;; esac
@@ -44,30 +49,30 @@ make_private() {
   [ "$stage_dir" = "$HOME" ] || close_folder "$stage_dir"
 }
 
-# IN_PLACE, which is y or n, and the items as input. A transfer would delete what stands in the way of another kind.
-check_kinds() {
-  # shellcheck disable=SC2016
-  clash=$(xargs -0 -r sh -c '
-    [ "$0" = n ] || printf "%s\0" "$@" | sed -z -n "s|^[fl]|./|p" | xargs -0 -r stat --printf "%.9Y %n\0" >&3 2>/dev/null
-    for item; do
-      path=./${item#?}
-      if [ -L "$path" ]; then there=l; elif [ -d "$path" ]; then there=d; elif [ -e "$path" ]; then there=f; else continue; fi
-      case $0$there$item in
-        ?dd* | ?ff* | ?ll* | nfl* | nlf*) continue ;;
-      esac
-      printf "%s\n" "${item#?}"
-    done' "$1" | head -n 1)
-  [ -z "$clash" ] ||
-    fail "$root/$clash on the cluster is another kind of file than here, and sync deletes nothing." \
+# KIND BUNDLE PATH...: a transfer would delete what stands in the way of another kind.
+check_kind() {
+  kind=$1
+  shift 2
+  [ "$verb" != in-place ] || [ "$kind" = d ] || stat --printf '%.9Y %n\0' -- "$@" 2>/dev/null
+  for path; do
+    if [ -L "$path" ]; then there=l; elif [ -d "$path" ]; then there=d; elif [ -e "$path" ]; then there=f; else continue; fi
+    case $verb.$there$kind in *.dd | *.ff | *.ll | mirror.[fl][fl] | store.[fl][fl]) continue ;; esac
+    fail "$root/${path#./} on the cluster is another kind of file than here, and sync deletes nothing." \
       "Move it away there, or name it under exclude or link"
+  done
 }
 
 [ "$verb" = store ] || command -v rsync >/dev/null ||
   fail "the cluster has no rsync on its PATH; load its module in your profile there"
-make_private
+[ -d "$stage_dir" ] || (umask 077 && mkdir -p -- "$stage_dir") || exit
+case $root in "$stage_dir"/projects/*) [ -d "$stage_dir/projects" ] || (umask 077 && mkdir -p -- "$stage_dir/projects") || exit ;; esac
 [ -d "$root" ] || mkdir -p -- "$root" || exit
 cd -- "$root" || exit
-if ! grep -qsxF -- "$source" "$owners"; then
+facts=$(stat -L -c '%i %a' -- "$root" "$stage_dir") || exit
+case $facts in *00) ;; *) make_private ;; esac
+known=''
+[ ! -f "$owners" ] || while IFS= read -r line; do known=$known$line$newline; done <"$owners"
+if ! has_line "$known" "$source"; then
   if [ -s "$owners" ] && [ "$join" != y ]; then
     echo owners
     exec head -c 65536 -- "$owners"
@@ -77,11 +82,12 @@ fi
 for link; do
   [ -e "./$link" ] || fail "link: there is no $root/$link on the cluster; put it there, or take it out of link"
 done
-exec 3>&1
 case $verb in mirror | in-place)
   rm -f -- "$mirrored"
   stat --printf '%i %Z\0' -- "$owners" || exit
-  if [ "$verb" = mirror ]; then check_kinds n; else check_kinds y; fi
+  # shellcheck disable=SC2034
+  action=check_kind
+  eval "$(cat)" || exit
   exit 0
   ;;
 esac

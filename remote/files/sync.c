@@ -5,12 +5,11 @@
  */
 #include "remote/files/transfer.h"
 
-#include "remote/base/gzip.h"
-#include "remote/base/tar.h"
 #include "remote/base/text.h"
 #include "remote/base/words.h"
 #include "remote/base/work.h"
 #include "remote/files/bundles.h"
+#include "remote/files/item_list.h"
 #include "remote/files/local.h"
 
 #include <errno.h>
@@ -49,7 +48,8 @@ typedef struct {
 
     Bundles *bundles;
     const NewBundle *bundle;
-    bool afresh; /* the cluster has lost an earlier bundle */
+    bool afresh;     /* the cluster has lost an earlier bundle */
+    bool with_files; /* the bundle's files travel in the request, not by rsync */
 
     /* The request under way, and the step after it. */
     const char *verb;
@@ -155,7 +155,8 @@ static void ask(Transfer *transfer)
 
     words_add_many(builder, sync->verb, order->stage_dir, order->remote_path, sync->snapshot->root,
                    sync->joining ? "y" : "n", stage, sync->bundle ? sync->bundle->name : "",
-                   sync->bundle ? sync->bundle->previous : "", sync->snapshot->digest, inode, NULL);
+                   sync->bundle ? sync->bundle->previous : "", sync->snapshot->digest, inode,
+                   sync->bundle ? sync->bundle->earlier : "", NULL);
     for (char **link = order->link; *link; link++) {
         g_autofree char *path = path_below(*link);
         words_add(builder, path);
@@ -282,22 +283,17 @@ static void mirror_claimed(Transfer *transfer)
 static char *mirror_plan(Transfer *transfer)
 {
     Sync *sync = (Sync *)transfer;
-    GString *list = g_string_new(NULL);
-    for (guint i = 0; i < sync->snapshot->items->len; i++) {
-        const SnapshotItem *item = sync->snapshot->items->pdata[i];
-        g_string_append_c(list, S_ISDIR(item->status.st_mode)   ? 'd'
-                                : S_ISLNK(item->status.st_mode) ? 'l'
-                                                                : 'f');
-        g_string_append_len(list, item->path, strlen(item->path) + 1);
-    }
-    set_request(sync, sync->order.in_place ? "in-place" : "mirror", g_string_free_to_bytes(list),
-                mirror_claimed);
+    ItemList *list = item_list_new();
+    for (guint i = 0; i < sync->snapshot->items->len; i++)
+        item_list_add(list, sync->snapshot->items->pdata[i], "");
+    set_request(sync, sync->order.in_place ? "in-place" : "mirror", item_list_end(list), mirror_claimed);
     return NULL;
 }
 
 /* A sync for a job's copy. */
 
 static char *bundle_plan(Transfer *transfer);
+static char *request_store(Transfer *transfer);
 
 static char *bundle_note(Transfer *transfer)
 {
@@ -308,34 +304,29 @@ static char *bundle_note(Transfer *transfer)
 static void bundle_stored(Transfer *transfer)
 {
     Sync *sync = (Sync *)transfer;
-    if (!has_said(sync, "lacks")) {
+    if (has_said(sync, "behind")) {
+        bundles_forget_previous(sync->bundles);
+        transfer_work(transfer, request_store, ask);
+    } else if (has_said(sync, "lacks")) {
+        sync->afresh = true;
+        transfer_work(transfer, bundle_plan, ask);
+    } else {
         transfer_work(transfer, bundle_note, succeed);
-        return;
     }
-    sync->afresh = true;
-    transfer_work(transfer, bundle_plan, ask);
 }
 
-static void request_store(Sync *sync, bool with_files)
+static char *request_store(Transfer *transfer)
 {
-    GByteArray *tar = g_byte_array_new();
-    tar_append(tar, "code.tgz", S_IFREG | 0600, g_get_real_time() / G_USEC_PER_SEC, sync->bundle->lists);
-    for (guint i = 0; with_files && i < sync->bundle->items->len; i++) {
-        const SnapshotItem *item = sync->bundle->items->pdata[i];
-        g_autofree char *path = g_strconcat("files/", item->path, NULL);
-        guint32 mode = item->status.st_mode;
-        tar_append(tar, path, mode | (S_ISDIR(mode) ? S_IRWXU : S_IRUSR), item->status.st_mtime,
-                   item->content);
-    }
-    g_autoptr(GBytes) plain = tar_finish(tar);
-    set_request(sync, "store", gzip(plain), bundle_stored);
+    Sync *sync = (Sync *)transfer;
+    set_request(sync, "store", bundles_pack(sync->bundles, sync->snapshot, sync->with_files), bundle_stored);
+    return NULL;
 }
 
 static char *bundle_check(Transfer *transfer)
 {
     Sync *sync = (Sync *)transfer;
     char *failure = clear_up(transfer);
-    request_store(sync, false);
+    request_store(transfer);
     return failure ? failure : snapshot_check(sync->snapshot, sync->items);
 }
 
@@ -364,10 +355,9 @@ static char *bundle_plan(Transfer *transfer)
     else
         sync->bundles = bundles_load(transfer->cache_dir, sync->snapshot->root, sync->order.stage_dir);
     const NewBundle *bundle = sync->bundle = bundles_plan(sync->bundles, sync->snapshot);
-    if (bundle->all_held && bundle->size <= INLINE_BYTES && bundle->items->len <= INLINE_ITEMS) {
-        request_store(sync, true);
-        return NULL;
-    }
+    sync->with_files = bundle->all_held && bundle->size <= INLINE_BYTES && bundle->items->len <= INLINE_ITEMS;
+    if (sync->with_files)
+        return request_store(transfer);
     g_clear_pointer(&sync->items, g_ptr_array_unref);
     sync->items = g_ptr_array_ref(bundle->items);
     set_request(sync, "open", NULL, bundle_opened);

@@ -307,15 +307,16 @@ take_turn() {
 }
 
 # `follow` is `submit` while sync-store.sh still runs. Unless that succeeds within about half a second, it does nothing.
-polls=0
+polls=0 pause=0.02
 while [ "$verb" = follow ] && [ ! -e "$private/stored" ]; do
   [ $((polls += 1)) -le 100 ] || answer early
-  sleep 0.003
+  sleep "$pause"
+  pause=0.003
 done
 
 case $verb in
   look | adopt) ;;
-  *) err=$(
+  *) [ -d "$claims" ] || err=$(
     umask 077
     LC_ALL=C mkdir -p "$claims" 2>&1
   ) || blocked "$err" ;;

@@ -116,6 +116,41 @@ commit_all() {
   (($(remote tar -tzf "$J/40/.slurmfs/code.tgz" | wc -l) <= 33))
 }
 
+@test "remote_path gets every file when another sync has been there, and none is sent twice for that" {
+  make_files small sub/kept
+  head -c 1M /dev/urandom >weights
+  ln -s small alias
+  drive sync "$P" "$R" copy=1
+  for size in 1 1M; do
+    echo other >sub/kept
+    drive sync "$P" "$R"
+    echo sub/kept >sub/kept
+    head -c "$size" /dev/urandom >small
+    drive sync "$P" "$R" "copy=$size.job"
+    assert_equal "$(remote cat "$R/sub/kept") $(remote readlink "$R/alias")" 'sub/kept small'
+    remote cat "$R/small" | cmp - small
+  done
+  assert_equal "$(remote find "$J/code" -name weights | wc -l)" 1
+  assert_no_output remote find "$R" -type f ! -perm -u+w
+}
+
+@test "thousands of long names reach remote_path, and one of another kind among them stops the sync" {
+  long=$(printf "it's \$(long) %.0s" {1..15})
+  mkdir "$long" && touch "$long/$long"{1..2000}
+  remote mkdir -p "$R/$long/${long}1999"
+  fails_with "1999 on the cluster is another kind of file" sync "$P" "$R" copy=1
+  assert_no_output remote find "$R/$long" "$J/code" -type f
+  remote rmdir "$R/$long/${long}1999"
+  drive sync "$P" "$R" copy=2
+  assert_equal "$(remote find "$R/$long" -type f | wc -l)" 2000
+}
+
+@test "what git says on stderr does not get in the way" {
+  make_files a
+  commit_all
+  assert_contains "$(GIT_TRACE=2 drive sync "$P" "$R")" "$(git rev-parse HEAD) clean"
+}
+
 @test "in a checkout, git decides what is sent" {
   git config --global core.excludesfile ~/ignored && echo .env >~/ignored
   mkdir ~/library && (cd ~/library && make_files data/set code.py && echo build >.gitignore && commit_all)
@@ -156,7 +191,6 @@ commit_all() {
   make_files a
   remote mkdir -p "$R"
   remote ln -s /dev/full "$R/.slurmfs-source"
-  wrap grep <<<'case "$*" in *.slurmfs-source) exit 1 ;; esac; exec "$REAL" "$@"'
   fails_with 'No space left on device' sync "$P" "$R" copy=1
 }
 
