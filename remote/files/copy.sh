@@ -88,9 +88,9 @@ make_own() {
     fi >"$todo.new" && mv -- "$todo.new" "$todo" || return
   fi
   bring "$1" --remove-destination --preserve=timestamps --reflink=auto <"$todo" || return
-  select_paths -type f -exec chmod u+w {} + -exec sha256sum {} + <"$todo" |
-    awk 'FILENAME != "-" { known[$0]; next } !($0 in known) {
-      print "slurmfs: " substr($0, 69) " has been altered on the cluster"; exit 1 }' "$code/$1/sums" - >&2
+  select_paths -type f -print0 <"$todo" >"$lists/regular" && xargs -0 -r chmod u+w -- <"$lists/regular" || return
+  xargs -0 -r sha256sum -- <"$lists/regular" | awk 'FILENAME != "-" { known[$0]; next } !($0 in known) {
+    print "slurmfs: " substr($0, 69) " has been altered on the cluster"; exit 1 }' "$code/$1/sums" - >&2
 }
 
 # BUNDLE. sha256sum escapes a name that holds a line break or backslash, and such a file is not shared.

@@ -20,7 +20,7 @@ ask() {
 }
 
 if ! rest=$(ask 2>/dev/null && echo .); then
-  said=$(ask 2>&1) || :
+  said=$(ask 2>&1 >/dev/null) || :
   # Somebody else's checkout above the project, or one on another disk, is not the project's.
   case $said in *'not a git repository ('* | *'dubious ownership'* | *'unsafe repo'*) [ "$above" = "$PWD" ] || exit 0 ;; esac
   echo "$said" >&2

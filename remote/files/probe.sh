@@ -1,6 +1,6 @@
 #!/bin/sh
 # NONCE PACK ANCHOR OFFSET LENGTH POLLS PATH..., and for each path a line of input: STAMP SIZE FROM TAIL.
-# While the first path is empty, it first waits, and looks at most POLLS times, 20 ms apart.
+# While the first path is empty, it first waits, and looks at most POLLS times, up to 20 ms apart.
 # Prints LENGTH bytes at OFFSET of the first path, then a line for each path, and pieces of those that changed.
 # Files that did not change share one process between them. Last, stderr gets the time.
 # Nothing else runs in the lane meanwhile, so where files are slow to open, it answers only for the first few.

@@ -71,7 +71,7 @@ cd -- "$root" || exit
 facts=$(stat -L -c '%i %a' -- "$root" "$stage_dir") || exit
 case $facts in *00) ;; *) make_private ;; esac
 known=''
-[ ! -f "$owners" ] || while IFS= read -r line; do known=$known$line$newline; done <"$owners"
+[ ! -f "$owners" ] || while IFS= read -r line || [ -n "$line" ]; do known=$known$line$newline; done <"$owners"
 if ! has_line "$known" "$source"; then
   if [ -s "$owners" ] && [ "$join" != y ]; then
     echo owners

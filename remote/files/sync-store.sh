@@ -7,7 +7,7 @@
 # code.tgz, the `items` that REMOTE_PATH needs (item_list.h), and files/ unless rsync has brought those. The answer is
 # nothing; "lacks" if an earlier bundle is gone or damaged; or "behind" if there is a PREVIOUS that REMOTE_PATH lacks.
 #
-# A bundle holds files/, which are read-only; their sums; and a seal, which is written last.
+# A finished bundle holds files/, which are read-only; their sums; and a seal, which is written last.
 code=$stage_dir/code private=$stage/.slurmfs
 new=$code/$bundle
 
@@ -84,7 +84,7 @@ if ! wait "$checking"; then
 fi
 if [ "$shown" != "$digest" ]; then
   each_item check_kind
-  { true >"$mirrored"; } 2>/dev/null || rm -f -- "$mirrored" || exit
+  rm -f -- "$mirrored" || exit
   each_item mirror
   # Without this line, the next sync merely brings every file.
   { echo "$digest" >"$mirrored"; } 2>/dev/null

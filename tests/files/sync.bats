@@ -134,6 +134,17 @@ commit_all() {
   assert_no_output remote find "$R" -type f ! -perm -u+w
 }
 
+@test "a hard-linked twin of remote_path gets its own edits, and a hand-edited owner stays the owner" {
+  make_files a
+  drive sync "$P" "$R" copy=1
+  remote truncate -s -1 "$R/.slurmfs-source"
+  remote cp -al "$R" "$R.twin"
+  make_files b
+  drive sync "$P" "$R" copy=2
+  drive sync "$P" "$R.twin" copy=3
+  assert_equal "$(files_there "$R.twin") $(remote cat "$R/.slurmfs-source")" "a b $P"
+}
+
 @test "thousands of long names reach remote_path, and one of another kind among them stops the sync" {
   long=$(printf "it's \$(long) %.0s" {1..15})
   mkdir "$long" && touch "$long/$long"{1..2000}
