@@ -23,6 +23,7 @@ enum {
 static const char *mount, *folder_in_jobs;
 static char *current_folder;
 static int interrupted, quiet, ended;
+static int has_printed; /* the job, since a state was last told */
 
 char *run_read_file(const char *folder, const char *name)
 {
@@ -102,7 +103,8 @@ static char *describe_dependency(const json_t *info)
     g_autofree char *folder = id && *id ? g_build_filename(mount, "by-id", id, NULL) : NULL;
     g_autoptr(json_t) other = folder ? run_read_info(folder) : NULL;
     return object_text(other, "name")
-               ? g_strdup_printf("PENDING: it waits for job %s, %s", id, object_text(other, "name"))
+               ? g_strdup_printf("PENDING: it waits for job %s, %s, whose logs are in %s", id,
+                                 object_text(other, "name"), folder)
                : NULL;
 }
 
@@ -141,7 +143,10 @@ static void *tell_states(void *unused)
             complain((online = !online) ? "connected again"
                                         : "the cluster is offline; the job goes on, and so will this");
         if (words && g_strcmp0(words, last) != 0) {
-            complain("%s", words);
+            /* squeue may be seconds behind the log, and the start would then be told after what it led to. */
+            if (!g_atomic_int_compare_and_exchange(&has_printed, true, false) ||
+                !g_str_has_prefix(words, "RUNNING"))
+                complain("%s", words);
             text_set(&last, words);
         }
     }
@@ -195,6 +200,7 @@ static bool copy_new(Stream *stream, int fd)
         stream->offset = 0;
     while ((count = TEMP_FAILURE_RETRY(pread(fd, buffer, CHUNK, stream->offset))) > 0) {
         stream->offset += count;
+        g_atomic_int_set(&has_printed, true);
         if (write_all(stream->to, buffer, (size_t)count)) {
             complain("its output is no longer read; the job goes on");
             _exit(128 + SIGPIPE);

@@ -20,4 +20,6 @@ if [ "$1" = has ]; then
   exit
 fi
 # The host's key goes ahead of ssh's own words, so that no command line holds it.
-{ cat "$folder/user.pub" && base64 -w 0 "$folder/host" && echo && exec cat; } | exec "$shell" --sshd
+# Nothing waits for cat, which ends only after ssh has seen this script end.
+exec 3<&0
+{ { cat "$folder/user.pub" && base64 -w 0 "$folder/host" && echo && exec cat <&3; } & } | exec "$shell" --sshd 3<&-

@@ -200,6 +200,36 @@ start_run() { # WORD...
   refute grep -i proxycommand <<<"$output"
 }
 
+@test "ssh into a job gives a terminal, and returns when the job ends under it" {
+  mount_cluster
+  { echo "Include $(connection_field ssh_include)" && cat "$SSH_CONFIG"; } >~/config
+  submit lab <<<'{idle: 5m, setup: export OURS=yes}'
+  run -4 within ssh -F ~/config -tt "lab.$HOST" <<<'echo "$(tty) is $OURS"; exit 4'
+  assert_matches "$output" '/dev/pts/[0-9]+ is yes'
+
+  within ssh -F ~/config "lab.$HOST" 'touch ~/entered; sleep 600' 3>&- &
+  await remote test -e entered
+  remote scancel "$(job_id lab)"
+  refute -255 wait $!
+  await_status lab CANCELLED
+  run -255 within ssh -F ~/config "lab.$HOST" true
+  assert_contains "$output" 'its status is CANCELLED'
+}
+
+@test "run does not announce a start after the job's own output" {
+  mount_cluster "$FAST_POLL"
+  wrap squeue <<<'until [ -e ~/answer ]; do sleep 0.1; done; exec "$REAL" "$@"'
+  within ./run name=early -- sh -c 'echo first; until [ -e ~/end ]; do sleep 0.1; done' &>~/said 3>&- &
+  await grep -q first ~/said
+  remote touch answer
+  await_status early RUNNING
+  # It looks at the state twice a second.
+  sleep 2
+  remote touch end
+  wait $!
+  assert_equal "$(sed -n '/^first/,$p' ~/said | xargs)" 'first slurmfs: COMPLETED'
+}
+
 @test "run submits without waiting for squeue" {
   mount_cluster "$FAST_POLL,timeout=600"
   within ./run -- true
