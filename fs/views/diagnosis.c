@@ -355,8 +355,9 @@ static void write_unsynced(GString *out, const Job *job, GBytes *log_end)
         return;
     g_string_append_c(out, '\n');
     format_append_paragraph(
-        out, "The log misses a file, and `sync` leaves out what .gitignore names. Send such a path with "
-             "`exclude: [\"!data\"]` under `sync`, or name it in `link` if it is on the cluster.");
+        out,
+        "The log says that a file is missing. If your computer has it, a .gitignore may have kept `sync` from sending it. Send it with "
+        "`exclude: [\"!data\"]` under `sync`, or name it in `link` if it is on the cluster.");
 }
 
 static void write_refusal(GString *out, const Job *job)

@@ -20,18 +20,16 @@
     .remedy = "Begin `setup` with `source ~/miniconda3/etc/profile.d/conda.sh`, with your own path."
 #define NO_LIBRARY \
     .finding = "A shared library is missing.", .remedy = "Load what provides it with `modules`."
-#define NO_COMMAND                         \
-    .finding = "A command was not found.", \
-    .remedy = "Check its spelling in `command` or `setup`, and put it on PATH with `modules` or `setup`."
+#define FIND_COMMAND "Check its spelling, and put it on PATH with `environment`, `modules` or `setup`."
+#define NO_COMMAND .finding = "A command was not found.", .remedy = FIND_COMMAND
 #define LESS_TIME                                                                                          \
     "Lower `time`, or change `partition` or `qos`. cluster/partitions and cluster/accounts show the most " \
     "that each allows."
 #define SHARED_STAGE \
     "Set `stage_dir` in ~/.cluster.yaml to a folder that the compute nodes can write, such as one on scratch."
-#define NO_PROGRAM "The file that it was to run is not there."
-#define BRING_PROGRAM                                                                                       \
-    "Without `workdir` or `sync`, a job starts in a new folder that holds only the files beside its spec. " \
-    "Set one of them, or put the file beside the spec."
+#define NO_PROGRAM "The program or script is not there."
+#define BRING_PROGRAM \
+    "Check its spelling. A job finds only the files beside its spec, unless `workdir` or `sync` gives it others."
 
 static const Rule rules[] = {
     {REFUSED("time limit is invalid|MaxWallDuration"),
@@ -173,7 +171,7 @@ static const Rule rules[] = {
      .log =
          "(: error: (unrecognized arguments|argument |the following arguments)|^Error: (No such option|Missing "
          "(option|argument)|Invalid value for))" AT_THE_END,
-     .finding = "The program refused its arguments.", .remedy = "Fix them in `command` or `args`."},
+     .finding = "The program refused its arguments.", .remedy = "Fix them in the job's command."},
     {EXITS(126), .finding = "A command could not be executed.",
      .remedy = "Make it executable, or name its interpreter in `command`."},
     {EXITS(127), .log = "error while loading shared libraries|symbol lookup error", NO_LIBRARY},
@@ -226,7 +224,8 @@ static const Rule rules[] = {
     {SHOWS("^(\\[\\w+\\]: )?(ModuleNotFoundError|ImportError): "),
      .finding = "Python could not import a module.",
      .remedy =
-         "Add it to the file that `environment` names, activate the right environment in `setup`, or load it with `modules`."},
+         "If it is your own, check its name and folder. Otherwise add it to the file that `environment` names, "
+         "activate the right environment in `setup`, or load it with `modules`."},
     {SHOWS("error while loading shared libraries"), NO_LIBRARY},
     {SHOWS("can't open file .*\\[Errno 2\\]"), .finding = NO_PROGRAM, .remedy = BRING_PROGRAM},
     {SHOWS("(conda|mamba): (command )?not found$|before .conda activate|not been properly configured"),
@@ -234,7 +233,7 @@ static const Rule rules[] = {
     /* csh exits with 1 where other shells exit with 127. */
     {SHOWS(": Command not found\\.$"), NO_COMMAND},
     {SHOWS("execve\\(\\): .*: No such file"), .finding = "A command was not found by srun.",
-     .remedy = "Check its spelling in `command`, and put it on PATH with `modules` or `setup`."},
+     .remedy = FIND_COMMAND},
     {SHOWS("Unable to create step|Task launch for .* failed|srun: error: Only allocated"),
      .finding = "srun could not launch a step.",
      .remedy = "Check that it asks for no more than `nodes`, `ntasks` and `gpus` give."},

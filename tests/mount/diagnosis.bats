@@ -77,8 +77,8 @@ says() { # JOB PART...: its diagnosis has each, wherever the lines break
     says tcsh 'A command was not found' 'Exit status: 1'
     says silent 'could not be executed' 'Exit status: 126'
     says module 'no `module` command' '`modules`'
-    says absent 'was to run is not there' '`workdir` or `sync`' "can't open file"
-    says synced '| cat: data: No such file' 'leaves out what .gitignore names'
+    says absent 'script is not there' '`workdir` or `sync`' "can't open file"
+    says synced '| cat: data: No such file' 'a .gitignore may have kept'
     says crash 'segmentation fault'
     says "$killed" 'A signal ended it' 'Ended by: SIGUSR1'
     await within grep -q 'kill -USR1' "jobs/$killed/script"
