@@ -8,6 +8,7 @@ typedef enum {
     RECENT_LOOKED_UP,    /* it looked up a generated name in a draft */
     RECENT_MET_LINK,     /* it found a link that yields, and has not gone into what that leads to */
     RECENT_REMOVED,      /* it removed a name that stays, and must not find that name again */
+    RECENT_EMPTYING,     /* it removed the first name in a submitted job's directory */
     RECENT_MADE_DRAFT,   /* it is a copier, and made a draft */
     RECENT_MADE_DISCARD, /* it made a generated name in a clone, whose content is discarded */
     RECENT_KINDS,

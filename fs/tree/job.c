@@ -388,6 +388,33 @@ static bool job_is_stale(Node *node)
     return node->job->place != (node->in_jobs ? PLACE_JOBS : PLACE_HISTORY);
 }
 
+/*
+ * `rm -r` gives up before the rmdir that cancels if a name that it has listed is gone, as when the job's
+ * state has changed meanwhile. So whoever has removed the first name finds a link in the place of each that
+ * is missing.
+ */
+static bool is_being_emptied(const Request *request, Node *folder)
+{
+    return recent_find(folder, RECENT_EMPTYING, request->thread, job_members->name);
+}
+
+static int job_remove(Request *request, Node *folder, const char *name, bool is_folder)
+{
+    if (g_str_equal(name, job_members->name) && !job_is_draft(folder->job))
+        recent_note(folder, RECENT_EMPTYING, request->thread, name);
+    return user_files_remove(request, folder, name, is_folder);
+}
+
+static Node *link_for_missing(Node *folder, const char *name)
+{
+    static const Member member = {"", &link_type, S_IFLNK, .render = render_state_link};
+    Node *node = node_get(folder, name, &link_type, folder->job, folder->task);
+    node->member = &member;
+    node->mode = S_IFLNK;
+    node->fleeting = true;
+    return node;
+}
+
 static int job_lookup(Request *request, Node *folder, const char *name, Node **out)
 {
     const Member *any = members_find_any(folder, name);
@@ -403,6 +430,10 @@ static int job_lookup(Request *request, Node *folder, const char *name, Node **o
         return -ENOENT;
     /* Which of these names exist, and what they are, can depend on a save that is under way. */
     error = any->exists ? save_await(request, folder->tree, folder->job, AWAIT_NAMES) : 0;
+    if (!error && !members_find(folder, name) && is_being_emptied(request, folder)) {
+        *out = link_for_missing(folder, name);
+        return 0;
+    }
     if (!error && !members_find(folder, name))
         error = unless_timed_out(request, poller_need_job(folder->tree->cache, folder->job, request->since));
     if (error)
@@ -433,7 +464,7 @@ static const NodeType job_type = {
     .lookup = job_lookup,
     .list = job_list,
     .make = user_files_make,
-    .remove = user_files_remove,
+    .remove = job_remove,
     .rename = user_files_rename,
     .is_job = true,
 };

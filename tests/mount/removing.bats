@@ -18,6 +18,25 @@ submit_with_files() { # NAME [LINE...]
   job_id "$1"
 }
 
+@test "rm -r cancels a job whose files change after it has listed them" {
+  mount_cluster
+  wrap sbatch <<<'until [ -e ~/answer ]; do sleep 0.1; done; exec "$REAL" "$@"'
+  submit late <<<'{command: "true", array: 0-2, hold: true}'
+  mkfifo ~/answers
+  within rm -ri jobs/late <~/answers 2>~/questions 3>&- &
+  exec {answers}>~/answers
+  printf 'y\ny\n' >&"$answers"
+  await grep -q "late/info'" ~/questions
+  remote touch answer
+  id=$(job_id late)
+  # An array has no stdout of its own.
+  assert_absent jobs/late/stdout
+  printf 'y\n%.0s' {1..50} >&"$answers"
+  wait $!
+  assert_absent jobs/late
+  await_output '' remote squeue -h -j "$id"
+}
+
 @test "each way to remove a directory cancels with one scancel, and leaves the cluster's files" {
   count_calls
   mount_cluster
@@ -101,6 +120,9 @@ submit_with_files() { # NAME [LINE...]
     assert_contains "$output" 'Operation not permitted'
   done
   within test -s jobs/p/src/deep/train.py
+  prints False within python3 -IS -c 'import os, shutil
+shutil.rmtree("jobs/p", ignore_errors=True)
+print(os.path.lexists("jobs/p/STATE-COMPLETED"))'
   assert_equal "$(slurm_state "$array")" PENDING
   echo unprotect >jobs/p/ctl
   within rm -r jobs/p/tasks/0
