@@ -134,7 +134,7 @@ static char *describe(const json_t *info)
 static void *tell_states(void *unused)
 {
     g_autofree char *last = NULL;
-    for (bool online = true; g_usleep(STATE_PAUSE_US), !g_atomic_int_get(&quiet);) {
+    for (bool online = true, has_started = false; g_usleep(STATE_PAUSE_US), !g_atomic_int_get(&quiet);) {
         g_autoptr(json_t) info = run_read_info(g_atomic_pointer_get(&current_folder));
         g_autofree char *words = describe(info), *connection = run_read_file(mount, "connection");
         if (g_atomic_int_get(&quiet))
@@ -144,8 +144,9 @@ static void *tell_states(void *unused)
                                         : "the cluster is offline; the job goes on, and so will this");
         if (words && g_strcmp0(words, last) != 0) {
             /* squeue may be seconds behind the log, and the start would then be told after what it led to. */
-            if (!g_atomic_int_compare_and_exchange(&has_printed, true, false) ||
-                !g_str_has_prefix(words, "RUNNING"))
+            bool is_start = !has_started && g_str_has_prefix(words, "RUNNING");
+            has_started |= is_start;
+            if (!g_atomic_int_compare_and_exchange(&has_printed, true, false) || !is_start)
                 complain("%s", words);
             text_set(&last, words);
         }

@@ -7,8 +7,8 @@ enum {
 };
 
 static const int lifetime_seconds[RECENT_KINDS] = {
-    [RECENT_READ] = 30,         [RECENT_LOOKED_UP] = 60, [RECENT_REMOVED] = 2,    [RECENT_MADE_DRAFT] = 300,
-    [RECENT_MADE_DISCARD] = 30, [RECENT_MET_LINK] = 300, [RECENT_EMPTYING] = 300,
+    [RECENT_READ] = 30,         [RECENT_LOOKED_UP] = 60, [RECENT_REMOVED] = 2,  [RECENT_MADE_DRAFT] = 300,
+    [RECENT_MADE_DISCARD] = 30, [RECENT_MET_LINK] = 300, [RECENT_LISTED] = 300,
 };
 
 /* The thread's slot, else the oldest. */

@@ -4,11 +4,11 @@
 #include "fs/node/node.h"
 
 typedef enum {
-    RECENT_READ,         /* it opened a generated file */
-    RECENT_LOOKED_UP,    /* it looked up a generated name in a draft */
-    RECENT_MET_LINK,     /* it found a link that yields, and has not gone into what that leads to */
-    RECENT_REMOVED,      /* it removed a name that stays, and must not find that name again */
-    RECENT_EMPTYING,     /* it removed the first name in a submitted job's directory */
+    RECENT_READ,      /* it opened a generated file */
+    RECENT_LOOKED_UP, /* it looked up a generated name in a draft */
+    RECENT_MET_LINK,  /* it found a link that yields, and has not gone into what that leads to */
+    RECENT_REMOVED,   /* it removed a name that stays, and must not find that name again */
+    RECENT_LISTED, /* it listed a job or task (`mode`); `name` is members_shown(), less what it has removed */
     RECENT_MADE_DRAFT,   /* it is a copier, and made a draft */
     RECENT_MADE_DISCARD, /* it made a generated name in a clone, whose content is discarded */
     RECENT_KINDS,

@@ -388,21 +388,39 @@ static bool job_is_stale(Node *node)
     return node->job->place != (node->in_jobs ? PLACE_JOBS : PLACE_HISTORY);
 }
 
-/*
- * `rm -r` gives up before the rmdir that cancels if a name that it has listed is gone, as when the job's
- * state has changed meanwhile. So whoever has removed the first name finds a link in the place of each that
- * is missing.
+/* The caller's last listing, if it was of this folder: for each member, '1' until the caller has removed it.
  */
-static bool is_being_emptied(const Request *request, Node *folder)
+static char *last_listing(const Request *request, const Node *folder)
 {
-    return recent_find(folder, RECENT_EMPTYING, request->thread, job_members->name);
+    RecentCall *call = recent_last(folder->tree, RECENT_LISTED, request->thread);
+    return call && call->job_key == folder->job->key && call->mode == (guint32)folder->task ? call->name
+                                                                                            : NULL;
 }
 
 static int job_remove(Request *request, Node *folder, const char *name, bool is_folder)
 {
-    if (g_str_equal(name, job_members->name) && !job_is_draft(folder->job))
-        recent_note(folder, RECENT_EMPTYING, request->thread, name);
-    return user_files_remove(request, folder, name, is_folder);
+    int error = user_files_remove(request, folder, name, is_folder);
+    char *listed = error ? NULL : last_listing(request, folder);
+
+    for (size_t i = 0; listed && listed[i]; i++)
+        if (g_str_equal(job_members[i].name, name))
+            listed[i] = '0';
+    return error;
+}
+
+/*
+ * `rm -r` gives up before the rmdir that cancels if a name that it has listed is gone, as when the job's
+ * state has changed meanwhile. So whoever has removed the first name of a listing still finds the others,
+ * until they have removed those too.
+ */
+static bool is_about_to_remove(const Request *request, const Node *folder, const char *name)
+{
+    const char *listed = last_listing(request, folder);
+
+    for (size_t i = 0; listed && listed[0] == '0' && listed[i]; i++)
+        if (listed[i] == '1' && g_str_equal(job_members[i].name, name))
+            return true;
+    return false;
 }
 
 static Node *link_for_missing(Node *folder, const char *name)
@@ -430,7 +448,7 @@ static int job_lookup(Request *request, Node *folder, const char *name, Node **o
         return -ENOENT;
     /* Which of these names exist, and what they are, can depend on a save that is under way. */
     error = any->exists ? save_await(request, folder->tree, folder->job, AWAIT_NAMES) : 0;
-    if (!error && !members_find(folder, name) && is_being_emptied(request, folder)) {
+    if (!error && !members_find(folder, name) && is_about_to_remove(request, folder, name)) {
         *out = link_for_missing(folder, name);
         return 0;
     }
@@ -454,6 +472,8 @@ static int job_list(Request *request, Node *folder, DirList *list)
         return error;
     poller_note_listing(folder->tree->cache);
     members_list(request, folder, list);
+    g_autofree char *shown = members_shown(folder);
+    recent_note(folder, RECENT_LISTED, request->thread, shown)->mode = (guint32)folder->task;
     return user_files_list(request, folder, list);
 }
 

@@ -94,9 +94,6 @@ static int jobs_remove(Request *request, Node *folder, const char *name, bool is
     if (!node || (!progress->outcome && node->job->place != PLACE_JOBS))
         return progress->data ? 0 : -ENOENT;
     if (!progress->data) {
-        RecentCall *emptying = recent_last(folder->tree, RECENT_EMPTYING, request->thread);
-        if (emptying)
-            emptying->thread = 0;
         node->removals++;
         progress->data = node_ref(node);
         progress->data_free = end_removal;

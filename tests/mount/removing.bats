@@ -120,9 +120,11 @@ submit_with_files() { # NAME [LINE...]
     assert_contains "$output" 'Operation not permitted'
   done
   within test -s jobs/p/src/deep/train.py
-  prints False within python3 -IS -c 'import os, shutil
-shutil.rmtree("jobs/p", ignore_errors=True)
-print(os.path.lexists("jobs/p/STATE-COMPLETED"))'
+  prints 'False False' within python3 -IS -c 'import os, shutil
+for folder in "jobs/p", "jobs/p/tasks/0":
+    shutil.rmtree(folder, ignore_errors=True)
+os.listdir("jobs/p"), os.unlink("jobs/p/info.json")
+print(os.path.lexists("jobs/p/STATE-COMPLETED"), os.path.lexists("jobs/p/tasks/1/error"))'
   assert_equal "$(slurm_state "$array")" PENDING
   echo unprotect >jobs/p/ctl
   within rm -r jobs/p/tasks/0
