@@ -49,10 +49,9 @@ guint64 member_ino(const Node *folder, const Member *member)
     return node_child_ino(folder, member->name, false) ^ run;
 }
 
-int members_list(Request *request, Node *folder, DirList *list)
+void members_list_shown(Node *folder, const char *shown, DirList *list)
 {
     const Member *rows = folder->member->members;
-    g_autofree char *shown = members_shown(folder);
 
     for (size_t i = 0; shown[i]; i++) {
         if (shown[i] != '1')
@@ -62,6 +61,12 @@ int members_list(Request *request, Node *folder, DirList *list)
     }
     if (!folder->shown)
         folder->shown = g_strdup(shown);
+}
+
+int members_list(Request *request, Node *folder, DirList *list)
+{
+    g_autofree char *shown = members_shown(folder);
+    members_list_shown(folder, shown, list);
     return 0;
 }
 

@@ -47,6 +47,8 @@ bool members_hold(const Node *folder, const char *name);
 /* A character for each row: '1' if a listing has it, else '0'. */
 char *members_shown(const Node *folder);
 guint64 member_ino(const Node *folder, const Member *member);
+/* Lists the rows that `shown`, from members_shown(), has. */
+void members_list_shown(Node *folder, const char *shown, DirList *list);
 int members_list(Request *request, Node *folder, DirList *list);
 /* Whether its directory has passed to another job, or no longer has this member. */
 bool member_is_stale(Node *node);

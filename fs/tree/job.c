@@ -448,11 +448,12 @@ static int job_lookup(Request *request, Node *folder, const char *name, Node **o
         return -ENOENT;
     /* Which of these names exist, and what they are, can depend on a save that is under way. */
     error = any->exists ? save_await(request, folder->tree, folder->job, AWAIT_NAMES) : 0;
-    if (!error && !members_find(folder, name) && is_about_to_remove(request, folder, name)) {
+    bool is_missing = !error && !members_find(folder, name);
+    if (is_missing && is_about_to_remove(request, folder, name)) {
         *out = link_for_missing(folder, name);
         return 0;
     }
-    if (!error && !members_find(folder, name))
+    if (is_missing)
         error = unless_timed_out(request, poller_need_job(folder->tree->cache, folder->job, request->since));
     if (error)
         return error;
@@ -471,8 +472,8 @@ static int job_list(Request *request, Node *folder, DirList *list)
     if (error)
         return error;
     poller_note_listing(folder->tree->cache);
-    members_list(request, folder, list);
     g_autofree char *shown = members_shown(folder);
+    members_list_shown(folder, shown, list);
     recent_note(folder, RECENT_LISTED, request->thread, shown)->mode = (guint32)folder->task;
     return user_files_list(request, folder, list);
 }

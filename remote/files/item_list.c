@@ -23,12 +23,9 @@ ItemList *item_list_new(void)
 void item_list_add(ItemList *list, const SnapshotItem *item, const char *bundle)
 {
     mode_t mode = item->status.st_mode;
-    g_autofree char *path = g_strconcat("./", item->path, NULL), *source = text_quote(bundle);
-    g_autofree char *word = text_quote(path), *start = g_strdup_printf("\n$action %c %s",
-                                                                       S_ISDIR(mode)   ? 'd'
-                                                                       : S_ISLNK(mode) ? 'l'
-                                                                                       : 'f',
-                                                                       source);
+    const char *kind = S_ISDIR(mode) ? "d" : S_ISLNK(mode) ? "l" : "f";
+    g_autofree char *path = g_strconcat("./", item->path, NULL), *word = text_quote(path);
+    g_autofree char *source = text_quote(bundle), *start = g_strdup_printf("\n$action %s %s", kind, source);
     GString *lines = g_tree_lookup(list, start);
 
     if (!lines)

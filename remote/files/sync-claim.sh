@@ -20,14 +20,6 @@ shift 9
 # shellcheck disable=SC2034
 inode=$1 earlier=$2 owners=$root/.slurmfs-source mirrored=$root/.slurmfs-mirror
 shift 2
-newline='
-'
-
-# TEXT LINE. An edit waits for every process that these scripts start, so they prefer what the shell can do itself.
-has_line() {
-  case $newline$1$newline in *"$newline$2$newline"*) return 0 ;; esac
-  return 1
-}
 
 # FILE LINE: the shell's own words for a full disk are "I/O error", and it ignores a quota that NFS reports at close.
 append() {
@@ -70,9 +62,7 @@ case $root in "$stage_dir"/projects/*) [ -d "$stage_dir/projects" ] || (umask 07
 cd -- "$root" || exit
 facts=$(stat -L -c '%i %a' -- "$root" "$stage_dir") || exit
 case $facts in *00) ;; *) make_private ;; esac
-known=''
-[ ! -f "$owners" ] || while IFS= read -r line || [ -n "$line" ]; do known=$known$line$newline; done <"$owners"
-if ! has_line "$known" "$source"; then
+if ! grep -qsxF -- "$source" "$owners"; then
   if [ -s "$owners" ] && [ "$join" != y ]; then
     echo owners
     exec head -c 65536 -- "$owners"

@@ -10,6 +10,8 @@
 # A finished bundle holds files/, which are read-only; their sums; and a seal, which is written last.
 code=$stage_dir/code private=$stage/.slurmfs
 new=$code/$bundle
+newline='
+'
 
 # BUNDLE...: a line for each, which changes if a file is removed or written to.
 seals() {
@@ -22,7 +24,8 @@ are_whole() {
   [ $# != 0 ] || return 0
   now=$(seals "$@")
   for each; do
-    { read -r sealed <"$code/$each/seal"; } 2>/dev/null && has_line "$now" "$sealed" || return
+    { read -r sealed <"$code/$each/seal"; } 2>/dev/null || return
+    case $newline$now$newline in *"$newline$sealed$newline"*) ;; *) return 1 ;; esac
   done
 }
 

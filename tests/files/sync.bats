@@ -202,6 +202,7 @@ commit_all() {
   make_files a
   remote mkdir -p "$R"
   remote ln -s /dev/full "$R/.slurmfs-source"
+  wrap grep <<<'case "$*" in *.slurmfs-source) exit 1 ;; esac; exec "$REAL" "$@"'
   fails_with 'No space left on device' sync "$P" "$R" copy=1
 }
 
